@@ -43,8 +43,8 @@ class MemorySlots:
     def read_many(self, numbers: Sequence[int]) -> list[bytes]:
         return list(map(self.read, numbers))
 
-    def write(self, number: int, value: bytes) -> None:
-        self.values[number] = value
+    def write(self, values: Mapping[int, bytes]) -> None:
+        self.values.update(values)
 
     def read_all(self) -> list[bytes]:
         return self.read_many(range(max(self.values) + 1))
@@ -89,8 +89,9 @@ class Memory:
     def apply(self, changes: Mapping[bytes, bytes | None]) -> None:
         self.rows = {key: value for key, value in {**self.rows, **changes}.items() if value is not None}
 
-    def clear(self, start: bytes, stop: bytes) -> None:
+    def clear(self, start: bytes, stop: bytes, limit: int) -> int:
         self.rows = {key: value for key, value in self.rows.items() if not start <= key < stop}
+        return 0
 
 
 @contextmanager

@@ -41,11 +41,11 @@ def check(data: bytes) -> None:
             sealed[key_id] = keyring.sealer(slots, slot, key_id).seal(b"row", b"")
             wrapped[_used(slots, slot)] = key_id
         elif action == _WIPE:
-            slots.write(slot, BLANK)
+            slots.write({slot: BLANK})
         elif action == _DAMAGE:
-            slots.write(slot, choices.damaged(slots.read(slot) or BLANK)[:SLOT_BYTES])
+            slots.write({slot: choices.damaged(slots.read(slot) or BLANK)[:SLOT_BYTES]})
         elif action == _COPY:
-            slots.write(slot, slots.read(_SLOTS[choices.below(len(_SLOTS))]))
+            slots.write({slot: slots.read(_SLOTS[choices.below(len(_SLOTS))])})
         elif action == _ROTATE:
             held = {slot: wrapped[used] for slot in _SLOTS if (used := _used(slots, slot)) in wrapped}
             old_key, master_key = master_key, blake3(master_key + choices.read(1)).digest()
@@ -78,13 +78,13 @@ def _used(slots: MemorySlots, slot: int) -> bytes:
 
 def _check_header(header: bytes, master_key: bytes, choices: Choices) -> None:
     slots, damaged = MemorySlots(), choices.damaged(header)
-    slots.write(0, damaged)
+    slots.write({0: damaged})
     with refused(StoreCorrupt):
         slots.keyring(master_key)
 
     # With its checksum made right, it is what another release or another key might have written.
     body = damaged.ljust(SLOT_BYTES, b"\0")[: SLOT_BYTES - _CHECKSUM_BYTES]
-    slots.write(0, body + blake3(body).digest(_CHECKSUM_BYTES))
+    slots.write({0: body + blake3(body).digest(_CHECKSUM_BYTES)})
     if int.from_bytes(body[8:12]) != FORMAT:
         with refused(StateResetError):
             slots.keyring(master_key)

@@ -80,7 +80,7 @@ class Buffer:
     def clear(self, start: bytes, stop: bytes) -> None:
         """Delete a range of keys. Like `flush`, it is for a transaction that does not share its commit."""
         self.flush()
-        self.update.clear(start, stop)
+        self.update.clear(start, stop, 1 << 62)
 
     def flush(self) -> None:
         if self.changes:

@@ -26,8 +26,8 @@ class Slots(Protocol):
 
     def read_many(self, numbers: Sequence[int]) -> list[bytes]: ...
 
-    def write(self, number: int, value: bytes) -> None:
-        """Overwrite one slot, durably by the time the transaction commits. Only within `Engine.write`."""
+    def write(self, values: Mapping[int, bytes]) -> None:
+        """Overwrite these slots, durably by the time the transaction commits. Only within `Engine.write`."""
 
     def read_all(self) -> list[bytes]: ...
 
@@ -62,8 +62,11 @@ class Update(Snapshot, Protocol):
     def apply(self, changes: Mapping[bytes, bytes | None]) -> None:
         """Put values, and delete the keys that map to None."""
 
-    def clear(self, start: bytes, stop: bytes) -> None:
-        """Delete every key with `start <= key < stop`."""
+    def clear(self, start: bytes, stop: bytes, limit: int) -> int:
+        """Delete the first `limit` keys with `start <= key < stop`, and say how many there were.
+
+        An engine whose writers do not wait for each other may delete them all, and answer 0.
+        """
 
 
 class Beacon(Protocol):
@@ -93,11 +96,19 @@ class Engine(Protocol):
 
     def read(self, work: Callable[[Snapshot], T]) -> T: ...
 
-    def write(self, work: Callable[[Update], T], locks: Sequence[bytes] | None, *, alone: bool = False) -> T:
+    def write(
+        self,
+        work: Callable[[Update], T],
+        locks: Sequence[bytes] | None,
+        *,
+        alone: bool = False,
+        urgent: bool = False,
+    ) -> T:
         """Run `work` holding `locks`, or every lock if None, and return once its changes are durable.
 
         Unless `alone`, the commit may be shared with other writers. Then `work` must change nothing until
-        its last step, since its failure undoes nothing.
+        its last step, since its failure undoes nothing. An `urgent` write may use the room that is kept in
+        reserve, so that it works on a full disk.
         """
 
     def freeze(self, work: Callable[[Snapshot, list[bytes]], T]) -> T:

@@ -82,7 +82,9 @@ class Index:
 
         return self._on_a_snapshot_with_keys(wait, probe)
 
-    def write(self, work: Work[T], locks: Sequence[Address] | None, *, alone: bool = False) -> T:
+    def write(
+        self, work: Work[T], locks: Sequence[Address] | None, *, alone: bool = False, urgent: bool = False
+    ) -> T:
         """All of `work`'s changes are durable when this returns, and none are made if `work` raises.
 
         `locks` names the scopes that it expects to open; None locks the whole store.
@@ -97,18 +99,18 @@ class Index:
             txn.buffer.flush()
             return result
 
-        return self.engine.write(run, locks, alone=alone)
+        return self.engine.write(run, locks, alone=alone, urgent=urgent)
 
     def erase(self, work: Work[T], locks: Sequence[Address] | None) -> T:
         """A write that may re-key and drop scopes. When it returns, their old keys no longer exist."""
-        result = self.write(work, locks, alone=True)
+        result = self.write(work, locks, alone=True, urgent=True)
         self.pay_wipes()
         return result
 
     def pay_wipes(self) -> None:
         if self.read(lambda txn: txn.directory.wipes()):
             for _ in range(2):
-                self.write(Transaction.pay_wipes, None, alone=True)
+                self.write(Transaction.pay_wipes, None, alone=True, urgent=True)
 
     def close(self) -> None:
         engine, self._engine = self._engine, None

@@ -74,7 +74,7 @@ class Keyring:
     def add(self, slots: Slots, slot: int) -> bytes:
         """Put a new key in a slot, and give its id."""
         key_id, key = os.urandom(KEY_ID_BYTES), os.urandom(KEY_BYTES)
-        slots.write(slot, _wrap(self._master(slots), key_id, key))
+        slots.write({slot: _wrap(self._master(slots), key_id, key)})
         self._remember(key_id, key)
         return key_id
 

@@ -113,7 +113,7 @@ class Transaction:
         entry = self._entry(address)
         if entry is None:
             return
-        self.buffer.slots.write(entry.idle_slot, BLANK)
+        self.buffer.slots.write({entry.idle_slot: BLANK})
         for prefix in row_prefix(entry.number), heap_prefix(entry.number):
             self.buffer.clear(prefix, after(prefix))
         self._keyring.forget(entry.key_id)
@@ -138,7 +138,7 @@ class Transaction:
             self.directory.owe(wipe)
 
     def _pay(self, wipe: Wipe) -> None:
-        self.buffer.slots.write(wipe.slot, BLANK)
+        self.buffer.slots.write({wipe.slot: BLANK})
         self.directory.paid(wipe)
         if wipe.successor_id is None:
             self.directory.free_number(wipe.slot // 2)

@@ -189,7 +189,7 @@ def damage(store, session, how):
         scope = txn.open(address)
         number = scope.entry.number.to_bytes(4)
         if how == "key":
-            txn.buffer.slots.write(scope.entry.slot, bytes(128))
+            txn.buffer.slots.write({scope.entry.slot: bytes(128)})
             return
         prefix = {"head": b"r" + number + b"\x03", "row": b"r" + number + b"\x09", "chunk": b"h" + number}[
             how

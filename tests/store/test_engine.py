@@ -31,7 +31,7 @@ def put(db, changes):
 @settings(max_examples=30)
 @given(st.lists(st.tuples(batches, keys, keys, st.booleans()), max_size=4), st.integers(1, 5))
 def test_it_is_an_ordered_dictionary(db, steps, limit):
-    db.write(lambda update: update.clear(b"z", b"{"), None, alone=True)
+    db.write(lambda update: update.clear(b"z", b"{", 10**6), None, alone=True)
     model = {}
     for changes, start, stop, clears in steps:
         model = {key: value for key, value in sorted((model | changes).items()) if value is not None}
@@ -46,7 +46,7 @@ def test_it_is_an_ordered_dictionary(db, steps, limit):
         db.write(lambda update, changes=changes: (update.apply(changes), check(update)), [b"lock"])
         db.read(check)
         if clears:
-            db.write(lambda update, bounds=(start, stop): update.clear(*bounds), None, alone=True)
+            db.write(lambda update, bounds=(start, stop): update.clear(*bounds, 10**6), None, alone=True)
             model = {key: value for key, value in model.items() if not start <= key < stop}
 
 
@@ -89,7 +89,7 @@ def test_a_snapshot_is_one_state(db):
 
 def test_slots_are_overwritten(db):
     for value in b"a" * SLOT_BYTES, b"b" * SLOT_BYTES:
-        db.write(lambda update, value=value: update.slots.write(5, value), None)
+        db.write(lambda update, value=value: update.slots.write({5: value}), None)
     assert db.read(lambda snapshot: snapshot.slots.read_many([5, 99])) == [b"b" * SLOT_BYTES, b""]
     assert db.freeze(lambda snapshot, slots: slots[4:]) == [bytes(SLOT_BYTES), b"b" * SLOT_BYTES]
 

@@ -41,10 +41,10 @@ class Batch:
         self._known.update(changes)
         self._changes.update(changes)
 
-    def clear(self, start: bytes, stop: bytes) -> None:
+    def clear(self, start: bytes, stop: bytes, limit: int) -> int:
         self.flush()
         self._known.clear()
-        self._txn.clear(start, stop)
+        return self._txn.clear(start, stop, limit)
 
     def flush(self) -> None:
         self._txn.apply(self._changes)

@@ -65,7 +65,14 @@ class LmdbEngine:
 
         return self._run(attempt)
 
-    def write(self, work: Callable[[Update], T], locks: Sequence[bytes] | None, *, alone: bool = False) -> T:
+    def write(
+        self,
+        work: Callable[[Update], T],
+        locks: Sequence[bytes] | None,
+        *,
+        alone: bool = False,
+        urgent: bool = False,
+    ) -> T:
         result: T = self._commits.run(Job(work, alone), self._commit)
         return result
 

@@ -184,10 +184,12 @@ class Transaction:
                 puts.append((key, value))
         self._txn.cursor().putmulti(puts)
 
-    def clear(self, start: bytes, stop: bytes) -> None:
-        cursor = self._txn.cursor()
-        while cursor.set_range(start) and cursor.key() < stop:
+    def clear(self, start: bytes, stop: bytes, limit: int) -> int:
+        cursor, count = self._txn.cursor(), 0
+        while count < limit and cursor.set_range(start) and cursor.key() < stop:
             cursor.delete()
+            count += 1
+        return count
 
 
 def explain(error: lmdb.Error, folder: Path) -> CasstoreError:

@@ -31,10 +31,14 @@ def open_private(path: Path, mode: str) -> FileIO:
     return FileIO(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
-def write_durably(file: FileIO, data: bytes, offset: int = 0) -> None:
+def write_at(file: FileIO, data: bytes, offset: int) -> None:
     done = 0
     while done < len(data):  # A short write is followed by the error that explains it.
         done += os.pwrite(file.fileno(), data[done:], offset + done)
+
+
+def write_durably(file: FileIO, data: bytes) -> None:
+    write_at(file, data, 0)
     sync(file.fileno())
 
 

@@ -1,7 +1,7 @@
 """The keyring's file. LMDB leaves deleted values in its pages, so keys that must be destroyed live here."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from io import FileIO
 from pathlib import Path
 
@@ -30,10 +30,12 @@ class SlotFile:
                 if os.path.samestat(os.fstat(file.fileno()), self._path.stat()):
                     return values
 
-    def write(self, number: int, value: bytes) -> None:
+    def write(self, values: Mapping[int, bytes]) -> None:
         with files.explained(self._path), self._open("r+") as file:
             self._settle_rotation(os.pread(file.fileno(), SLOT_BYTES, 0))
-            files.write_durably(file, value, number * SLOT_BYTES)
+            for number, value in values.items():
+                files.write_at(file, value, number * SLOT_BYTES)
+            files.sync(file.fileno())
 
     def read_all(self) -> list[bytes]:
         with files.explained(self._path), self._open("r") as file:

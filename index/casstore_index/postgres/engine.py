@@ -90,7 +90,14 @@ class PostgresEngine:
 
         return self.server.run(attempt)
 
-    def write(self, work: Callable[[Update], T], locks: Sequence[bytes] | None, *, alone: bool = False) -> T:
+    def write(
+        self,
+        work: Callable[[Update], T],
+        locks: Sequence[bytes] | None,
+        *,
+        alone: bool = False,
+        urgent: bool = False,
+    ) -> T:
         sent: _Sent[T] | None = None
         last: Connection | None = None
 

@@ -127,9 +127,10 @@ class Transaction:
             if len(batch) == _ROWS_PER_TRIP:
                 self._send_waiting()
 
-    def clear(self, start: bytes, stop: bytes) -> None:
+    def clear(self, start: bytes, stop: bytes, limit: int) -> int:
         self._known = {}
         self.change((_DELETE.format("key >= %b AND key < %b"), (start, stop)))
+        return 0
 
     def _send_waiting(self) -> None:
         if self._waiting:
@@ -157,8 +158,8 @@ class SlotRows:
         found = dict(self._transaction.ask(statement))
         return [found.get(number, b"") for number in numbers]
 
-    def write(self, number: int, value: bytes) -> None:
-        self._transaction.change((_PUT_SLOTS, ([number], [value])))
+    def write(self, values: Mapping[int, bytes]) -> None:
+        self._transaction.change((_PUT_SLOTS, (list(values), list(values.values()))))
 
     def read_all(self) -> list[bytes]:
         found = dict(self._transaction.ask(("SELECT slot, value FROM keyring", ())))
