@@ -77,10 +77,10 @@ class StoreUnavailable(CasstoreError):
 
 
 class MissingExtra(CasstoreError, ImportError):
-    """A feature needs an optional dependency that is not installed."""
+    """A feature needs an optional dependency that is not installed, or is too old."""
 
-    def __init__(self, extra: str, feature: str) -> None:
-        super().__init__(f"{feature} needs the {extra} extra; install casstore[{extra}]")
+    def __init__(self, extra: str, feature: str, remedy: str) -> None:
+        super().__init__(f"{feature} needs the {extra} extra; {remedy}")
         self.extra = extra
 
 

@@ -1,15 +1,43 @@
 """Optional dependencies."""
 
+import re
+import shlex
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from .errors import MissingExtra
 
 
 @contextmanager
 def needs_extra(extra: str, feature: str) -> Iterator[None]:
-    """Wrap the imports that an extra provides, so that their absence names what to install."""
+    """Wrap the imports that an extra provides, so that a missing or outdated one names what to install."""
     try:
         yield
-    except ModuleNotFoundError as error:
-        raise MissingExtra(extra, feature) from error
+    except ImportError as error:
+        raise MissingExtra(extra, feature, _remedy(extra)) from error
+
+
+def _remedy(extra: str) -> str:
+    """It never names casstore itself, which is on no index: the name might fetch a stranger's package."""
+    from importlib.util import find_spec
+
+    # An environment that uv made has no pip.
+    with_pip, with_uv = (
+        [sys.executable, "-m", "pip", "install"],
+        ["uv", "pip", "install", "-p", sys.executable],
+    )
+    install = with_pip if find_spec("pip") else with_uv
+    if requirements := _requirements(extra):
+        return f"run: {shlex.join([*install, *requirements])}"
+    return f"in a clone of casstore, run: {shlex.join([*install, f'.[{extra}]'])}"
+
+
+def _requirements(extra: str) -> list[str]:
+    """As they were recorded when casstore was installed. There are none if it runs from its source alone."""
+    from importlib import metadata  # Only here, since it would slow every start of the command line.
+
+    with suppress(metadata.PackageNotFoundError):
+        lines = "\n".join(metadata.requires("casstore") or [])
+        return re.findall(rf"^(.+?) *; extra == .{re.escape(extra)}.$", lines, re.MULTILINE)
+    return []

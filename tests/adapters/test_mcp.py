@@ -223,7 +223,7 @@ def test_the_proxy_ends_with_its_server_and_says_only_why(command, upstream, mes
 def test_a_missing_extra_says_what_to_install(command):
     command[2] = "import sys; sys.modules['mcp'] = None; " + command[2]
     result = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
-    assert result.returncode == 2 and "casstore[mcp]" in result.stderr
+    assert result.returncode == 2 and "'mcp>=" in result.stderr
 
 
 def encoded(data):

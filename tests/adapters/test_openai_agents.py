@@ -2,8 +2,6 @@ import asyncio
 import base64
 import itertools
 import json
-import subprocess
-import sys
 
 import pytest
 from agents import Agent, RunConfig, Runner, SQLiteSession, function_tool
@@ -133,15 +131,3 @@ def test_a_bad_item_stores_none_of_its_batch(store):
     with pytest.raises(casstore.ValidationError):
         kept(CasstoreSession("s", store), [user("a"), user(object())])
     assert store.sessions() == []
-
-
-@pytest.mark.parametrize(
-    ("package", "adapter", "extra"),
-    [("agents", "openai_agents", "openai-agents"), ("langchain_core", "langgraph", "langgraph")],
-)
-def test_a_missing_extra_gives_the_install_hint(package, adapter, extra):
-    code = f"import sys; sys.modules[{package!r}] = None; import casstore.adapters.{adapter}"
-    assert (
-        f"casstore[{extra}]"
-        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    )

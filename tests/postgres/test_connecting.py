@@ -94,7 +94,7 @@ def test_a_missing_extra_names_itself(monkeypatch):
     for name in [name for name in sys.modules if name.startswith("casstore_index.postgres")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    assert "casstore[postgres]" in refusal(casstore.MissingExtra, "postgresql://127.0.0.1/db")
+    assert "psycopg[binary]" in refusal(casstore.MissingExtra, "postgresql://127.0.0.1/db")
 
 
 def test_both_sides_of_a_fork_go_on(store, chat):
