@@ -8,7 +8,7 @@ import tempfile
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -36,6 +36,8 @@ class Tally:
     figures: Counter[str] = field(default_factory=Counter)
     failures: list[str] = field(default_factory=list)
     """Promises that were broken."""
+    peaks: Counter[str] = field(default_factory=Counter)
+    """Figures of which the greatest counts, not the sum."""
 
     def fail(self, case: str, findings: Iterable[object]) -> None:
         self.failures += [f"{case}: {finding}" for finding in findings]
@@ -43,6 +45,7 @@ class Tally:
     def add(self, other: "Tally") -> None:
         self.figures.update(other.figures)
         self.failures += other.failures
+        self.peaks |= other.peaks
 
 
 @contextmanager
@@ -86,5 +89,7 @@ class Child(Generic[T]):
     def kill(self) -> int:
         """Give its wait status."""
         os.kill(self._pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):  # If it leads a process group, what it forked goes too.
+            os.killpg(self._pid, signal.SIGKILL)
         self._answers.close()
         return os.waitpid(self._pid, 0)[1]

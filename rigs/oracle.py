@@ -47,7 +47,8 @@ def is_erased(write: Call, calls: list[Call]) -> bool:
 
 def read_back(store: casstore.Store, calls: list[Call]) -> list[Finding]:
     """Read everything that the workload may have written. Nobody else may be writing."""
-    return [finding for name in SESSIONS for finding in _Reading(store.session(name), calls).findings]
+    names = sorted({*SESSIONS, *(call.session for call in calls)})
+    return [finding for name in names for finding in _Reading(store.session(name), calls).findings]
 
 
 def verify(store: casstore.Store) -> list[Finding]:

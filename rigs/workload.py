@@ -79,8 +79,12 @@ def warm_up() -> None:
 class Host:
     """One user of a store, who notes each call in the ledger. Backups go in `root`."""
 
+    sessions: tuple[str, ...] = SESSIONS
+
     def __init__(self, name: str, ledger: Ledger, root: Path, location: str = "", **options: Any) -> None:
         self.store: casstore.Store | None = None
+        self.receipt: casstore.Receipt | None = None
+        """Of the last erasure."""
         self._name = name
         self._ledger = ledger
         self._root = root
@@ -96,7 +100,7 @@ class Host:
     def call(self, kind: str, session: str = "") -> None:
         """Make one call. Any error but a refusal is raised, and leaves its ending unknown."""
         self._count += 1
-        call = Call(f"{self._name}-{self._count}", kind, session or self._rng.choice(SESSIONS))
+        call = Call(f"{self._name}-{self._count}", kind, session or self._rng.choice(self.sessions))
         target = None
         if kind in ("revoke", "scrub"):
             if (target := self._choose_target()) is None:
@@ -120,7 +124,7 @@ class Host:
             store.close()
 
     def _choose_target(self) -> Call | None:
-        calls = self._ledger.calls()
+        calls = [call for call in self._ledger.calls() if call.session in self.sessions]
         taken = {call.target for call in calls if call.is_acknowledged}
         stored = [call for call in calls if call.is_acknowledged and call.kind in PAYLOAD_WRITES]
         return self._rng.choice([call for call in stored if call.id not in taken] or [None])
@@ -148,15 +152,15 @@ class Host:
             case "append":
                 session.journal(STREAM).append([JournalEvent(type="step", payload=mark(call.id))] * 2)
             case "revoke" if target:
-                session.revoke(*refs(session, target))
+                self.receipt = session.revoke(*refs(session, target))
             case "scrub":
-                session.scrub(mark(call.target))
+                self.receipt = session.scrub(mark(call.target))
             case "erase":
-                session.erase()
+                self.receipt = session.erase()
             case "delete":
-                session.delete()
+                self.receipt = session.delete()
             case "sweep":
-                store.admin.sweep()
+                self.receipt = store.admin.sweep()
             case "backup":
                 store.admin.backup(backup_folder(self._root, call))
             case "rotate":

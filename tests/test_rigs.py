@@ -1,12 +1,17 @@
 """Each rig, briefly. `python -m rigs` runs them at length."""
 
+import ctypes
+import os
+import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 
 from rigs import damage, interrupts, io_errors, kills, power_cuts, soak
+from rigs.watchdog import Watched
 from tests.faults.support import run
 
 SEED = 7
@@ -40,6 +45,40 @@ def test_a_short_soak_loses_nothing_and_leaks_no_descriptor():
     tally = soak.run(SEED, 2)
     assert [failure for failure in tally.failures if "it rises" not in failure] == []
     assert tally.figures["file descriptors, quarter 4"] == tally.figures["file descriptors, quarter 2"] > 0
+
+
+def test_the_watchdog_reports_a_hang_with_the_stack_of_every_thread():
+    def stand_by():
+        threading.Event().wait()
+
+    def deadlock(watchdog):
+        for _ in range(150):
+            watchdog.start("bystander", stand_by)
+        lock = threading.Lock()
+        with watchdog.watching("put"), lock, lock:
+            pass
+
+    (failure,) = Watched("host", deadlock, stall_seconds=1).result().failures
+    assert failure.startswith("host: hang: put on thread work has taken over 1 s")
+    assert "150 in all: bystander" in failure
+    assert "in stand_by" in failure and "in deadlock" in failure
+
+
+def test_the_watchdog_reports_a_hang_that_holds_the_interpreters_lock():
+    def freeze(watchdog):
+        ctypes.PyDLL(None).sleep(600)
+
+    (failure,) = Watched("host", freeze, stall_seconds=0.25).result().failures
+    assert failure.startswith("host: hang") and "in freeze" in failure
+
+
+def test_the_watchdog_reports_errors_and_crashes():
+    def crash(watchdog):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    (error,) = Watched("host", lambda watchdog: 1 / 0, stall_seconds=60).result().failures
+    assert "ZeroDivisionError" in error
+    assert Watched("host", crash, stall_seconds=60).result().failures == ["host: crash: SIGKILL\n"]
 
 
 def test_the_command_prints_its_figures():
