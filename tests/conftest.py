@@ -1,11 +1,13 @@
 import itertools
+from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import casstore
-from tests.servers import NotInstalled, Postgres, Seaweed
-from tests.support import KEY, Clock
+from tests.servers import NotInstalled, PgBouncer, Postgres, Seaweed
+from tests.support import KEY, Child, Clock, until
 
 ENGINES = "lmdb", "postgres"
 
@@ -61,6 +63,29 @@ def postgres(request):
 @pytest.fixture(scope="session")
 def seaweed(request):
     yield from serve(request, Seaweed)
+
+
+@pytest.fixture
+def pooler(request, postgres):
+    """Starts a PgBouncer with the given settings."""
+    with ExitStack() as stack:
+        serving = contextmanager(serve)
+        yield lambda **settings: stack.enter_context(
+            serving(request, partial(PgBouncer, postgres, **settings))
+        )
+
+
+@pytest.fixture
+def run_to_death(request, engine):
+    """Runs a function that ends its process, and returns once the engine has noticed."""
+
+    def run(function):
+        holders = request.getfixturevalue("postgres").lock_holders if engine == "postgres" else set
+        before = holders()
+        Child(function).process.join()
+        until(lambda: holders() <= before)
+
+    return run
 
 
 @pytest.fixture

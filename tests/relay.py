@@ -1,10 +1,10 @@
-"""A TCP relay in front of a test's own server. It counts round trips, and can cut a connection."""
+"""A TCP relay in front of a test's own server. It counts round trips, and can cut or stall connections."""
 
 import select
 import socket
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 
 class Relay:
@@ -15,6 +15,10 @@ class Relay:
         self.delay = 0.0
         """Seconds for which each answer is held back, so that all that was sent without waiting is seen."""
         self.trips = 0
+        self.accepted = 0
+        self._forgotten = 0
+        self._flowing = threading.Event()
+        self._flowing.set()
         self._cut = None
         self._stranded = []
         threading.Thread(target=self._accept, daemon=True).start()
@@ -43,12 +47,27 @@ class Relay:
     def refuse_connections(self):
         self._listener.shutdown(socket.SHUT_RDWR)
 
+    @contextmanager
+    def silence(self):
+        """Nothing passes meanwhile, though connections are still accepted."""
+        self._flowing.clear()
+        try:
+            yield
+        finally:
+            self._flowing.set()
+
+    def forget_connections(self):
+        """Swallow all that is sent on those made so far, as a firewall does."""
+        self._forgotten = self.accepted
+
     def _accept(self):
         with suppress(OSError):
             while True:
-                threading.Thread(target=self._serve, args=(self._listener.accept()[0],), daemon=True).start()
+                client, _ = self._listener.accept()
+                self.accepted += 1
+                threading.Thread(target=self._serve, args=(client, self.accepted), daemon=True).start()
 
-    def _serve(self, client):
+    def _serve(self, client, number):
         server, is_answered = socket.create_connection(("127.0.0.1", self._port)), True
         self._stranded.append(server)
         for each in client, server:
@@ -64,6 +83,9 @@ class Relay:
                 if not (data := source.recv(1 << 20)):
                     target.shutdown(socket.SHUT_RDWR)
                     return
+                self._flowing.wait()
+                if number <= self._forgotten:
+                    continue
                 if source is client and self._cut and self._cut[0] == self.trips:
                     (_, delivered), self._cut, self.delay = self._cut, None, 0
                     if delivered:

@@ -46,6 +46,12 @@ class Server:
         self.kill()
         shutil.rmtree(self.folder)
 
+    def avoid_root(self):
+        """PostgreSQL and PgBouncer refuse to run as root."""
+        if os.geteuid() == 0:
+            self.user = "nobody"
+            shutil.chown(self.folder, self.user)
+
     def start(self):
         log = self.folder / "log"
         with log.open("ab") as output:
@@ -68,9 +74,7 @@ class Postgres(Server):
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         self.programs = _find("initdb", "install PostgreSQL", *debian).parent
         super().__init__()
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-            self.user = "nobody"
-            shutil.chown(self.folder, self.user)
+        self.avoid_root()
         initdb = [self.programs / "initdb", "data", "-Ucasstore", "-EUTF8", "--no-sync", "--no-locale"]
         subprocess.run(initdb, cwd=self.folder, user=self.user, check=True, capture_output=True)
         rules = "host all casstore 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
@@ -85,15 +89,19 @@ class Postgres(Server):
     def new_url(self):
         return f"{self.url}?schema=s{os.urandom(8).hex()}"
 
-    def connect(self):
+    def connect(self, at=None):
         import psycopg
 
-        return psycopg.connect(self.url, autocommit=True)
+        return psycopg.connect(at or self.url, autocommit=True)
 
-    def sql(self, statement, *parameters):
-        with self.connect() as connection:
+    def sql(self, statement, *parameters, at=None):
+        with self.connect(at) as connection:
             cursor = connection.execute(statement, parameters or None)
             return cursor.fetchall() if cursor.description else None
+
+    def lock_holders(self):
+        """The server's processes that hold advisory locks, as each of a store's connections does."""
+        return set(self.sql("SELECT pid FROM pg_locks WHERE locktype = 'advisory'"))
 
     def probe(self):
         ready = [self.programs / "pg_isready", "--quiet", "--dbname", self.url]
@@ -103,6 +111,26 @@ class Postgres(Server):
         """Every process ends at once and writes nothing more, so the next start recovers from the log."""
         self.process.send_signal(signal.SIGQUIT)
         self.process.wait()
+
+
+class PgBouncer(Server):
+    def __init__(self, postgres, **settings):
+        program = _find("pgbouncer", "install PgBouncer", "/usr/sbin")
+        super().__init__()
+        self.avoid_root()
+        self._behind, (self.port,) = postgres.port, free_ports(1)
+        settings |= {"listen_addr": "127.0.0.1", "listen_port": self.port, "unix_socket_dir": ""}
+        lines = ["[databases]", f"* = host=127.0.0.1 port={postgres.port} user=casstore", "[pgbouncer]"]
+        lines += ["auth_type = any", *(f"{name} = {value}" for name, value in settings.items())]
+        (self.folder / "pgbouncer.ini").write_text("\n".join(lines) + "\n")
+        self.command = [program, "pgbouncer.ini"]
+
+    def in_front_of(self, url):
+        return url.replace(f":{self._behind}/", f":{self.port}/")
+
+    def probe(self):
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", self.port)) == 0
 
 
 class Seaweed(Server):

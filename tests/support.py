@@ -6,6 +6,7 @@ import string
 import subprocess
 import sys
 import textwrap
+import time
 import traceback
 from pathlib import Path
 
@@ -55,6 +56,13 @@ def disk_bytes(folder):
 def contents(folder):
     """Each file's bytes, for showing that nothing changed. Reading LMDB's lock file would drop its locks."""
     return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.name != "lock.mdb"}
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 class Child:

@@ -152,7 +152,7 @@ def test_a_deleted_sessions_equal_payload_survives_in_another(store, chat):
 
 @pytest.mark.parametrize("cure", [lambda admin: admin.sweep(), lambda admin: admin.scrub(MARKER)])
 @pytest.mark.parametrize("work", ["upload", "fork"])
-def test_what_a_dead_writer_left_is_erased(store, chat, monkeypatch, work, cure):
+def test_what_a_dead_writer_left_is_erased(store, chat, monkeypatch, run_to_death, work, cure):
     def pieces():
         yield from (TEXT.encode() + bytes([number]) * MIB for number in range(1, 40))
         os._exit(0)
@@ -162,7 +162,7 @@ def test_what_a_dead_writer_left_is_erased(store, chat, monkeypatch, work, cure)
         chat.fork("fork")
 
     chat.put(TEXT if work == "fork" else "stays")
-    Child(fork if work == "fork" else lambda: chat.put(pieces())).process.join()
+    run_to_death(fork if work == "fork" else lambda: chat.put(pieces()))
     if work == "fork":
         chat.erase()
     before = seize(store.location)

@@ -63,9 +63,9 @@ def test_no_interrupt_stops_later_large_reads(folder):
 
 
 @pytest.mark.engine("postgres")
-def test_no_interrupt_costs_the_pool_a_place(location, monkeypatch):
+def test_no_interrupt_costs_the_pool_a_place(location):
     def interrupt_every_step():
-        with casstore.open(location, key=KEY) as store:
+        with casstore.open(location + "&max_connections=1", key=KEY) as store:
             chat = store.session("chat")
             ref = chat.put("text")
             for step in itertools.count():
@@ -77,5 +77,4 @@ def test_no_interrupt_costs_the_pool_a_place(location, monkeypatch):
             sys.setprofile(None)
         return step
 
-    monkeypatch.setattr(server, "MAX_CONNECTIONS", 1)
     assert Child(interrupt_every_step).result() > 5

@@ -8,7 +8,7 @@ import pytest
 import casstore
 from casstore import ImportRecord, Message, Revision
 from tests.importers.transcripts import values
-from tests.support import KEY, MIB, Child, in_processes
+from tests.support import KEY, MIB, in_processes
 
 
 def records(*texts, source="log"):
@@ -105,8 +105,8 @@ class TestLarge:
         assert contents(chat) == earlier and len(store.sessions()) == len(earlier)
         assert store.admin.sweep().erased == ()
 
-    def test_a_sweep_clears_what_a_dead_importer_left(self, store, chat, earlier):
-        Child(lambda: chat.import_records(large(then=lambda: os._exit(0)))).process.join()
+    def test_a_sweep_clears_what_a_dead_importer_left(self, store, chat, earlier, run_to_death):
+        run_to_death(lambda: chat.import_records(large(then=lambda: os._exit(0))))
         assert contents(chat) == earlier
         assert [item.kind for item in store.admin.sweep().erased] == ["leftovers"]
 

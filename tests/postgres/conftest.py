@@ -1,5 +1,6 @@
 import pytest
 
+from tests.postgres.support import schema_of
 from tests.relay import Relay
 
 
@@ -7,6 +8,12 @@ from tests.relay import Relay
 def relay(postgres):
     with Relay(postgres.port) as relay:
         yield relay
+
+
+@pytest.fixture
+def named(location):
+    """The location, with a name by which the server lists its connections."""
+    return f"{location}&application_name={schema_of(location)}"
 
 
 @pytest.fixture

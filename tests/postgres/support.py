@@ -1,4 +1,3 @@
-import time
 from contextlib import contextmanager
 
 
@@ -6,11 +5,10 @@ def schema_of(location):
     return location.rpartition("=")[2]
 
 
-def until(condition):
-    deadline = time.monotonic() + 10
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+def connections(postgres, location, select="pid"):
+    """Those of the stores that were opened by the `named` fixture's URL."""
+    statement = f"SELECT {select} FROM pg_stat_activity WHERE application_name = %s"
+    return postgres.sql(statement, schema_of(location))
 
 
 def waiting(postgres):

@@ -84,6 +84,8 @@ def test_a_silent_server_times_out():
         f"u:{PASSWORD}%zz@127.0.0.1/db",
         f"u:{PASSWORD}@127.0.0.1/db?no_such_option=1",
         f"u:{PASSWORD}@127.0.0.1/db?schema=a%22b",
+        f"u:{PASSWORD}@127.0.0.1/db?max_connections=0",
+        f"u:{PASSWORD}@127.0.0.1/db?wait_timeout=soon",
     ],
 )
 def test_a_malformed_url_is_refused_without_its_password(rest):

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import casstore
-from tests.postgres.support import schema_of, until, waiting
-from tests.support import KEY, MIB, noise
+from tests.postgres.support import schema_of, waiting
+from tests.support import KEY, MIB, noise, until
 
 pytestmark = pytest.mark.engine("postgres")
 

@@ -5,17 +5,17 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import casstore
-from casstore_index.postgres.server import MAX_CONNECTIONS
-from tests.postgres.support import blocked_writes, schema_of, until, waiting
-from tests.support import KEY, STAGED_BYTES
+from tests.postgres.support import blocked_writes, connections, waiting
+from tests.support import KEY, STAGED_BYTES, until
 
 pytestmark = pytest.mark.engine("postgres")
+
+MAX_CONNECTIONS = 16
 
 OPENING = "import os, sys, threading, time, casstore\nstore = casstore.open(sys.argv[1], key=sys.argv[2])\n"
 CARELESS = """
@@ -52,17 +52,6 @@ input()
 """
 
 
-@pytest.fixture
-def named(location):
-    """The location, with a name by which the server lists its connections."""
-    return f"{location}&application_name={schema_of(location)}"
-
-
-def connections(postgres, location, select="pid"):
-    statement = f"SELECT {select} FROM pg_stat_activity WHERE application_name = %s"
-    return postgres.sql(statement, schema_of(location))
-
-
 def script(text, url):
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     return subprocess.Popen([sys.executable, "-c", OPENING + text, url, KEY.hex()], text=True, **pipes)
@@ -78,7 +67,7 @@ def test_closing_ends_queued_calls_and_waiters_at_once(postgres, location, named
             running = [pool.submit(chat.put, f"put {number}") for number in range(MAX_CONNECTIONS)]
             until(lambda: waiting(postgres) == MAX_CONNECTIONS)
             queued = pool.submit(chat.payloads)
-            time.sleep(0.2)
+            until(queued.running)
             store.close()
             for call in queued, waiter:
                 with pytest.raises(casstore.StoreUnavailable, match="the store is closed"):
@@ -87,22 +76,19 @@ def test_closing_ends_queued_calls_and_waiters_at_once(postgres, location, named
     until(lambda: not connections(postgres, location))
 
 
-def test_callers_that_queue_open_no_more_connections(postgres, location, named):
-    def sessions():
-        with postgres.connect() as connection:
-            connection.execute("SELECT pg_stat_force_next_flush()")
-            return connection.execute("SELECT sum(sessions) FROM pg_stat_database").fetchone()[0]
-
-    with casstore.open(named, key=KEY) as store, ThreadPoolExecutor(3 * MAX_CONNECTIONS) as pool:
+def test_callers_that_queue_open_no_more_connections(postgres, relay, location):
+    with (
+        casstore.open(relay.in_front_of(location) + "&connect_timeout=60", key=KEY) as store,
+        ThreadPoolExecutor(3 * MAX_CONNECTIONS) as pool,
+    ):
         chat = store.session("s")
         chat.put(b"first")
+        before = relay.accepted
         with blocked_writes(postgres, location):
             puts = pool.map(chat.put, [f"put {number}" for number in range(3 * MAX_CONNECTIONS)])
             until(lambda: waiting(postgres) == MAX_CONNECTIONS)
-            before = sessions()
-            time.sleep(1.5)
-            assert sessions() - before < 2 * MAX_CONNECTIONS
         assert len(set(puts)) == 3 * MAX_CONNECTIONS
+        assert relay.accepted - before == MAX_CONNECTIONS - 1
 
 
 def test_an_interrupted_wait_for_a_lock_leaves_nothing_held(postgres, location, chat):
@@ -138,10 +124,11 @@ def test_a_host_that_loses_its_connections_and_never_closes_says_nothing(postgre
 
 
 def test_a_forked_child_does_not_keep_its_dead_parents_locks(postgres, location, named, store):
+    before = postgres.lock_holders()
     with script(FORKING, named) as parent:
         try:
             assert parent.wait(timeout=30) == 0
-            until(lambda: not connections(postgres, location))
+            until(lambda: postgres.lock_holders() <= before)
         finally:
             parent.communicate("\n")
     assert [item.kind for item in store.admin.sweep().erased] == ["leftovers"]

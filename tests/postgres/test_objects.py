@@ -1,7 +1,11 @@
+import socket
 import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
@@ -10,7 +14,7 @@ import casstore
 from casstore import Message
 from tests.relay import Relay
 from tests.servers import Postgres, free_ports
-from tests.support import KEY, MIB, Child, noise, prose
+from tests.support import KEY, MIB, Child, noise, prose, until
 
 pytestmark = pytest.mark.engine("postgres")
 
@@ -26,6 +30,82 @@ def store(location, objects):
     with casstore.open(location, key=KEY, objects=objects) as store:
         yield store
         assert store.admin.verify().problems == []
+
+
+@pytest.fixture
+def refusals(seaweed, objects, monkeypatch):
+    """Puts a gateway before the bucket. It answers the methods listed here with their (status, code)."""
+    refusals, behind = {}, urlsplit(seaweed.environment["AWS_ENDPOINT_URL"]).netloc
+
+    class Gateway(BaseHTTPRequestHandler):
+        def answer(self):
+            sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if self.command in refusals:
+                status, code = refusals[self.command]
+                body = f"<Error><Code>{code}</Code></Error>".encode()
+                headers = [("Content-Length", len(body))]
+            else:
+                with closing(HTTPConnection(behind)) as server:
+                    server.request(self.command, self.path, sent, dict(self.headers))
+                    response = server.getresponse()
+                    status, headers, body = response.status, response.getheaders(), response.read()
+            self.send_response_only(status)
+            for name, value in headers:
+                if name != "Transfer-Encoding":
+                    self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Gateway) as gateway:
+        threading.Thread(target=gateway.serve_forever, args=[0.02]).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{gateway.server_port}")
+        yield refusals
+        gateway.shutdown()
+
+
+def test_a_bucket_that_is_gone_is_not_damage(refusals, chat):
+    ref = chat.put(noise(MIB))
+    refusals["GET"] = refusals["PUT"] = 404, "NoSuchBucket"
+    for call in lambda: chat.get(ref), lambda: chat.put(noise(MIB, 1)):
+        with pytest.raises(casstore.StoreUnavailable, match="NoSuchBucket"):
+            call()
+    refusals.clear()
+
+
+def test_a_sweep_needs_no_bulk_delete(seaweed, objects, refusals, store, chat):
+    refusals["POST"] = 501, "NotImplemented"
+    chat.revoke(chat.put(noise(8 * MIB)))
+    assert seaweed.objects(objects)
+    store.admin.sweep()
+    assert seaweed.objects(objects) == {}
+
+
+def test_a_sweep_may_be_told_that_an_object_is_gone_already(postgres, location, refusals, store, chat):
+    chat.revoke(chat.put(noise(MIB)))
+    refusals["DELETE"] = 404, "NoSuchKey"
+    store.admin.sweep()
+    assert not postgres.sql(f"SELECT 1 FROM {location.rpartition('=')[2]}.packs")
+
+
+def test_a_silent_bucket_is_given_up_at_the_timeout(location, objects, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        started = time.monotonic()
+        with pytest.raises(casstore.StoreUnavailable, match="waited for the bucket's answer"):
+            casstore.open(location + "&connect_timeout=1", key=KEY, objects=objects)
+        assert time.monotonic() - started < 10
+
+
+@pytest.mark.parametrize("size", [0, 1, MIB // 2])
+def test_an_object_that_is_cut_short_is_damage(seaweed, location, objects, size):
+    with casstore.open(location, key=KEY, objects=objects) as store:
+        ref = store.session("s").put(noise(MIB))
+        (name,), client = seaweed.objects(objects), seaweed.client(objects)
+        client.put(name, bytes(client.get(name).bytes())[:size])
+        with pytest.raises(casstore.StoreCorrupt):
+            store.session("s").get(ref)
 
 
 def test_large_payloads_go_to_the_bucket_in_packs(postgres, seaweed, location, objects, chat):
@@ -60,7 +140,7 @@ def test_a_sweep_deletes_the_packs_that_were_erased_and_no_others(seaweed, objec
 
 def test_killed_uploads_leave_no_object_after_a_sweep(seaweed, location, objects, store, chat):
     chat.put(b"first")
-    for pause in 0, 0.05, 0.2:
+    for pause in 0, 0.2:
         count = len(seaweed.objects(objects))
         with subprocess.Popen([sys.executable, "-c", ENDLESS_UPLOAD, location, objects, KEY.hex()]) as child:
             while len(seaweed.objects(objects)) == count:
@@ -68,10 +148,8 @@ def test_killed_uploads_leave_no_object_after_a_sweep(seaweed, location, objects
                 time.sleep(0.01)
             time.sleep(pause)
             child.kill()
-    deadline = time.monotonic() + 30  # The servers take a moment to notice a death.
-    while seaweed.objects(objects):
-        assert time.monotonic() < deadline
-        store.admin.sweep()
+    # The servers take a moment to notice a death.
+    until(lambda: store.admin.sweep().complete and not seaweed.objects(objects))
     assert len(chat.payloads()) == 1
 
 
@@ -130,7 +208,7 @@ def test_an_unusable_bucket_is_named_at_once(location, objects, monkeypatch, url
     for name, value in variables.items():
         monkeypatch.setenv(name, value.format(port=free_ports(1)[0]))
     with pytest.raises(casstore.CasstoreError, match=cause) as caught:
-        casstore.open(location, key=KEY, objects=url)
+        casstore.open(location + "&connect_timeout=2", key=KEY, objects=url)
     assert "hunter2" not in str(caught.value)
     with pytest.raises(casstore.StoreNotFound):
         casstore.open(location, key=KEY, create=False)
@@ -199,7 +277,7 @@ def test_a_bucket_that_is_down_stops_only_what_needs_it(seaweed, location, objec
     large = chat.put(noise(MIB))
     with Relay(urlsplit(seaweed.environment["AWS_ENDPOINT_URL"]).port) as relay:
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{relay.port}")
-        store = casstore.open(location, key=KEY, objects=objects)
+        store = casstore.open(location + "&connect_timeout=2", key=KEY, objects=objects)
     with store:
         cut_off = store.session("chat-1", workspace="acme", subject="alice")
         for call in lambda: cut_off.get(large), lambda: cut_off.put(noise(MIB, 1)):

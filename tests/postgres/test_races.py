@@ -8,8 +8,8 @@ import pytest
 
 import casstore
 import casstore.aio
-from tests.postgres.support import blocked_writes, schema_of, until, waiting
-from tests.support import KEY, prose
+from tests.postgres.support import blocked_writes, schema_of, waiting
+from tests.support import KEY, prose, until
 
 pytestmark = pytest.mark.engine("postgres")
 

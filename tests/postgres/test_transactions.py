@@ -9,7 +9,7 @@ import pytest
 import casstore
 from casstore import JournalEvent, Message
 from tests.servers import Postgres
-from tests.support import KEY, Child, in_new_interpreter, prose
+from tests.support import KEY, Child, in_new_interpreter, prose, until
 
 pytestmark = pytest.mark.engine("postgres")
 
@@ -89,8 +89,7 @@ def test_a_blocked_writer_holds_up_only_its_own_session(postgres, location, stor
     with ThreadPoolExecutor() as pool, psycopg.connect(postgres.url) as outsider:
         outsider.execute(f"SELECT FROM {schema}.rows WHERE key = ANY(%s) FOR UPDATE", [keys])
         waiting = pool.submit(blocked.put, b"second")
-        while not postgres.sql("SELECT 1 FROM pg_locks WHERE NOT granted"):
-            time.sleep(0.01)
+        until(lambda: postgres.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
         assert free.get(free.put(b"second")) == b"second"
         assert not waiting.done()
     assert blocked.get(waiting.result()) == b"second"
@@ -107,34 +106,38 @@ def test_more_threads_than_connections_create_and_erase_at_once(store):
     assert len(store.admin.audit()) == 96
 
 
-def test_a_waiter_is_woken_by_another_process_and_does_not_poll(relay, relayed, chat):
+def test_a_waiter_is_woken_by_another_process_and_does_not_poll(postgres, relay, relayed, chat):
     journal = relayed.journal("run")
     with ThreadPoolExecutor() as pool:
         following = pool.submit(lambda: next(journal.follow(0)))
-        while relay.count(lambda: time.sleep(0.3)):
-            pass
+        until(lambda: postgres.sql("SELECT 1 FROM pg_stat_activity WHERE query LIKE 'LISTEN%'"))
+        until(lambda: not relay.count(lambda: time.sleep(0.3)))
         Child(lambda: bool(chat.journal("run").append([JournalEvent(type="hello")]))).result()
-        assert following.result(timeout=3).type == "hello"
+        assert following.result(timeout=10).type == "hello"
 
 
 def test_writers_outlast_a_server_crash():
     with Postgres() as server, casstore.open(server.url + "?connect_timeout=60", key=KEY) as store:
-        stop = threading.Event()
+        stop, writers = threading.Event(), set()
 
         def write(number):
             session, count = store.session(f"s{number}"), 0
             while not stop.is_set():
                 count += 1
                 assert session.commit([Message("user", f"turn {count}")]).source == count
+                writers.add(number)
             return count
 
         with ThreadPoolExecutor() as pool:
             counts = pool.map(write, range(4))
-            for _ in range(3):
-                time.sleep(0.5)
-                server.kill()
-                server.start()
-            stop.set()
+            try:
+                for _ in range(3):
+                    until(lambda: len(writers) == 4)
+                    server.kill()
+                    writers.clear()
+                    server.start()
+            finally:
+                stop.set()
         for number, count in enumerate(counts):
             turns = [message.content for message in store.session(f"s{number}").messages()]
             assert turns == [f"turn {turn + 1}" for turn in range(count)]

@@ -16,9 +16,10 @@ from ..index import Index, directory_sealer
 from ..keyring import Keyring, make_header
 from ..keys import KEY_BYTES, Sealer
 from ..master_key import given_key
+from .connection import Connection, require_own_sessions
 from .engine import PostgresEngine
 from .schema import has_tables
-from .server import Again, Connection
+from .server import Again
 from .url import parse_url
 
 _OBJECTS = re.compile(r"s3://[A-Za-z0-9][\w.-]*(/[\w.=+-]+)*", re.ASCII)
@@ -83,11 +84,12 @@ def _attached(url: str, objects: str | None, create: bool) -> Iterator[PostgresE
             raise ValidationError("objects", "must be s3://bucket or s3://bucket/prefix, with no credentials")
         with needs_extra("s3", "objects="):
             from .bucket import Bucket
-        bucket = Bucket(objects.rstrip("/"))
+        bucket = Bucket(objects.rstrip("/"), parsed.connect_timeout)
         bucket.check()
     engine = PostgresEngine(parsed, bucket)
     try:
         try:  # One attempt, so that a wrong address or password is reported at once.
+            require_own_sessions(parsed)
             with closing(engine.server.connect()) as connection:
                 if not has_tables(engine.server, connection, create):
                     raise StoreNotFound(engine.location)

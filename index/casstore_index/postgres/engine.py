@@ -1,16 +1,22 @@
 """The PostgreSQL engine."""
 
 import os
+import threading
 import time
+import weakref
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+
+import psycopg
 
 from ..engine import Beacon, Snapshot, Update
 from ..errors import StoreUnavailable
+from .connection import ADVISORY_LOCKS, Connection, random_lock
 from .packs import Packs
 from .presence import LockBeacon, Presence
 from .rehearsal import Recent, Rehearsal
-from .server import Connection, Server, random_lock
+from .server import Server, is_connection_trouble
 from .transaction import Transaction
 from .url import Url
 from .wakeups import Wakeups
@@ -21,16 +27,16 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 # A waiter looks again this often, in case it lost its place among the server's locks without being told.
-_RECHECK_SECONDS = 5
+_RECHECK_SECONDS = 15
+# Well within the grace that other processes give one that has lost its locks.
+_UPKEEP_SECONDS = 0.2
 # One fetch finds a payload's row, and the next its chunks. Longer chains are read in a transaction.
 _REHEARSED_FETCHES = 2
 # All of a server's clients share room for a few thousand locks. A write that needs many takes the store's.
 _MAX_LOCKS = 256
 
-_TERMINATE = """
-    SELECT pg_terminate_backend(pid) FROM pg_locks
-    WHERE locktype = 'advisory' AND objsubid = 1 AND granted AND (classid::bigint << 32 | objid::bigint) = %s
-"""
+_TERMINATE = f"SELECT pg_terminate_backend(pid) FROM {ADVISORY_LOCKS} WHERE number = %s"
+_FILES = "SELECT pg_relation_filenode('keyring'), pg_relation_filenode('rows')"
 _SIZE = """
     SELECT sum(pg_total_relation_size(oid))::bigint + (SELECT coalesce(sum(size), 0) FROM packs)
     FROM pg_class WHERE relkind = 'r' AND relnamespace = current_schema()::regnamespace
@@ -46,6 +52,16 @@ class _Link:
         self.presence = Presence(self.server)
         self.wakeups = Wakeups(self.server, self.presence)
         self.packs = Packs(self.server, self.presence, bucket)
+        self.closed = threading.Event()
+        threading.Thread(target=_look_after, args=(weakref.ref(self), self.closed), daemon=True).start()
+
+
+def _look_after(weak: weakref.ref[_Link], closed: threading.Event) -> None:
+    """Until the store is closed or dropped."""
+    while not closed.wait(_UPKEEP_SECONDS) and (link := weak()):
+        link.server.close_unused()
+        link.presence.keep()
+        del link
 
 
 class _Sent(NamedTuple, Generic[T]):
@@ -108,9 +124,14 @@ class PostgresEngine:
                 if sent and sent.id == committed:
                     return sent.result
             sent, last = None, connection
-            txn = self._transaction(connection)
+            txn = self._transaction(connection, is_long=alone or locks is None)
             sent = _Sent(random_lock(), self._perform(txn, work, locks, rehearse=not alone))
-            txn.commit(sent.id)
+            try:
+                txn.commit(sent.id)
+            except psycopg.Error as error:
+                if not is_connection_trouble(error):
+                    sent = None  # The server has answered, with a refusal.
+                raise
             return sent.result
 
         try:
@@ -123,7 +144,7 @@ class PostgresEngine:
 
     def freeze(self, work: Callable[[Snapshot, list[bytes]], T]) -> T:
         def attempt(connection: Connection) -> T:
-            txn = self._transaction(connection)
+            txn = self._transaction(connection, is_long=True)
             txn.begin_read()
             return work(txn, txn.slots.read_all())
 
@@ -132,18 +153,21 @@ class PostgresEngine:
 
     def wait_for(self, probe: Callable[[Snapshot], T | None], lock: bytes, timeout: float | None) -> T | None:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        while (result := self.read(probe)) is None and time.monotonic() < deadline:
+        result = self.read(probe)
+        while result is None and time.monotonic() < deadline:
             with self._link.wakeups.watching(self.server.lock_number(lock)) as woken:
-                if (result := self.read(probe)) is not None:
-                    break
-                woken.wait(min(deadline - time.monotonic(), _RECHECK_SECONDS))
+                while (result := self.read(probe)) is None and time.monotonic() < deadline:
+                    if woken.wait(min(deadline - time.monotonic(), _RECHECK_SECONDS)):
+                        break
+            if result is None and woken.is_set():
+                result = self.read(probe)
         return result
 
     def light_beacon(self) -> Beacon:
         return LockBeacon(self.server, self._link.presence)
 
     def is_lit(self, beacon_id: bytes) -> bool:
-        return self._link.presence.is_held(self.server.lock_number(beacon_id))
+        return self._link.presence.is_lit(beacon_id)
 
     def size(self) -> int:
         return int(self.server.run(lambda connection: connection.trip((_SIZE, ())))[0][0])
@@ -156,14 +180,23 @@ class PostgresEngine:
         self.server.run(attempt)
 
     def compact(self) -> None:
-        self.server.run(lambda connection: connection.execute("VACUUM FULL keyring, rows"))
+        def attempt(connection: Connection) -> None:
+            with closing(connection):  # VACUUM runs outside a transaction, so this setting would stay.
+                (before,) = connection.trip(("SET statement_timeout = 0", ()), (_FILES, ()))
+                connection.execute("VACUUM FULL keyring, rows")
+                # The server skips, with only a warning, a table that the role may not rewrite.
+                if set(before) & set(connection.trip((_FILES, ()))[0]):
+                    raise StoreUnavailable(self.location, "only the role that owns its tables can compact it")
+
+        self.server.run(attempt)
 
     def close(self) -> None:
         self._is_closed = True
         link = self._links[-1]
         if link.pid == os.getpid():
-            link.wakeups.close()
+            link.closed.set()
             link.server.close()  # From here on, nothing connects again.
+            link.wakeups.close()
             link.presence.close()
 
     @property
@@ -175,8 +208,8 @@ class PostgresEngine:
             self._links.append(_Link(self._url, self.bucket))
         return self._links[-1]
 
-    def _transaction(self, connection: Connection) -> Transaction:
-        return Transaction(self.server, connection, self._link.packs, self._recent)
+    def _transaction(self, connection: Connection, is_long: bool = False) -> Transaction:
+        return Transaction(self.server, connection, self._link.packs, self._recent, is_long)
 
     def _perform(
         self, txn: Transaction, work: Callable[[Update], T], locks: Sequence[bytes] | None, rehearse: bool

@@ -12,8 +12,9 @@ from uuid import UUID, uuid4
 from ..errors import StoreCorrupt, StoreUnavailable
 from ..heap import SEGMENT_BYTES
 from ..scope import HEAP
+from .connection import UNHURRIED, Connection, Statement
 from .presence import Presence
-from .server import Again, Connection, Server, Statement
+from .server import Again, Server
 
 if TYPE_CHECKING:
     from .bucket import Bucket
@@ -60,7 +61,8 @@ class Packs:
         """Within a write. Gives the statement that points the keys at the new pack."""
         name = uuid4()
         self._presence.trip(("INSERT INTO packs (name) VALUES (%s) ON CONFLICT DO NOTHING", (name,)))
-        connection.trip(("UPDATE packs SET suspect = false, size = %s WHERE name = %s", (len(data), name)))
+        adopt = "UPDATE packs SET suspect = false, size = %s WHERE name = %s", (len(data), name)
+        connection.trip(UNHURRIED, adopt)
         self._require_bucket().put(name, data)
         return _POINT, (name, SEGMENT_BYTES, keys)
 
@@ -75,7 +77,7 @@ class Packs:
             segments = self._require_bucket().read(pack, list(starts.values()), SEGMENT_BYTES)
             if segments is None:
                 if self._presence.trip(("SELECT 1 FROM rows WHERE pack = %s LIMIT 1", (pack,))):
-                    raise StoreCorrupt(f"the object {pack.hex} is missing from the bucket")
+                    raise StoreCorrupt(f"the object {pack.hex} is missing from the bucket, or cut short")
                 raise Again  # It was erased and collected since the snapshot began.
             values.update(zip(starts, segments, strict=True))
         return values
@@ -83,7 +85,8 @@ class Packs:
     def collect(self, connection: Connection) -> None:
         """Delete the queued packs that no row names."""
         last = UUID(int=0)
-        while found := connection.trip(("BEGIN", ()), (_CLAIM, (last, self.lock, _COLLECTED_AT_ONCE))):
+        begin = ("BEGIN", ()), UNHURRIED
+        while found := connection.trip(*begin, (_CLAIM, (last, self.lock, _COLLECTED_AT_ONCE))):
             names = [name for (name,) in found]
             if orphans := [name for name, is_orphan in connection.trip((_ACQUIT, (names,))) if is_orphan]:
                 self._require_bucket().delete(orphans)

@@ -2,7 +2,8 @@
 
 from ..errors import NotAStore
 from ..keyring import FORMAT
-from .server import Connection, Server
+from .connection import Connection
+from .server import Server
 
 _TABLES = {
     # A row's key starts with its scope, so the primary key keeps each scope together.

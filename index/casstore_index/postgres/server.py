@@ -1,82 +1,57 @@
 """Connections to the server: pooled, replaced when lost, and with their errors explained."""
 
-import os
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import starmap
-from pathlib import Path
-from queue import SimpleQueue
-from typing import Any, TypeVar
-from weakref import WeakSet
+from queue import Empty, SimpleQueue
+from typing import TypeVar
 
 import psycopg
 from blake3 import blake3
 from psycopg import errors
 
 from ..errors import CasstoreError, StoreCorrupt, StoreFull, StoreUnavailable
+from .connection import Connection
 from .url import Url
 
 T = TypeVar("T")
 
-Statement = tuple[str, Sequence[object]]
-
-MAX_CONNECTIONS = 16
-
-# Any value of synchronous_commit but `off` is durable. The keepalives free the locks of a vanished client.
-_SET_UP = """
-    SELECT set_config('search_path', quote_ident(%s), false),
-        set_config('default_transaction_isolation', 'read committed', false),
-        set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false),
-        set_config('tcp_keepalives_idle', '10', false),
-        set_config('tcp_keepalives_interval', '5', false),
-        set_config('tcp_keepalives_count', '3', false),
-        pg_advisory_lock(%s)
-"""
+SPARE_SECONDS = 3
+"""How long an unused connection stays open, unless it is the pool's last."""
+RETRY_SECONDS = 0.05
 
 
 class Again(Exception):
-    """The transaction must start again, on a newer snapshot."""
+    """The transaction must start again, on a newer snapshot or connection."""
 
 
-class Connection(psycopg.Connection[tuple[Any, ...]]):
-    number: int
-    """A lock that it holds for life, by which another connection can tell that it is gone."""
+class Turns:
+    """A semaphore whose wait runs out, and that loses no place to an interrupt."""
 
-    def trip(self, *statements: Statement) -> list[tuple[Any, ...]]:
-        """Run the statements in one round trip, and give the last one's rows."""
-        if len(statements) == 1:
-            cursor = self.execute(*statements[0], binary=True)
-        else:
-            with self.pipeline():
-                for statement in statements:
-                    cursor = self.execute(*statement, binary=True)
-        return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
+    def __init__(self, url: Url, count: int, awaited: str) -> None:
+        self._url = url
+        self._awaited = awaited
+        self._free = SimpleQueue[None]()
+        for _ in range(count):
+            self.add()
 
-    @property
-    def is_idle(self) -> bool:
-        """Open, and in the middle of nothing. An interrupt can leave it otherwise."""
-        state = self.pgconn.transaction_status
-        return state == psycopg.pq.TransactionStatus.IDLE and not self.pgconn.pipeline_status
+    def add(self) -> None:
+        self._free.put(None)
 
-
-_connections = WeakSet[Connection]()
-
-
-def _disown_connections() -> None:
-    """While a child has their sockets open, the server keeps its parent's locks, even once that is dead."""
-    with Path(os.devnull).open("rb") as nothing:
-        for connection in _connections:
-            with suppress(psycopg.Error):  # It is closed.
-                os.dup2(nothing.fileno(), connection.fileno(), inheritable=False)
-    _connections.clear()
-
-
-os.register_at_fork(after_in_child=_disown_connections)
-
-
-def random_lock() -> int:
-    return int.from_bytes(os.urandom(8)) >> 1
+    def run(self, work: Callable[[], T]) -> T:
+        taken: list[None] = []
+        seconds = self._url.wait_timeout
+        try:
+            with suppress(Empty):
+                taken.extend(starmap(self._free.get, [(True, seconds)]))  # One step, which nothing can split.
+            if not taken:
+                raise StoreUnavailable(self._url.location, f"waited {seconds} s for {self._awaited}")
+            return work()
+        finally:
+            if taken:
+                self._free.put(None)
 
 
 class Server:
@@ -85,12 +60,9 @@ class Server:
     def __init__(self, url: Url) -> None:
         self.url = url
         self.location = url.location
-        self._patience_seconds = int(url.parameters["connect_timeout"]) or float("inf")
         self._is_closed = False
-        self._idle: list[Connection] = []
-        self._turns = SimpleQueue[None]()
-        for _ in range(MAX_CONNECTIONS):
-            self._turns.put(None)
+        self._idle = deque[Connection]()  # The one that was last used is on the right.
+        self._turns = Turns(url, url.max_connections, f"one of its max_connections={url.max_connections}")
 
     def lock_number(self, name: bytes) -> int:
         """Advisory locks belong to the database, which other stores may share. The number is even."""
@@ -99,81 +71,94 @@ class Server:
     def connect(self) -> Connection:
         """A new connection, which is the caller's to close."""
         self._require_open()
-        connection = Connection.connect(**self.url.parameters, autocommit=True)
-        _connections.add(connection)
-        connection.number = random_lock()
-        connection.execute(_SET_UP, (self.url.schema, connection.number))
-        return connection
+        return Connection.to_store(self.url)
 
     def run(self, attempt: Callable[[Connection], T]) -> T:
         """Try until `attempt` neither deadlocks nor loses its connection. What it leaves open is undone."""
 
         def borrow() -> T:
-            connection = self._borrow()
+            used = self._take_idle()
+            connection = used or self.connect()
             try:
                 return attempt(connection)
+            except errors.ReadOnlySqlTransaction:
+                # A session stays read-only when its database no longer is, and a standby's after a failover.
+                connection.close()
+                if used:
+                    raise Again from None
+                raise
             except psycopg.Error as error:
-                if _is_connection_trouble(error):
+                if is_connection_trouble(error):
                     connection.close()
                 raise
             finally:
                 self._give_back(connection)
 
-        def in_turn() -> T:
-            taken: list[None] = []
-            try:
-                taken.extend(starmap(self._turns.get, [()]))  # One step, which no interrupt can split.
-                return borrow()
-            finally:
-                if taken:
-                    self._turns.put(None)
-
-        return self.persist(in_turn)
+        return self.persist(lambda: self._turns.run(borrow))
 
     def persist(self, attempt: Callable[[], T]) -> T:
-        deadline = None
+        contended = lost = None
         while True:
             try:
                 return attempt()
             except (Again, errors.DeadlockDetected, errors.SerializationFailure):
-                continue
+                contended = contended or time.monotonic()
+                if time.monotonic() - contended > self.url.wait_timeout:
+                    reason = f"waited {self.url.wait_timeout} s for a try that no other transaction upset"
+                    raise StoreUnavailable(self.location, reason) from None
             except psycopg.Error as error:
                 self._require_open()
-                deadline = deadline or time.monotonic() + self._patience_seconds
-                if not _is_connection_trouble(error) or time.monotonic() > deadline:
+                lost = lost or time.monotonic()
+                if not is_connection_trouble(error) or time.monotonic() - lost > self.url.connect_timeout:
                     raise self.explain(error) from None
-                time.sleep(0.05)
+                time.sleep(RETRY_SECONDS)
 
     def explain(self, error: psycopg.Error) -> CasstoreError:
-        if isinstance(error, errors.DiskFull):
-            return StoreFull(self.location)
-        if isinstance(error, errors.DataCorrupted | errors.IndexCorrupted | errors.UndefinedTable):
-            return StoreCorrupt(f"PostgreSQL reports: {error.diag.message_primary}")
-        return StoreUnavailable(self.location, error.diag.message_primary or str(error).partition("\n")[0])
+        reason = error.diag.message_primary or str(error).partition("\n")[0]
+        match error:
+            case errors.DiskFull():
+                return StoreFull(self.location)
+            case errors.DataCorrupted() | errors.IndexCorrupted():
+                return StoreCorrupt(f"PostgreSQL reports: {reason}")
+            case errors.UndefinedTable():
+                reason += "; check that the schema is still there, and that this role has USAGE on it"
+            case errors.LockNotAvailable():
+                reason = "waited too long for a lock that another client holds; pg_locks shows which"
+            case errors.ConnectionTimeout():
+                reason = f"waited for a connection until the timeout of {self.url.connect_timeout} s"
+        return StoreUnavailable(self.location, reason)
+
+    def close_unused(self) -> None:
+        with suppress(IndexError):
+            while True:
+                seconds = SPARE_SECONDS if len(self._idle) > 1 else self.url.idle_timeout
+                if self._idle[0].seconds_unused < min(seconds, self.url.idle_timeout):
+                    return
+                self._idle.popleft().close()
 
     def close(self) -> None:
         """Calls that are running finish, and those that wait for a turn are refused."""
         self._is_closed = True
-        self._turns.put(None)  # Each passes it on to the next.
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().close()
+        self._turns.add()  # Each passes it on to the next.
+        while connection := self._take_idle():
+            connection.close()
 
     def _require_open(self) -> None:
         if self._is_closed:
             raise StoreUnavailable(self.location, "the store is closed") from None
 
-    def _borrow(self) -> Connection:
-        with suppress(IndexError):
+    def _take_idle(self) -> Connection | None:
+        try:
             return self._idle.pop()
-        return self.connect()
+        except IndexError:
+            return None
 
     def _give_back(self, connection: Connection) -> None:
         status = psycopg.pq.TransactionStatus
         try:
             if connection.pgconn.transaction_status in (status.INTRANS, status.INERROR):
                 connection.execute("ROLLBACK")  # The `rollback` method would forget the prepared statements.
-        except psycopg.Error:
+        except (psycopg.Error, StoreUnavailable):
             pass
         finally:
             if connection.is_idle:
@@ -184,7 +169,8 @@ class Server:
                 self.close()
 
 
-def _is_connection_trouble(error: psycopg.Error) -> bool:
-    # 08 is a failed connection, 57P a server that is stopping or starting, and 53300 one with no room.
-    state = error.sqlstate or "08"
-    return isinstance(error, psycopg.OperationalError) and state.startswith(("08", "57P", "53300"))
+def is_connection_trouble(error: psycopg.Error) -> bool:
+    # 08 is a failed connection, 57P a server that ends the session, and 53300 one with no room.
+    if isinstance(error, psycopg.OperationalError):
+        return (error.sqlstate or "08").startswith(("08", "57P", "53300"))
+    return isinstance(error, errors.IdleInTransactionSessionTimeout)

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..engine import SLOT_BYTES
+from .connection import UNHURRIED, Connection, Statement
 from .packs import Packs
 from .rehearsal import MAX_KEYS, Recent, Values
-from .server import Connection, Server, Statement
+from .server import Server
 from .wakeups import notify
 
 _SELECT = "SELECT key, value, pack, start FROM rows WHERE "
@@ -38,11 +39,14 @@ class Transaction:
     Before either, each `fetch` is a transaction of its own.
     """
 
-    def __init__(self, server: Server, connection: Connection, packs: Packs, recent: Recent) -> None:
+    def __init__(
+        self, server: Server, connection: Connection, packs: Packs, recent: Recent, is_long: bool
+    ) -> None:
         self._server = server
         self._connection = connection
         self._packs = packs
         self._recent = recent
+        self._limits = [UNHURRIED] if is_long else []
         self._waiting: list[Statement] = []
         self._known: Values = {}
         self._locks: list[int] | None = []
@@ -54,13 +58,13 @@ class Transaction:
 
     def begin_read(self) -> None:
         self._known = {}
-        self._waiting.append(("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ()))
+        self._waiting += [("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ()), *self._limits]
 
     def begin_write(self, locks: Iterable[bytes] | None) -> None:
         """Each later statement sees all that was committed before it, and so before these locks."""
         mode = "" if locks is None else "_shared"
         whole_store = f"SELECT pg_advisory_xact_lock{mode}(%b)", (self._server.lock_number(b""),)
-        self._waiting += [("BEGIN", ()), whole_store]
+        self._waiting += [("BEGIN", ()), *self._limits, whole_store]
         if locks is None:
             self._locks = None
         else:
@@ -68,7 +72,10 @@ class Transaction:
 
     def commit(self, commit_id: int) -> None:
         if self._has_changes:
-            self._waiting += [(_NOTE_COMMIT, (self._connection.number, commit_id)), notify(self._locks)]
+            self._waiting += [
+                (_NOTE_COMMIT, (self._connection.number, commit_id)),
+                notify(self._server, self._locks),
+            ]
         self.ask(("COMMIT", ()))
 
     def ask(self, statement: Statement) -> list[tuple[Any, ...]]:

@@ -6,25 +6,30 @@ it until its commit, which a new waiter therefore cannot miss.
 """
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import psycopg
 
+from ..errors import StoreUnavailable
+from .connection import Connection, Statement
 from .presence import Presence
-from .server import Connection, Server, Statement
+from .server import SPARE_SECONDS, Server, Turns
 
 _EVERYTHING = 0
+# The server has room for only a few thousand locks, so waiters share these. Sharing costs a needless NOTIFY.
+_WAITERS_LOCKS = 512
 
-_NOTIFY = """
+_NOTIFY = f"""
     SELECT pg_notify(current_schema(), number::text) FROM unnest(%s::bigint[]) number
-    WHERE number = 0 OR NOT pg_try_advisory_xact_lock(number + 1)
+    WHERE number = 0 OR NOT pg_try_advisory_xact_lock(%s::bigint # mod(number >> 1, {_WAITERS_LOCKS}))
 """
 
 
-def notify(locks: list[int] | None) -> Statement:
+def notify(server: Server, locks: list[int] | None) -> Statement:
     """The last statement of a write that holds these locks, or all of them."""
-    return _NOTIFY, ([_EVERYTHING] if locks is None else locks,)
+    return _NOTIFY, ([_EVERYTHING] if locks is None else locks, server.lock_number(b"waiters"))
 
 
 class Wakeups:
@@ -33,23 +38,20 @@ class Wakeups:
     def __init__(self, server: Server, presence: Presence) -> None:
         self._server = server
         self._presence = presence
-        self._latch = threading.Lock()
+        self._latch = Turns(server.url, 1, "the connection that listens for changes")
         self._waiters: dict[threading.Event, int] = {}
         self._is_listening = False
         self._is_closed = False
+        presence.on_return = lambda: self._wake(_EVERYTHING)
 
     @contextmanager
     def watching(self, lock: int) -> Iterator[threading.Event]:
         """The event is set by any later write under the lock, and whenever one may have been missed."""
         woken = threading.Event()
         try:
-            with self._latch:
-                self._waiters[woken] = lock
-                if not self._is_listening:
-                    connection = self._server.persist(self._connect)
-                    threading.Thread(target=self._listen, args=(connection,), daemon=True).start()
-                    self._is_listening = True
-            with self._presence.holding(lock + 1):
+            self._waiters[woken] = lock
+            self._server.persist(lambda: self._latch.run(self._start))
+            with self._presence.holding(self._server.lock_number(b"waiters") ^ (lock >> 1) % _WAITERS_LOCKS):
                 yield woken
         finally:
             self._waiters.pop(woken, None)
@@ -58,20 +60,31 @@ class Wakeups:
         self._is_closed = True
         self._wake(_EVERYTHING)
 
-    def _connect(self) -> Connection:
+    def _start(self) -> None:
+        if self._is_listening:
+            return
         connection = self._server.connect()
-        connection.execute(f'LISTEN "{self._server.url.schema}"')
-        return connection
+        try:
+            connection.execute(f'LISTEN "{self._server.url.schema}"')
+            self._is_listening = True
+            threading.Thread(target=self._listen, args=(connection,), daemon=True).start()
+        except BaseException:
+            self._is_listening = False
+            connection.close()
+            raise
 
     def _listen(self, connection: Connection) -> None:
-        with suppress(psycopg.Error):
-            while not self._is_closed:
+        needed = time.monotonic()
+        with suppress(psycopg.Error, StoreUnavailable):
+            while not self._is_closed and time.monotonic() - needed < SPARE_SECONDS:
                 for notice in connection.notifies(timeout=1):
                     self._wake(int(notice.payload) if notice.payload.isdecimal() else _EVERYTHING)
+                connection.check_pulse()
+                if self._waiters:
+                    needed = time.monotonic()
         connection.close()
-        with self._latch:
-            self._is_listening = False
-        self._wake(_EVERYTHING)
+        self._is_listening = False
+        self._wake(_EVERYTHING)  # Whoever came meanwhile starts another.
 
     def _wake(self, lock: int) -> None:
         for woken, wanted in self._waiters.copy().items():
