@@ -3,16 +3,19 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any, TypeVar
 
 import casstore
+from casstore_index.index import Index
+from casstore_index.local.waiters import ALARM
 
 from ..settings import to_seconds
 from .callbacks import Callbacks
 from .twins import Twin, threaded
-from .workers import WAITERS
+from .workers import WAITERS, WORKERS
 
 T = TypeVar("T")
 Document = dict[str, Any]
@@ -37,7 +40,7 @@ class Journal(Twin[casstore.Journal]):
 
     async def wait(self, after: int = 0, timeout: Timeout = None) -> list[casstore.JournalEvent]:
         """The next events beyond `after`, as soon as any process has appended some, or none on timeout."""
-        return await _wait(lambda seconds: self.sync.wait(after, seconds), timeout)
+        return await _wait(self.sync._owner.index, lambda seconds: self.sync.wait(after, seconds), timeout)
 
     async def follow(self, after: int = 0, timeout: Timeout = None) -> AsyncIterator[casstore.JournalEvent]:
         """Every event beyond `after`, past and future. It ends only when none has come for `timeout`."""
@@ -80,13 +83,51 @@ class HostState(Twin[casstore.HostState]):
 
     async def wait(self, revision: int, timeout: Timeout = None) -> tuple[Document, int] | None:
         """What `get` gives, as soon as the revision is another than this one, or None on timeout."""
-        return await _wait(lambda seconds: self.sync.wait(revision, seconds), timeout)
+        return await _wait(self.sync._index, lambda seconds: self.sync.wait(revision, seconds), timeout)
 
 
-async def _wait(wait: Callable[[float], T], timeout: Timeout) -> T:
+class _Alarm:
+    """Lets the engine's thread wake a task."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._is_set = False
+        self.rung = asyncio.Event()
+
+    def set(self) -> None:
+        self._is_set = True
+        with suppress(RuntimeError):  # The loop is closed, so nobody is waiting.
+            self._loop.call_soon_threadsafe(self.rung.set)
+
+    def is_set(self) -> bool:
+        return self._is_set or self._loop.is_closed()
+
+
+async def _wait_without_thread(wait: Callable[[float], T], seconds: float) -> T:
+    alarm = _Alarm()
+
+    def look() -> T:
+        ALARM.set(alarm)  # Each call on a worker has a context of its own.
+        return wait(0)
+
+    try:
+        if not (found := await WORKERS.submit(look)):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None if seconds == math.inf else seconds):
+                    await alarm.rung.wait()
+        return found
+    finally:
+        alarm.set()
+
+
+async def _wait(index: Index, wait: Callable[[float], T], timeout: Timeout) -> T:
     now = asyncio.get_running_loop().time
     deadline = now() + (math.inf if timeout is None else to_seconds("timeout", timeout))
     while True:
-        found = await WAITERS.submit(wait, max(0, min(_SLICE_SECONDS, deadline - now())))
-        if found or now() >= deadline:
+        left = max(0, deadline - now())
+        if index.engine.is_embedded:
+            found = await _wait_without_thread(wait, left)
+        else:
+            found = await WAITERS.submit(wait, min(_SLICE_SECONDS, left))
+        if found or not left:
             return found

@@ -30,7 +30,7 @@ def admin_owner(services: Services, workspace: str, session: str) -> Owner:
                 return head.principal
         raise SessionNotFound(session)
 
-    return Owner(services, index.write(enter, [address]), None, is_admin=True)
+    return Owner(services, index.write(enter, [address], urgent=True), None, is_admin=True)
 
 
 def find_refs(services: Services, prefix: str) -> list[ContentRef]:

@@ -78,7 +78,7 @@ def place(services: Services, workspace: str, session: str | None, subject: str 
         auditing.record(services, txn, now, "hold", row.about, {"hold": id})
         return _describe(scope, id, row)
 
-    return index.write(work, None)
+    return index.write(work, None, urgent=True)
 
 
 def release(services: Services, hold: Hold | str) -> None:
@@ -92,7 +92,7 @@ def release(services: Services, hold: Hold | str) -> None:
             raise ValidationError("hold", f"{id!r} is not in force; list those that are with holds")
         auditing.record(services, txn, now, "release-hold", row.about, {"hold": id})
 
-    services.index.write(work, None)
+    services.index.write(work, None, urgent=True)
 
 
 def all_holds(services: Services) -> list[Hold]:

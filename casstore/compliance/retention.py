@@ -47,7 +47,7 @@ def set_retention(services: Services, idle: float | timedelta | None, workspace:
         put_rule(txn.ensure(governance(services.index)), name, seconds)
         auditing.record(services, txn, now, "retention", Principal(name), {"idle_seconds": seconds})
 
-    services.index.write(work, None)
+    services.index.write(work, None, urgent=True)
 
 
 def put_rule(scope: Scope, workspace: str, seconds: float | None) -> None:

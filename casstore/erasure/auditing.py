@@ -62,4 +62,5 @@ def record_now(
     return services.index.write(
         lambda txn: record(services, txn, now, action, about, detail, revision=revision, size=size),
         [audit_address(services.index)],
+        urgent=True,
     )

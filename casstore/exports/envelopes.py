@@ -42,7 +42,7 @@ def _attempt(owner: Owner, to: Location | None) -> ExportResult:
                 services, txn, now, "export", head.principal, {"format": "json"}, **facts
             ).id
 
-        audit_id = owner.index.write(audit, [owner.address])
+        audit_id = owner.index.write(audit, [owner.address], urgent=True)
     return ExportResult(head.session, head.revision, records, len(events) + len(payloads), audit_id)
 
 

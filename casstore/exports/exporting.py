@@ -106,4 +106,4 @@ def _audit(services: Services, about: Principal, summary: Summary, parts: list[P
             part.capture.unchanged(txn)
         return auditing.record(services, txn, now, "export", about, detail, revision=revision, size=size).id
 
-    return services.index.write(record, [part.capture.address for part in parts])
+    return services.index.write(record, [part.capture.address for part in parts], urgent=True)

@@ -19,8 +19,8 @@ class FileBeacon:
                 self.id = os.urandom(16)
                 path = _path(folder, self.id)
                 file = files.open_private(path, "x")
-                fcntl.flock(file, fcntl.LOCK_SH)
-                if path.exists():  # Otherwise it was taken for dead just before it was locked.
+                # It may be taken for dead just before it is locked.
+                if files.try_lock(file.fileno(), fcntl.LOCK_SH) and path.exists():
                     break
                 file.close()
         self._put_out = weakref.finalize(self, _put_out, path, file, os.getpid())

@@ -6,33 +6,45 @@ from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from ..engine import Update
+from . import patience
+from .write_lock import AWAITED
 
 _IDLE_SECONDS = 1
 
 
 class Job:
-    """One caller's write, and how it ended."""
+    """One caller's write, and how it ended. A `bare` one gets the write lock, and no transaction."""
 
-    __slots__ = ("alone", "answered", "error", "result", "work")
+    __slots__ = ("_claims", "alone", "answered", "bare", "error", "result", "urgent", "work")
 
-    def __init__(self, work: Callable[[Update], Any], alone: bool) -> None:
+    def __init__(
+        self, work: Callable[..., Any], alone: bool, urgent: bool = False, bare: bool = False
+    ) -> None:
         self.work = work
-        self.alone = alone
+        self.alone = alone or urgent  # Ordinary writes must not reach the reserve in its company.
+        self.urgent = urgent
+        self.bare = bare
+        self._claims: list[bool] = []
         self.result: Any = None
         self.error: BaseException | None = None
         self.answered = threading.Lock()
         self.answered.acquire()
 
+    def settle(self, *, runs: bool) -> bool:
+        """Whether it runs. The first to ask decides: the committer, or a caller who is giving up."""
+        self._claims.append(runs)
+        return self._claims[0]
+
 
 Commit = Callable[[list[Job], Callable[[], None]], None]
-"""Runs the jobs, calls the function, and then syncs. If it raises, every job has failed."""
+"""Runs the jobs, and calls the function before it waits or syncs. If it raises, every job has failed."""
 
 
 class SharedCommits:
     """An interrupt can land in any of a caller's code, even a `finally`, so callers use only bare locks."""
 
-    def __init__(self) -> None:
+    def __init__(self, location: str) -> None:
+        self._location = location
         self._seat = threading.Lock()
         self._latch = threading.Lock()
         self._waiting: deque[Job] = deque()
@@ -42,13 +54,19 @@ class SharedCommits:
 
     def run(self, job: Job, commit: Commit) -> Any:
         if (self._seat.locked() or self._waiting) and self._hand_over(job, commit):
-            job.answered.acquire()
+            self._await(job)
         else:
             with self._seat:
                 commit([job], _nothing)
         if job.error is not None:
             raise job.error
         return job.result
+
+    def _await(self, job: Job) -> None:
+        if not job.answered.acquire(timeout=patience.LIMIT_SECONDS):
+            if not job.settle(runs=False):
+                raise patience.exhausted(self._location, AWAITED)
+            job.answered.acquire()  # It is being written, and only the disk can say how that ends.
 
     def _hand_over(self, job: Job, commit: Commit) -> bool:
         with self._latch:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import lmdb
 
-from . import files
+from . import files, maps
 from .environment import DATA, explain, open_lmdb
 
 
@@ -17,7 +17,7 @@ def write_data_draft(folder: Path, batches: Iterable[Sequence[tuple[bytes, bytes
         with open_lmdb(draft, draft=True) as env:
             for batch in batches:
                 while not _try_append(env, batch):
-                    env.set_mapsize(env.info()["map_size"] * 4)
+                    env.set_mapsize(maps.larger_size(env))
     except BaseException as error:
         draft.unlink(missing_ok=True)
         if isinstance(error, lmdb.Error):

@@ -5,6 +5,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
@@ -12,17 +13,22 @@ from typing import Self, TypeVar
 import lmdb
 
 from ..engine import Beacon, Snapshot, Update, all_rows
-from ..errors import StoreUnavailable
-from . import beacons, files
+from ..errors import StoreFull, StoreUnavailable
+from . import beacons, files, maps, patience
 from .batch import Batch
 from .commits import Job, SharedCommits
 from .data_file import write_data_draft
 from .environment import DATA, Environment, Transaction, explain
-from .gate import Gate
+from .gate import Gate, Visitor
+from .imports import is_another_thread_importing
+from .patience import Patience
+from .reader import ENDED, Detached, Reader
 from .slots import SlotFile
-from .waiters import Waiters, Witness
+from .waiters import ALARM, Waiters, Witness
+from .write_lock import WriteLock
 
 T = TypeVar("T")
+R = TypeVar("R", bound=Reader)
 
 KEYRING = "keyring"
 
@@ -41,29 +47,31 @@ class LmdbEngine:
         self._slots = SlotFile(folder / KEYRING)
         self._users = 1
         self._readers_checked = 0.0
-        self._gate = Gate()
-        self._commits = SharedCommits()
-        self._waiters = Waiters(self._run)
         self._environment: Environment | None = None
+        self._write_lock = WriteLock(folder)
+        self._refusal = ""
+        self._reset_threads()
 
     @classmethod
     def attach(cls, folder: Path) -> Self:
-        with _registry_lock, files.explained(folder):
-            for engine in _registry:
-                if isinstance(engine, cls) and engine._serves(folder):
+        with files.explained(folder):
+            with _registry_lock:
+                engine = next(
+                    (each for each in _registry if isinstance(each, cls) and each._serves(folder)), None
+                )
+                if engine:
                     engine._users += 1
-                    return engine
-            engine = cls(folder)
-            _registry.add(engine)  # First, since LMDB refuses to open what an interrupted call left open.
-            engine._open()
-            return engine
+                else:
+                    _registry.add(engine := cls(folder))
+            try:
+                engine._reopen()
+            except BaseException:
+                engine.close()
+                raise
+        return engine
 
-    def read(self, work: Callable[[Snapshot], T]) -> T:
-        def attempt(env: lmdb.Environment) -> T:
-            with env.begin() as txn:
-                return work(Transaction(txn, self._slots))
-
-        return self._run(attempt)
+    def read(self, work: Callable[[Reader], T]) -> T:
+        return self._read(Reader, work)
 
     def write(
         self,
@@ -73,22 +81,35 @@ class LmdbEngine:
         alone: bool = False,
         urgent: bool = False,
     ) -> T:
-        result: T = self._commits.run(Job(work, alone), self._commit)
+        result: T = self._commits.run(Job(work, alone, urgent), self._commit)
+        return result
+
+    def without_writers(self, work: Callable[[], T]) -> T:
+        """Run `work` holding the write lock, but in no transaction, so that a fork need not wait for it."""
+        result: T = self._commits.run(Job(work, alone=True, bare=True), self._commit)
         return result
 
     def freeze(self, work: Callable[[Snapshot, list[bytes]], T]) -> T:
-        def attempt(env: lmdb.Environment) -> T:
-            with env.begin(write=True) as write_lock, env.begin() as txn:
-                slots = self._slots.read_all()
-                write_lock.abort()
-                return work(Transaction(txn, self._slots), slots)
+        def begin(reader: Reader) -> list[bytes]:
+            reader.begin(self._attached)
+            return self._slots.read_all()
 
-        return self._run(attempt)
+        def run(reader: Reader) -> T:
+            return work(reader, self.without_writers(partial(begin, reader)))
+
+        return self._read(Reader, run, begins=False)
 
     def wait_for(self, probe: Callable[[Snapshot], T | None], lock: bytes, timeout: float | None) -> T | None:
+        def look(witness: Witness) -> tuple[Witness, T | None]:
+            witness.compared_at = witness.commit_id()
+            return witness, probe(witness)
+
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         while True:
-            witness, result = self._run(partial(self._probe, probe))
+            witness, result = self._read(Witness, look)
+            if result is None and (alarm := ALARM.get()):
+                self._waiters.watch(witness, alarm)
+                return None
             if result is not None or time.monotonic() >= deadline:
                 return result
             self._waiters.wait(witness, deadline - time.monotonic())
@@ -109,107 +130,183 @@ class LmdbEngine:
 
     def compact(self) -> None:
         """Insert every row into a new file: LMDB's own compacting copy keeps deleted keys in branch pages."""
-        with _registry_lock, self._gate.latch, files.explained(self.folder):
-            self._gate.drain()
-            environment = self._environment or self._open()
-            with files.locked(self.folder):
-                if environment.is_shared():
+
+        def replace() -> None:
+            self._detach()
+            files.publish(self.folder / DATA)
+
+        def rewrite() -> None:
+            self._reopen()
+            with files.explained(self.folder), files.locked(self.folder):
+                if self._exclusively(lambda: self._environment and self._environment.is_shared()):
                     raise StoreUnavailable(self.location, "another process has it open; stop that one first")
-                try:
-                    with environment.lmdb.begin() as txn:
-                        write_data_draft(self.folder, all_rows(Transaction(txn, self._slots)))
-                except lmdb.Error as error:
-                    raise explain(error, self.folder) from error
-                self._detach()
-                files.publish(self.folder / DATA)
+                self.read(lambda reader: write_data_draft(self.folder, all_rows(reader)))
+                self._exclusively(replace)
+
+        self.without_writers(rewrite)
+        self.write(lambda update: None, None)  # The new file gets its reserve.
 
     def close(self) -> None:
+        def release() -> None:
+            with _registry_lock:
+                if self._users == 0:  # Nobody has attached meanwhile.
+                    self._detach()
+                    self._write_lock.close()
+                    _registry.discard(self)
+
         with _registry_lock:
             self._users -= 1
-            if self._users == 0:
-                with self._gate.latch:
-                    self._gate.drain()
-                    self._detach()
-                _registry.discard(self)
+            if self._users:
+                return
+        reading = self._readers.inside.copy()
+        with suppress(StoreUnavailable):  # Those that outlast the wait find the store closed.
+            Patience(self.location, "reads").until(lambda: reading.isdisjoint(self._readers.inside.copy()))
+        self._exclusively(release)
+
+    def _reset_threads(self) -> None:
+        self._writers: Gate[Visitor] = Gate(self.location, "another thread's write to end")
+        self._readers: Gate[Reader] = Gate(self.location, "another thread's read of the disk to end")
+        self._commits = SharedCommits(self.location)
+        self._waiters = Waiters(self.read)
 
     def _serves(self, folder: Path) -> bool:
         try:
-            return self.folder.samefile(folder) and (not self._environment or self._environment.is_current())
+            return self.folder.samefile(folder) and (self._environment or self._write_lock).is_current()
         except FileNotFoundError:
             return False
 
-    def _open(self) -> Environment:
-        if self._users == 0:
-            raise StoreUnavailable(self.location, "the store is closed")
-        try:
-            with files.explained(self.folder), files.locked(self.folder):
+    def _attached(self) -> lmdb.Environment:
+        if self._environment is None:
+            raise Detached
+        return self._environment.lmdb
+
+    def _exclusively(self, work: Callable[[], T]) -> T:
+        """Run `work` while no other thread is in LMDB. Readers go on until a write under way has ended."""
+        return self._writers.while_shut(partial(self._readers.while_shut, work))
+
+    def _reopen(self) -> None:
+        def require_usable() -> None:
+            if self._refusal or self._users == 0:
+                raise StoreUnavailable(self.location, self._refusal or "the store is closed")
+
+        def open_if_detached() -> None:
+            require_usable()
+            if self._environment is None:
                 self._environment = Environment(self.folder)
                 beacons.remove_dead(self.folder)
-        except lmdb.Error as error:
-            raise explain(error, self.folder) from error
-        return self._environment
+
+        if self._environment is None:
+            require_usable()
+            try:
+                with files.explained(self.folder), files.locked(self.folder):
+                    self._exclusively(open_if_detached)
+            except lmdb.Error as error:
+                raise explain(error, self.folder) from error
+
+    def _end_readers(self) -> None:
+        """Each starts its work again when it next reads."""
+        for reader in self._readers.inside.copy():
+            reader.txn = ENDED
 
     def _detach(self) -> None:
+        self._end_readers()
         environment, self._environment = self._environment, None
         if environment:
             environment.close()
 
-    def _run(self, attempt: Callable[[lmdb.Environment], T]) -> T:
-        """Run `attempt` inside the gate, mending what only needs a new map or a free reader slot."""
-
-        def inside() -> T:
-            if self._environment is None:
-                raise _Detached
-            return attempt(self._environment.lmdb)
-
-        while True:
+    def _remap(self, is_full: bool) -> None:
+        if self._environment and (is_full or maps.is_outgrown(self._environment.lmdb)):
+            with files.explained(self.folder):
+                size = maps.larger_size(self._environment.lmdb)
+            self._end_readers()
             try:
-                return self._gate.passing(inside)
-            except _Detached:
-                with self._gate.latch:
-                    self._gate.drain()
-                    if self._environment is None:
-                        self._open()
-            except (lmdb.MapFullError, lmdb.MapResizedError) as error:
-                self._remap(grow=isinstance(error, lmdb.MapFullError))
-            except lmdb.ReadersFullError:
-                if not self._run(lambda env: env.reader_check()):
-                    time.sleep(0.001)
-            except lmdb.PanicError:  # A failed meta write poisons the handle, though not the file.
-                with self._gate.latch:
-                    self._gate.drain()
-                    self._detach()
+                self._environment.lmdb.set_mapsize(size)
             except lmdb.Error as error:
+                self._detach()
                 raise explain(error, self.folder) from error
 
-    def _remap(self, grow: bool) -> None:
-        with self._gate.latch:
-            self._gate.drain()
-            if self._environment:
-                env = self._environment.lmdb
+    def _mend(self, error: lmdb.Error | Detached) -> None:
+        """Return if the transaction that failed so is worth trying again."""
+        if isinstance(error, Detached):
+            self._reopen()
+        elif isinstance(error, lmdb.MapFullError | lmdb.MapResizedError):
+            self._exclusively(partial(self._remap, isinstance(error, lmdb.MapFullError)))
+        elif isinstance(
+            error, lmdb.PanicError
+        ):  # A failed meta write poisons the handle, though not the file.
+            self._exclusively(self._detach)
+        else:
+            raise explain(error, self.folder) from error
+
+    def _read(
+        self, kind: Callable[[Gate[Reader], SlotFile], R], work: Callable[[R], T], begins: bool = True
+    ) -> T:
+        gate, wait = self._readers, None
+        while True:
+            reader = kind(gate, self._slots)
+            try:
+                gate.inside.add(reader)
+                if begins:
+                    reader.begin(self._attached)
+                return work(reader)
+            except lmdb.ReadersFullError:
+                wait = wait or Patience(self.location, "a reader's slot, since other reads hold them all")
+                wait.nap()
+            except (lmdb.Error, Detached) as error:
+                self._mend(error)
+            finally:
+                reader.txn = ENDED
+                gate.inside.discard(reader)
+
+    def _commit(self, jobs: list[Job], before_wait: Callable[[], None]) -> None:
+        self._write_lock.holding(partial(self._commit_locked, jobs, before_wait), before_wait)
+
+    def _commit_locked(self, jobs: list[Job], before_sync: Callable[[], None]) -> None:
+        jobs = [job for job in jobs if job.settle(runs=True)]
+        if jobs and jobs[0].bare:
+            jobs[0].result = jobs[0].work()
+        elif jobs and jobs[0].urgent:
+            self._commit_urgently(jobs, before_sync)
+        elif jobs:
+            self._write(partial(self._attempt_commit, jobs, before_sync))
+
+    def _commit_urgently(self, jobs: list[Job], before_sync: Callable[[], None]) -> None:
+        """The keyring may need room too: for one more slot, or for a copy of itself."""
+
+        def transact(environment: Environment) -> None:
+            for copies in 0, 1:
                 try:
-                    env.set_mapsize(env.info()["map_size"] * 4 if grow else 0)
-                except lmdb.Error as error:
-                    self._detach()
-                    raise explain(error, self.folder) from error
+                    return self._attempt_commit(jobs, before_sync, environment)
+                except StoreFull:
+                    if not environment.reserve.release(copies * (self.folder / KEYRING).stat().st_size):
+                        raise
+            return self._attempt_commit(jobs, before_sync, environment)
 
-    def _probe(self, probe: Callable[[Snapshot], T], env: lmdb.Environment) -> tuple[Witness, T]:
-        with env.begin() as txn:
-            witness = Witness(txn, self._slots)
-            return witness, probe(witness)
+        self._write(transact)
 
-    def _commit(self, jobs: list[Job], before_sync: Callable[[], None]) -> None:
-        self._run(partial(self._attempt_commit, jobs, before_sync))
+    def _write(self, transact: Callable[[Environment], None]) -> None:
+        def attempt() -> None:
+            if self._environment is None:
+                raise Detached
+            self._environment.writing(partial(transact, self._environment))
+
+        gate, visitor = self._writers, Visitor()
+        while True:
+            try:
+                gate.inside.add(visitor)
+                return gate.passing(visitor, attempt)
+            except (lmdb.Error, Detached) as error:
+                self._mend(error)
+            finally:
+                gate.inside.discard(visitor)
 
     def _attempt_commit(
-        self, jobs: list[Job], before_sync: Callable[[], None], env: lmdb.Environment
+        self, jobs: list[Job], before_sync: Callable[[], None], environment: Environment
     ) -> None:
         if (now := time.monotonic()) - self._readers_checked > _READER_CHECK_SECONDS:
             self._readers_checked = now
-            env.reader_check()
-        with env.begin(write=True) as txn:
-            assert self._environment  # It stays while anyone is inside the gate.
-            self._environment.write_ahead()
+            environment.lmdb.reader_check()
+        with environment.lmdb.begin(write=True) as txn:
             direct = Transaction(txn, self._slots)
             batch = Batch(direct) if len(jobs) > 1 else None
             for job in jobs:
@@ -222,39 +319,73 @@ class LmdbEngine:
             if batch:
                 batch.flush()
             before_sync()
+            if not jobs[0].urgent:
+                environment.reserve.admit(txn)
             txn.commit()
 
 
-class _Detached(Exception):
-    """The environment must be opened again, as after a fork or a compaction."""
-
-
 _registry: weakref.WeakSet[LmdbEngine] = weakref.WeakSet()
+# Whoever needs both this and a gate shuts the gate first.
 _registry_lock = threading.RLock()
-_forking: list[LmdbEngine] = []
 
 
-def _before_fork() -> None:
-    # A child that inherited an open transaction would release the parent's reader slot with it.
-    _registry_lock.acquire()
-    for engine in _registry:
-        engine._gate.latch.acquire()
-        _forking.append(engine)
-        engine._gate.drain()
+class _Fork(threading.local):
+    """A child must close its copy of each environment, which it can do only if no thread was in LMDB."""
+
+    def __init__(self) -> None:
+        self._keeper = object()
+        self._is_still: dict[LmdbEngine, bool] = {}
+
+    def prepare(self) -> None:
+        self._keeper, self._is_still = object(), {}
+        _forking.acquire()
+        while True:
+            _registry_lock.acquire()
+            if not (others := [engine for engine in _registry if engine not in self._is_still]):
+                break
+            _registry_lock.release()
+            for engine in others:
+                self._is_still[engine] = False
+                with suppress(StoreUnavailable):  # Nothing can stop the fork, so the child is told instead.
+                    engine._writers.shut(self._keeper)
+                    engine._readers.shut(self._keeper)
+                    self._is_still[engine] = True
+        with suppress(StoreUnavailable):
+            Patience("", "an import").until(lambda: not is_another_thread_importing())
+
+    def resume_parent(self) -> None:
+        for engine in self._is_still:
+            for gate in engine._readers, engine._writers:
+                with suppress(ValueError):
+                    gate.keepers.remove(self._keeper)
+        self._finish()
+
+    def resume_child(self) -> None:
+        for engine in _registry:
+            if self._is_still.get(engine):
+                engine._detach()
+            else:
+                _abandoned.append((engine, engine._environment, engine._readers))
+                engine._environment = None
+                engine._refusal = _FORKED_TOO_SOON.format(patience.LIMIT_SECONDS)
+            engine._reset_threads()
+        self._finish()
+
+    def _finish(self) -> None:
+        self._is_still = {}
+        for lock in _forking, _registry_lock:
+            with suppress(RuntimeError):  # An interrupt may have cut `prepare` short.
+                lock.release()
 
 
-def _after_fork(in_child: bool) -> None:
-    for engine in _forking:
-        engine._gate.latch.release()
-        if in_child:
-            engine._gate, engine._commits, engine._waiters = Gate(), SharedCommits(), Waiters(engine._run)
-            engine._detach()  # LMDB's handle must not be used across a fork.
-    _forking.clear()
-    _registry_lock.release()
+_FORKED_TOO_SOON = "this process was forked during a write, having waited {:g} s for it to end"
 
+# Two forks that each shut one engine's gates would wait for each other.
+_forking = threading.RLock()
+# Environments that a child can neither use nor close.
+_abandoned: list[object] = []
 
+_fork = _Fork()
 os.register_at_fork(
-    before=_before_fork,
-    after_in_parent=partial(_after_fork, in_child=False),
-    after_in_child=partial(_after_fork, in_child=True),
+    before=_fork.prepare, after_in_parent=_fork.resume_parent, after_in_child=_fork.resume_child
 )

@@ -3,31 +3,54 @@
 import errno
 import fcntl
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from io import FileIO
 from itertools import islice, takewhile
 from pathlib import Path
+from typing import TypeVar
 
 import lmdb
 
 from ..engine import Slots
 from ..errors import CasstoreError, StoreCorrupt, StoreFull, StoreUnavailable
-from . import files
+from . import files, maps
+from .gate import Visitor
 from .pages import structure_faults
+from .patience import Patience
+from .reserve import Reserve
+from .semaphore import Semaphore
+
+T = TypeVar("T")
 
 DATA = "data.mdb"
 LOCK = "lock.mdb"
 
-# Address space, not memory or disk. The map grows fourfold whenever it fills.
 FIRST_MAP_BYTES = 1 << 30
 
 # A reader holds a slot only during a call, and waits for one if all are taken.
 _MAX_READERS = 254
-
-_FEWEST_PAGES_AHEAD, _MOST_PAGES_AHEAD = 8, 64
+_LOCK_FILE_BYTES = 64 * (_MAX_READERS + 2)
 
 _DISORDER = "the data file's keys are out of order"
+_SAME_PID = (
+    "a process in another container has it open under the same process id; give the containers one PID "
+    "namespace (docker run --pid=container:NAME, or shareProcessNamespace in Kubernetes), or use PostgreSQL"
+)
+
+# What LMDB says of pages that cannot be right. Its other errors are about limits, locks and handles.
+_DAMAGE = (
+    lmdb.BadTxnError,
+    lmdb.BadValsizeError,
+    lmdb.CorruptedError,
+    lmdb.CursorFullError,
+    lmdb.IncompatibleError,
+    lmdb.InvalidError,
+    lmdb.KeyExistsError,
+    lmdb.NotFoundError,
+    lmdb.PageFullError,
+    lmdb.PageNotFoundError,
+)
 
 
 def open_lmdb(path: Path, *, draft: bool = False) -> lmdb.Environment:
@@ -39,7 +62,7 @@ def open_lmdb(path: Path, *, draft: bool = False) -> lmdb.Environment:
         lock=not draft,
         create=False,
         mode=0o600,
-        map_size=FIRST_MAP_BYTES,
+        map_size=maps.first_size(FIRST_MAP_BYTES),
         max_readers=_MAX_READERS,
         max_spare_txns=0,  # A spare would keep its reader slot across a fork.
         sync=True,
@@ -56,16 +79,19 @@ class Environment:
         self._data = folder / DATA
         # Compaction looks for this shared lock. LMDB's own locks are on the other file.
         self._attachment = FileIO(self._data, "r+")
-        self._written_bytes = 0
         try:
-            fcntl.flock(self._attachment, fcntl.LOCK_SH)
+            self._share()
             if self._file_bytes() == 0:  # LMDB would start afresh.
                 raise StoreCorrupt(f"{self._data} is empty")
             # A creation or compaction may have stopped before its last rename was durable.
             files.sync_folder(folder)
+            self._fill_lock_file(folder / LOCK)
             self.lmdb = open_lmdb(folder)
-            self._page_bytes = self.lmdb.stat()["psize"]
-            self._keep_from_children()
+            self.reserve = Reserve(self.lmdb, self._attachment, str(folder))
+            # LMDB lets its writable descriptor survive exec, and a host runs programs that it does not trust.
+            for descriptor in _descriptors_of(self._data):
+                os.set_inheritable(descriptor, False)
+            self._semaphore = next(map(Semaphore.named_in, _descriptors_of(folder / LOCK)), None)
             self.lmdb.reader_check()
             self._check_length()
         except BaseException:
@@ -79,94 +105,96 @@ class Environment:
     def is_shared(self) -> bool:
         """Whether another process is attached. The caller holds the folder's lock."""
         try:
-            fcntl.flock(self._attachment, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
+            return not files.try_lock(self._attachment.fileno(), fcntl.LOCK_EX)
         finally:
-            fcntl.flock(self._attachment, fcntl.LOCK_SH)
-        return False
+            self._share()
 
-    def write_ahead(self) -> None:
-        """Keep some zeros past the last page, at the start of a write transaction.
-
-        A sync that lengthens the file must also sync the filesystem's own records. This way few do.
-        """
-        used = self._used_bytes()
-        if used + self._page_bytes < self._written_bytes:
-            return
-        end = self._written_bytes = self._file_bytes()
-        if used + self._page_bytes >= end >= used:
-            pages = min(max(used // self._page_bytes // 64, _FEWEST_PAGES_AHEAD), _MOST_PAGES_AHEAD)
-            with suppress(OSError):  # The commit may need no room.
-                self._written_bytes += os.pwrite(
-                    self._attachment.fileno(), bytes(pages * self._page_bytes), end
-                )
+    def writing(self, write: Callable[[], T]) -> T:
+        """Run a function that makes a write transaction. The caller holds the write lock."""
+        return self._semaphore.guarding(self.lmdb, write) if self._semaphore else write()
 
     def close(self) -> None:
         if hasattr(self, "lmdb"):
             self.lmdb.close()
         self._attachment.close()
 
-    def _used_bytes(self) -> int:
-        return (self.lmdb.info()["last_pgno"] + 1) * self._page_bytes
+    def _share(self) -> None:
+        patience = Patience(self._data.parent, f"another program's lock on {DATA}")
+        patience.until(lambda: files.try_lock(self._attachment.fileno(), fcntl.LOCK_SH))
 
     def _file_bytes(self) -> int:
         return os.fstat(self._attachment.fileno()).st_size
 
-    def _keep_from_children(self) -> None:
-        """LMDB lets its writable descriptor survive exec, and a host runs programs that it does not trust."""
-        ours = os.fstat(self._attachment.fileno())
-        for name in Path("/dev/fd").glob("*"):
-            with suppress(OSError):
-                if os.path.samestat(os.fstat(int(name.name)), ours):
-                    os.set_inheritable(int(name.name), False)
+    def _fill_lock_file(self, path: Path) -> None:
+        """LMDB maps it with holes, and touching one on a full disk would kill the process with SIGBUS."""
+        is_filled = path.exists() and path.stat().st_blocks * 512 >= _LOCK_FILE_BYTES
+        if not (is_filled or self.is_shared()):
+            with files.open_private(path, "w") as file:  # The first to open a store resets it anyway.
+                files.write_at(file, bytes(_LOCK_FILE_BYTES), 0)
 
     def _check_length(self) -> None:
         """Touching a page past the end of the file would kill the process with SIGBUS."""
-        if self._used_bytes() > self._file_bytes():
+        patience = Patience(self._data.parent, "a pause between commits, to check the data file's length")
+        while maps.used_bytes(self.lmdb) > self._file_bytes():
             # LMDB may leave free pages at the end unwritten, so only a walk of the tree can tell.
-            with self.lmdb.begin(write=True):
-                if structure_faults(self._data):
-                    raise StoreCorrupt(f"{self._data} is cut short")
+            commit = self.lmdb.info()["last_txnid"]
+            if not structure_faults(self._data):
+                return
+            if self.lmdb.info()["last_txnid"] == commit:
+                raise StoreCorrupt(f"{self._data} is cut short")
+            patience.nap()
 
 
-class Transaction:
-    """Both a `Snapshot` and an `Update`, according to how LMDB's transaction was begun."""
+def _descriptors_of(path: Path) -> Iterator[int]:
+    status = path.stat()
+    for name in Path("/dev/fd").glob("*"):
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(int(name.name)), status):
+                yield int(name.name)
 
-    __slots__ = ("_txn", "get", "slots")
+
+class Transaction(Visitor):
+    """An `Update`, and the part of a `Reader` that reads.
+
+    A cursor keeps its transaction alive, so each is closed before its method returns.
+    """
+
+    __slots__ = ("slots", "txn")
 
     def __init__(self, txn: "lmdb.Transaction[bytes]", slots: Slots) -> None:
-        self._txn = txn
-        self.get: Callable[[bytes], bytes | None] = txn.get
+        self.txn = txn
         self.slots = slots
+
+    def get(self, key: bytes, /) -> bytes | None:
+        return self.txn.get(key)
 
     def get_many(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         # A cursor's `getmulti` gives up the GIL three times for each key, and `get` once.
-        values = list(map(self._txn.get, keys))
+        values = list(map(self.txn.get, keys))
         return {key: value for key, value in zip(keys, values, strict=True) if value is not None}
 
     def scan(self, start: bytes, stop: bytes, limit: int, reverse: bool = False) -> list[tuple[bytes, bytes]]:
-        self.neighbours(stop if reverse else start)
-        cursor = self._txn.cursor()
-        if reverse:
-            found = cursor.prev() if cursor.set_range(stop) else cursor.last()
-            items = takewhile(lambda item: item[0] >= start, cursor.iterprev())
-        else:
-            found = cursor.set_range(start)
-            items = takewhile(lambda item: item[0] < stop, cursor.iternext())
-        page = list(islice(items, limit)) if found else []
-        moved_on = len(page) < limit and cursor.key() and (cursor.prev() if reverse else cursor.next())
-        if moved_on and start <= cursor.key() < stop:  # A damaged key ended the range early.
-            raise StoreCorrupt(_DISORDER)
+        Transaction.neighbours(self, stop if reverse else start)
+        with self.txn.cursor() as cursor:
+            if reverse:
+                found = cursor.prev() if cursor.set_range(stop) else cursor.last()
+                items = takewhile(lambda item: item[0] >= start, cursor.iterprev())
+            else:
+                found = cursor.set_range(start)
+                items = takewhile(lambda item: item[0] < stop, cursor.iternext())
+            page = list(islice(items, limit)) if found else []
+            moved_on = len(page) < limit and cursor.key() and (cursor.prev() if reverse else cursor.next())
+            if moved_on and start <= cursor.key() < stop:  # A damaged key ended the range early.
+                raise StoreCorrupt(_DISORDER)
         return page
 
     def neighbours(self, key: bytes) -> list[tuple[bytes, bytes]]:
         """LMDB has no checksums. A search that a damaged key misleads ends beside it, or out of order."""
-        cursor = self._txn.cursor()
-        above = list(islice(cursor.iternext(), 2)) if cursor.set_range(key) else []
-        cursor = self._txn.cursor()  # One that has a position searches from there.
-        has_below = cursor.prev() if cursor.set_range(key) else cursor.last()
-        below = list(islice(cursor.iterprev(), 2)) if has_below else []
+        with self.txn.cursor() as cursor:
+            above = list(islice(cursor.iternext(), 2)) if cursor.set_range(key) else []
+        with self.txn.cursor() as cursor:  # One that has a position searches from there.
+            has_below = cursor.prev() if cursor.set_range(key) else cursor.last()
+            below = list(islice(cursor.iterprev(), 2)) if has_below else []
         keys = [each for each, _ in [*below[::-1], (key, b""), *above]]
         if keys != sorted(keys):
             raise StoreCorrupt(_DISORDER)
@@ -179,13 +207,13 @@ class Transaction:
         puts = []
         for key in sorted(changes):  # Ascending inserts leave pages full.
             if (value := changes[key]) is None:
-                self._txn.delete(key)
+                self.txn.delete(key)
             else:
                 puts.append((key, value))
-        self._txn.cursor().putmulti(puts)
+        self.txn.cursor().putmulti(puts)
 
     def clear(self, start: bytes, stop: bytes, limit: int) -> int:
-        cursor, count = self._txn.cursor(), 0
+        cursor, count = self.txn.cursor(), 0
         while count < limit and cursor.set_range(start) and cursor.key() < stop:
             cursor.delete()
             count += 1
@@ -197,10 +225,12 @@ def explain(error: lmdb.Error, folder: Path) -> CasstoreError:
     code = getattr(error, "code", 0)
     if code == errno.EIO:  # LMDB's word for a short write too, which is how a disk usually fills.
         return files.explain_short_write(folder / DATA)
+    if code == errno.EAGAIN:  # A reader locks the byte of the lock file that its process id names.
+        return StoreUnavailable(str(folder), _SAME_PID)
     if code > 0:
         return files.explain(code, folder)
     if isinstance(error, lmdb.TxnFullError):
         return StoreFull(str(folder))
-    if code == 0 or isinstance(error, lmdb.PanicError):
-        return StoreUnavailable(str(folder), str(error))
-    return StoreCorrupt(f"LMDB reports {error.reason}")
+    if isinstance(error, _DAMAGE):
+        return StoreCorrupt(f"LMDB reports {error.reason}")
+    return StoreUnavailable(str(folder), str(error))

@@ -10,6 +10,7 @@ from io import FileIO
 from pathlib import Path
 
 from ..errors import CasstoreError, StoreFull, StoreUnavailable
+from .patience import Patience
 
 DRAFT_SUFFIX = ".new"
 
@@ -96,14 +97,23 @@ def locked(folder: Path) -> Iterator[None]:
     """Exclude every other thread and process that is creating, opening or compacting this store."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        patience = Patience(folder, "the folder's lock, which is held to create, open or compact the store")
+        patience.until(lambda: try_lock(descriptor, fcntl.LOCK_EX))
         yield
     finally:
         fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing is not enough if a fork copied the descriptor.
         os.close(descriptor)
 
 
-def explain(code: int | None, path: Path) -> CasstoreError:
+def try_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def explain(code: int | None, path: Path | str) -> CasstoreError:
     """The error for an operating system's error number."""
     if code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return StoreFull(str(path))
@@ -111,6 +121,8 @@ def explain(code: int | None, path: Path) -> CasstoreError:
         return StoreUnavailable(
             str(path), "it is read-only or not this user's; even readers must write there"
         )
+    if code == errno.ENOMEM:
+        return StoreUnavailable(str(path), "there is no memory or address space to map it; see `ulimit -v`")
     return StoreUnavailable(str(path), os.strerror(code or errno.EIO))
 
 

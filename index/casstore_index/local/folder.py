@@ -22,13 +22,14 @@ from .engine import KEYRING, LmdbEngine
 from .environment import DATA, LOCK
 from .pages import check_meta_pages
 from .slots import SlotFile
+from .write_lock import WRITE_LOCK
 
 MASTER_KEY = "master.key"
 SETTINGS = "casstore.toml"
 
 _OWN_FILES = {name + suffix for name in (MASTER_KEY, KEYRING, DATA) for suffix in ("", files.DRAFT_SUFFIX)}
 # What a folder may hold and still count as empty, besides hidden files.
-_ALLOWED = _OWN_FILES | {LOCK, SETTINGS, "lost+found"}
+_ALLOWED = _OWN_FILES | {LOCK, WRITE_LOCK, SETTINGS, "lost+found"}
 
 
 def open_folder(folder: Path, key: bytes | str | None, create: bool) -> Index:

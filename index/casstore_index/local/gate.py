@@ -1,40 +1,68 @@
-"""Keeps transactions out of an environment while it is remapped, replaced, closed or forked."""
+"""Keeps threads out of LMDB while its environment is remapped, replaced, closed or forked.
 
-import threading
-import time
+It uses no lock. Each step is one atomic operation, so an interrupt leaves nobody busy, and the gate not shut.
+"""
+
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Generic, TypeVar
+
+from .patience import Patience
 
 T = TypeVar("T")
 
 
-class Gate:
-    """Passing takes no lock. To keep everyone out, hold `latch` and `drain`.
+class Visitor:
+    """One transaction. While it is not busy, it is in no call to LMDB and has no cursor."""
 
-    An interrupt at any point leaves nobody counted as inside, and the gate not shut.
-    """
+    __slots__ = ("is_busy",)
 
     def __init__(self) -> None:
-        self.latch = threading.Lock()
-        self._inside: set[object] = set()
-        self._may_be_shut = False
+        self.is_busy = False
 
-    def passing(self, work: Callable[[], T]) -> T:
-        ticket = object()
+
+V = TypeVar("V", bound=Visitor)
+
+
+class Gate(Generic[V]):
+    def __init__(self, location: str, awaited: str) -> None:
+        self._location = location
+        self._awaited = awaited
+        self.inside: set[V] = set()
+        self.keepers: list[object] = []
+        """Those who want the gate shut. It is the first one's."""
+
+    def passing(self, visitor: V, work: Callable[..., T], *arguments: object) -> T:
+        """Run `work` once the gate is open. The visitor is already counted as inside."""
         try:
-            # Enter first and look second; `drain` does the reverse, so one of the two sees the other.
-            self._inside.add(ticket)
-            if self._may_be_shut:
-                self._inside.discard(ticket)
-                with self.latch:
-                    self._may_be_shut = False
-                    self._inside.add(ticket)
+            # Be busy first and look second; `shut` does the reverse, so one of the two sees the other.
+            visitor.is_busy = True
+            if self.keepers:
+                self._give_way(visitor)
+            return work(*arguments)
+        finally:
+            visitor.is_busy = False
+
+    def shut(self, keeper: object) -> None:
+        """Return once nobody is busy. However this ends, the caller must remove itself from `keepers`."""
+        self.keepers.append(keeper)
+        Patience(self._location, self._awaited).until(
+            lambda: self.keepers[0] is keeper and not any(each.is_busy for each in self.inside.copy())
+        )
+
+    def while_shut(self, work: Callable[[], T]) -> T:
+        keeper = object()
+        try:
+            self.shut(keeper)
             return work()
         finally:
-            self._inside.discard(ticket)
+            try:  # noqa: SIM105  An interrupt could land on entering `suppress`.
+                self.keepers.remove(keeper)
+            except ValueError:
+                pass
 
-    def drain(self) -> None:
-        """Return once nobody is inside. The caller is outside, and holds the latch."""
-        self._may_be_shut = True
-        while self._inside:
-            time.sleep(0.0005)
+    def _give_way(self, visitor: V) -> None:
+        patience = Patience(self._location, "another thread to fork, or to reopen or remap the data file")
+        while self.keepers:
+            visitor.is_busy = False
+            patience.nap()
+            visitor.is_busy = True

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from ..errors import StoreCorrupt
 
-_LAYOUT = struct.Struct("=32xQI92xQQ")
+_LAYOUT = struct.Struct("=20xI8xQI92xQQ")
+_VERSION = 1
 
 
 class _Meta(NamedTuple):
     """Part of a meta page, as a 64-bit machine writes it."""
 
+    version: int
     map_bytes: int
     page_bytes: int
     last_page: int
@@ -56,7 +58,8 @@ def _are_sound(even: _Meta, odd: _Meta, file_bytes: int) -> bool:
     take_turns = even.commit % 2 == 0 and abs(even.commit - odd.commit) == 1
     newer = even if even.commit > odd.commit else odd
     fits = newer.last_page * newer.page_bytes < max(newer.map_bytes, file_bytes)
-    return (is_new or take_turns) and fits and even.page_bytes == odd.page_bytes
+    agree = even.page_bytes == odd.page_bytes and even.version == odd.version == _VERSION
+    return (is_new or take_turns) and fits and agree
 
 
 def _read_metas(file: FileIO) -> tuple[_Meta, _Meta]:

@@ -48,16 +48,16 @@ def copy_to_folder(index: Index, target: Path) -> None:
 
 def page_faults(index: Index) -> list[str]:
     """What is wrong with LMDB's own pages, where damage can hide rows or bring back their older versions."""
-    folder = folder_of(index)
-    if folder is None:
+    engine = index.engine
+    if not isinstance(engine, LmdbEngine):
         return []
 
-    def walk(snapshot: Snapshot) -> list[str]:
-        with files.explained(folder):
-            return structure_faults(folder / DATA)
+    def walk() -> list[str]:
+        with files.explained(engine.folder):
+            return structure_faults(engine.folder / DATA)
 
     # A reader keeps pages from being reused under the walk. Only an alarm is worth holding writers up for.
-    return index.engine.read(walk) and index.engine.write(walk, None, alone=True)
+    return engine.read(lambda snapshot: walk()) and engine.without_writers(walk)
 
 
 def holds_master_key(index: Index) -> bool:

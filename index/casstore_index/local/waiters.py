@@ -3,27 +3,45 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
-
-import lmdb
+from contextvars import ContextVar
+from typing import Protocol
 
 from ..engine import Slots
 from ..errors import CasstoreError
-from .environment import Transaction
+from .gate import Gate
+from .reader import Reader
 
 _POLL_SECONDS = 0.01
+# However many wait, looking for them takes no more than this share of a core.
+_POLL_SHARE = 0.1
 
-Run = Callable[[Callable[[lmdb.Environment], None]], None]
+Read = Callable[[Callable[[Reader], None]], None]
 
 
-class Witness(Transaction):
+class Alarm(Protocol):
+    """As a `threading.Event`. Whoever stops waiting sets it too, so that it is forgotten."""
+
+    def set(self) -> None: ...
+
+    def is_set(self) -> bool: ...
+
+
+ALARM: ContextVar[Alarm | None] = ContextVar("alarm", default=None)
+"""For a task, which should not keep a thread: a wait that finds nothing leaves this to be set by a change."""
+
+
+class Witness(Reader):
     """A snapshot that notes what was read from it."""
 
-    def __init__(self, txn: "lmdb.Transaction[bytes]", slots: Slots) -> None:
-        super().__init__(txn, slots)
-        self.get = lambda key: self.get_many([key]).get(key)
-        self.txn_id = txn.id()
+    def __init__(self, gate: Gate[Reader], slots: Slots) -> None:
+        super().__init__(gate, slots)
+        self.compared_at = -1
         self.seen: dict[bytes, bytes | None] = {}
         self.has_scanned = False
+
+    def get(self, key: bytes, /) -> bytes | None:
+        value = self.seen[key] = super().get(key)
+        return value
 
     def get_many(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         found = super().get_many(keys)
@@ -36,47 +54,52 @@ class Witness(Transaction):
 
 
 class Waiters:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, read: Read) -> None:
+        self._read = read
         self._latch = threading.Lock()
-        self._waiting: dict[threading.Event, Witness] = {}
+        self._waiting: dict[Alarm, Witness] = {}
         self._is_polling = False
 
     def wait(self, witness: Witness, timeout: float) -> None:
         """Return once something that the witness saw may have changed, or time is up."""
         woken = threading.Event()
         try:
-            with self._latch:
-                self._waiting[woken] = witness
-                if not self._is_polling:
-                    threading.Thread(target=self._poll, name="casstore-waiters", daemon=True).start()
-                    self._is_polling = True
+            self.watch(witness, woken)
             woken.wait(min(timeout, threading.TIMEOUT_MAX))
         finally:
             self._waiting.pop(woken, None)
 
-    def wake_all(self) -> None:
-        for woken in self._waiting.copy():
-            woken.set()
+    def watch(self, witness: Witness, alarm: Alarm) -> None:
+        with self._latch:
+            self._waiting[alarm] = witness
+            if not self._is_polling:
+                threading.Thread(target=self._poll, name="casstore-waiters", daemon=True).start()
+                self._is_polling = True
 
     def _poll(self) -> None:
+        cost = 0.0
         while True:
-            time.sleep(_POLL_SECONDS)
+            time.sleep(max(_POLL_SECONDS, cost / _POLL_SHARE))
+            began = time.thread_time()
             with self._latch:
+                for alarm in self._waiting.copy():
+                    if alarm.is_set():
+                        self._waiting.pop(alarm, None)
                 if not self._waiting:
                     self._is_polling = False
                     return
             try:
-                self._run(self._compare)
+                self._read(self._compare)
             except CasstoreError:  # Each waiter meets the error for itself.
-                self.wake_all()
+                for alarm in self._waiting.copy():
+                    alarm.set()
+            cost = time.thread_time() - began
 
-    def _compare(self, env: lmdb.Environment) -> None:
-        with env.begin() as txn:
-            latest = txn.id()
-            behind = [(woken, each) for woken, each in self._waiting.copy().items() if each.txn_id != latest]
-            now = dict(txn.cursor().getmulti([key for _, witness in behind for key in witness.seen]))
-        for woken, witness in behind:
-            witness.txn_id = latest
+    def _compare(self, reader: Reader) -> None:
+        latest = reader.commit_id()
+        behind = [(alarm, each) for alarm, each in self._waiting.copy().items() if each.compared_at != latest]
+        now = reader.get_many(list({key for _, witness in behind for key in witness.seen}))
+        for alarm, witness in behind:
+            witness.compared_at = latest
             if witness.has_scanned or any(now.get(key) != value for key, value in witness.seen.items()):
-                woken.set()
+                alarm.set()

@@ -1,0 +1,38 @@
+"""How long the engine waits for anything, and the one way in which it polls."""
+
+import time
+from collections.abc import Callable
+
+from ..errors import StoreUnavailable
+
+LIMIT_SECONDS = 60.0
+
+# Most waits are for one commit, and the next commit cannot start until the waiter notices its end.
+_EAGER_SECONDS = 0.02
+_SHORT_NAP_SECONDS, _LONG_NAP_SECONDS = 0.00002, 0.001
+
+
+class Patience:
+    """One wait, which begins when this is made."""
+
+    def __init__(self, location: object, awaited: str) -> None:
+        self._location = location
+        self._awaited = awaited
+        self._began = time.monotonic()
+
+    @property
+    def waited(self) -> float:
+        return time.monotonic() - self._began
+
+    def nap(self) -> None:
+        if self.waited > LIMIT_SECONDS:
+            raise exhausted(self._location, self._awaited)
+        time.sleep(_SHORT_NAP_SECONDS if self.waited < _EAGER_SECONDS else _LONG_NAP_SECONDS)
+
+    def until(self, is_over: Callable[[], object]) -> None:
+        while not is_over():
+            self.nap()
+
+
+def exhausted(location: object, awaited: str) -> StoreUnavailable:
+    return StoreUnavailable(str(location), f"waited {LIMIT_SECONDS:g} s for {awaited}")
