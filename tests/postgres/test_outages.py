@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -102,6 +102,22 @@ def test_a_fork_outlasts_a_lost_connection_and_a_sweep(postgres, location, named
     monkeypatch.setattr(DraftSession, "publish", publish)
     with casstore.open(named, key=KEY) as other:
         assert other.session("s").fork("fork").get(ref) == noise(MIB)
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_an_import_outlasts_a_lost_connection_and_a_sweep(postgres, location, named, store, is_new):
+    def records():
+        for number in range(12):
+            yield casstore.ImportRecord("log", {"body": casstore.Message("tool", f"{number} {text}")})
+        cut_off(postgres, location)
+        assert not store.admin.sweep().erased
+
+    text = "a line of output\n" * (MIB // 17)
+    if not is_new:
+        store.session("s").put(b"earlier")
+    with casstore.open(named, key=KEY) as importer:
+        importer.session("s").import_records(records())
+    assert len(list(store.session("s").messages())) == 12
 
 
 def test_the_servers_timeouts_stop_neither_an_upload_nor_an_erasure(postgres, own_database, monkeypatch):
@@ -241,6 +257,17 @@ def test_writes_resume_after_a_time_of_being_read_only(postgres, own_database, o
             assert set(pool.map(chat.get, [ref] * 20)) == {b"before"}
             assert store.state.wait(0, timeout=0.1) is None
         assert chat.get(chat.put(noise(MIB))) == noise(MIB)
+
+
+def test_a_poolers_read_only_session_is_not_used_again(postgres, pooler, own_database):
+    name, url = own_database
+    casstore.open(url, key=KEY).close()
+    postgres.sql(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+    with casstore.open(pooler(pool_mode="session").in_front_of(url), key=KEY) as store:
+        postgres.sql(f"ALTER DATABASE {name} RESET default_transaction_read_only")
+        with suppress(casstore.StoreUnavailable):  # The pooler has a second session from that time.
+            store.session("s").put(b"first")
+        assert store.session("s").get(store.session("s").put(b"second")) == b"second"
 
 
 def test_a_role_that_owns_nothing_can_do_all_but_compact(postgres, location, store):

@@ -115,6 +115,11 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
         if poller.poll(0) or self.seconds_unused > _HEARTBEAT_SECONDS:
             self.execute("SELECT")
 
+    def retire(self) -> None:
+        """Close it and end its session, which a pooler would otherwise keep and hand out again."""
+        with closing(self), suppress(psycopg.Error):
+            self.execute("ROLLBACK; SELECT pg_terminate_backend(pg_backend_pid())")
+
     def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
         """Every exchange with the server passes through here. psycopg itself would wait for ever."""
         return super().wait(self._watched(gen) if timeout is None else gen, interval, timeout)

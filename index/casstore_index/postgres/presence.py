@@ -152,7 +152,7 @@ class Presence:
             spare, self._connection = self._connection, connection
         finally:
             if spare:
-                spare.close()
+                spare.retire()
         if self._held:
             self.on_return()
         return connection

@@ -83,7 +83,7 @@ class Server:
                 return attempt(connection)
             except errors.ReadOnlySqlTransaction:
                 # A session stays read-only when its database no longer is, and a standby's after a failover.
-                connection.close()
+                connection.retire()
                 if used:
                     raise Again from None
                 raise
