@@ -103,5 +103,8 @@ class Stages:
 
     def _check_pending(self, scope: Scope, beacon: Beacon) -> None:
         if scope.get(UPLOADS, beacon.id) is None:
-            reason = "the session was erased while this payload was being written; write it again"
+            reason = (
+                "this payload was erased while it was being written, with its session or by a sweep "
+                "that took this host for dead; write it again"
+            )
             raise StoreUnavailable(self._target.index.location, reason)

@@ -170,7 +170,7 @@ def test_a_wait_for_a_lock_runs_out_and_holds_nothing(postgres, location, named,
         with blocked_writes(postgres, location), pytest.raises(casstore.StoreUnavailable) as kept:
             store.session("s").put(b"late")
         assert cause in str(kept.value) and "may not" not in str(kept.value)
-        assert connections(postgres, location, "state") == [("idle",)]
+        until(lambda: connections(postgres, location, "state") == [("idle",)])
         store.session("s").put(b"in time")
 
 
