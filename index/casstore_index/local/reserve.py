@@ -17,7 +17,7 @@ import lmdb
 from ..errors import StoreFull
 from . import files
 
-_FEWEST_PAGES, _SMALL_STORE_PAGES, _MOST_PAGES = 16, 96, 4096
+_FEWEST_PAGES, _SMALL_STORE_PAGES, _MOST_PAGES = 20, 96, 4096
 _FEWEST_PAGES_AHEAD, _MOST_PAGES_AHEAD = 4, 64
 
 # While a reader is further behind than this, commits cannot be counted on to reuse free pages.
@@ -36,7 +36,7 @@ class Reserve:
     def admit(self, txn: "lmdb.Transaction[bytes]") -> None:
         """Raise `StoreFull` unless the reserve will be whole after this ordinary transaction commits."""
         live, used, length = _live_pages(txn.stat()), self._used_pages(), self._file_pages()
-        reserve = min(min(_FEWEST_PAGES + live, _SMALL_STORE_PAGES) + live // 64, _MOST_PAGES)
+        reserve = min(min(_FEWEST_PAGES + live // 32, _SMALL_STORE_PAGES) + live // 256, _MOST_PAGES)
         if length >= max(live, used) + reserve:
             return
         ahead = min(max(live // 64, _FEWEST_PAGES_AHEAD), _MOST_PAGES_AHEAD)

@@ -21,6 +21,8 @@ T = TypeVar("T")
 WRITE_LOCK = "write.lock"
 AWAITED = "the write lock, which a stopped process or a long write may be holding"
 
+# Each handover leaves the lock idle a while, so a newcomer may pass those who have waited less than this.
+_GRACE_NANOSECONDS = 5_000_000
 # After this long a waiter takes the lock whenever it is free, since one that came earlier may be stopped.
 _COURTESY_SECONDS = 1.0
 
@@ -34,10 +36,9 @@ class WriteLock:
 
     def holding(self, work: Callable[[], T], before_waiting: Callable[[], None]) -> T:
         try:
-            arrival = time.monotonic_ns()
-            if not self._take(0, arrival):
+            if not self._take(0, time.monotonic_ns() - _GRACE_NANOSECONDS):
                 before_waiting()
-                self._queue(arrival)
+                self._queue()
             return work()
         finally:
             if not self._file.closed:
@@ -50,10 +51,13 @@ class WriteLock:
     def close(self) -> None:
         self._file.close()
 
-    def _queue(self, arrival: int) -> None:
-        patience, has_place = Patience(self._folder, AWAITED), False
+    def _queue(self) -> None:
+        patience = Patience(self._folder, AWAITED)
+        arrival, has_place = time.monotonic_ns(), False
         while not self._take(0, arrival if patience.waited < _COURTESY_SECONDS else 0):
-            has_place = has_place or self._take(arrival, arrival)
+            if not has_place:  # The holder's bytes may reach past an earlier time.
+                arrival = time.monotonic_ns()
+                has_place = self._take(arrival, arrival)
             patience.nap()
 
     def _take(self, first: int, last: int) -> bool:
