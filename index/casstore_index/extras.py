@@ -22,12 +22,9 @@ def _remedy(extra: str) -> str:
     """It never names casstore itself, which is on no index: the name might fetch a stranger's package."""
     from importlib.util import find_spec
 
-    # An environment that uv made has no pip.
-    with_pip, with_uv = (
-        [sys.executable, "-m", "pip", "install"],
-        ["uv", "pip", "install", "-p", sys.executable],
-    )
-    install = with_pip if find_spec("pip") else with_uv
+    install = [sys.executable, "-m", "pip", "install"]
+    if not find_spec("pip"):  # As in an environment that uv made.
+        install = ["uv", "pip", "install", "-p", sys.executable]
     if requirements := _requirements(extra):
         return f"run: {shlex.join([*install, *requirements])}"
     return f"in a clone of casstore, run: {shlex.join([*install, f'.[{extra}]'])}"
