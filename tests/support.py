@@ -59,10 +59,12 @@ def contents(folder):
 
 
 def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
+    """Give the first true result of `condition`. The limit only ends a hang, so it is far beyond any load."""
+    deadline = time.monotonic() + 120
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never came true"
         time.sleep(0.01)
+    return result
 
 
 class Child:

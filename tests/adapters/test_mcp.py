@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import KEY, github_token, noise
+from tests.support import KEY, github_token, noise, until
 
 mcp = pytest.importorskip("mcp")
 anyio = pytest.importorskip("anyio")
@@ -171,12 +171,13 @@ def test_the_proxy_passes_everything_else_through(talk, mode):
         assert (await client.read_resource("notes://today")).contents[0].text == "a note"
         assert (await client.read_resource("casstore://payloads")).contents[0].text == "[no payloads]"
         await client.call_tool("work", {}, progress_callback=hear)
-        assert (1, 2, None) in heard
+        await anyio.to_thread.run_sync(until, lambda: (1, 2, None) in heard)  # A callback may run late.
         (names,) = await texts(client, "variables")
         assert "SERVERS_OWN" in names and "CASSTORE_KEY" not in names
         if mode == "legacy":  # Only there may a server send requests of its own.
             assert await texts(client, "ask") == ["Hi, Ada"]
-            assert any(isinstance(what[0], types.ToolListChangedNotification) for what in heard)
+            notice = types.ToolListChangedNotification
+            await anyio.to_thread.run_sync(until, lambda: any(isinstance(what[0], notice) for what in heard))
         with pytest.raises(mcp.MCPError, match="closed"):
             await client.call_tool("crash", {})
 

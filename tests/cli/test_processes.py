@@ -6,22 +6,14 @@ import select
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
-from tests.support import MIB, github_token, prose
+from tests.support import MIB, github_token, prose, until
 
 CASSTORE = [sys.executable, "-m", "casstore"]
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-
-
-def wait_for(path):
-    deadline = time.monotonic() + 60
-    while not Path(path).exists():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def only_payload(cli):
@@ -94,27 +86,35 @@ def test_run_keeps_its_own_failures_apart_from_the_commands(cli, refused, tmp_pa
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_to_run_reaches_the_command_and_the_output_is_stored(cli, number):
     # The background job outlives the command, and keeps its pipe open until the test ends.
-    script = "exec 3<&0; cat <&3 & echo begun; : > ready; exec sleep 60"
-    command = [*CASSTORE, "run", "sh", "-c", script]
+    script = (
+        "import signal, subprocess\n"
+        "signal.signal(signal.SIGINT, signal.SIG_DFL); job = subprocess.Popen('cat')\n"
+        "print('begun', flush=True); open('ready', 'w'); job.wait()"
+    )
+    command = [*CASSTORE, "run", sys.executable, "-c", script]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **PIPES) as process:
-        wait_for("ready")
+        until(Path("ready").exists)
         process.send_signal(number)
         assert process.wait(60) == 128 + number
     assert only_payload(cli) == "begun\n"
 
 
 def test_ctrl_c_reaches_the_command_once_and_its_last_words_are_stored(cli, at_terminal):
+    # More than a pipe holds shows that `run` is reading, and so has finished starting the command.
+    # It passes signals on in order, so a second SIGINT would arrive before the SIGTERM comes back.
     script = (
-        "import signal, time\n"
-        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT]); open('ready', 'w')\n"
-        "signal.sigwait([signal.SIGINT]); time.sleep(0.3)\n"
+        "import os, signal\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])\n"
+        "print('a line\\n' * 300_000, flush=True); open('ready', 'w')\n"
+        "signal.sigwait([signal.SIGINT])\n"
+        "os.kill(os.getppid(), signal.SIGTERM); signal.sigwait([signal.SIGTERM])\n"
         "print('pending', len(signal.sigpending())); exit(5)"
     )
     process, keyboard = at_terminal("run", sys.executable, "-c", script)
-    wait_for("ready")
+    until(Path("ready").exists)
     os.write(keyboard, b"\x03")
     read_until(keyboard, b"pending")
-    assert process.wait(60) == 5 and only_payload(cli) == "pending 0\n"
+    assert process.wait(60) == 5 and only_payload(cli).endswith("\npending 0\n")
 
 
 def test_scrub_at_a_terminal_hides_the_secret_and_asks(chat, at_terminal):

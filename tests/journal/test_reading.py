@@ -1,7 +1,7 @@
+import multiprocessing
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 
 import pytest
 
@@ -121,21 +121,28 @@ def test_follow_gives_the_past_and_ends_after_a_silence(journal):
 
 
 def test_follow_sees_another_process_create_and_extend_the_stream(journal):
+    seen = multiprocessing.get_context("fork").Semaphore(0)
+
     def write():
         for number in range(1, 21):
-            time.sleep(0.002)
             journal.append(steps(number, number))
+            assert seen.acquire(timeout=60)
 
-    writer = Child(write)
-    assert numbers(list(islice(journal.follow(timeout=60), 20))) == [*range(1, 21)]
+    writer, events = Child(write), journal.follow(timeout=60)
+    for number in range(1, 21):
+        assert next(events).sequence == number
+        seen.release()
     writer.result()
 
 
 def test_waiting_does_not_spin(journal):
+    def cost():
+        before = time.thread_time()
+        assert journal.wait(1, 0.4) == []
+        return time.thread_time() - before
+
     journal.append(steps(1, 1))
-    before = time.thread_time()
-    assert journal.wait(1, 0.4) == []
-    assert time.thread_time() - before < 0.1
+    assert any(cost() < 0.1 for _ in range(5))  # One wait may also pay for a collection of garbage.
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,8 @@ def test_a_slow_update_is_not_starved_by_quick_ones(store):
             store.state.update(increment)
 
     def dawdle(document):
-        calls.append(store.state.wait(store.state.get()[1], 0.2))  # It loses whenever another may update.
+        # It loses whenever another may update, and the first time however slowly the other starts.
+        calls.append(store.state.wait(store.state.get()[1], 0.2 if calls else 60))
         assert len(calls) < 10
         document["slow"] = True
 
@@ -132,6 +133,7 @@ def test_an_update_does_not_bring_back_what_was_scrubbed_meanwhile(store):
 
 def test_wait_gives_the_next_change_by_any_process(store):
     assert store.state.wait(0, 0.02) is None
+    # Either order is right. The pause only makes it usual that the wait begins first.
     writer = Child(lambda: time.sleep(0.05) or store.state.update(increment))
     assert store.state.wait(0, 60) == writer.result() == store.state.wait(0, 0)
     assert store.state.wait(1, 0) is None

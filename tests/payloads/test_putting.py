@@ -11,7 +11,7 @@ import pytest
 
 import casstore
 from casstore import Limits, PayloadNotFound, PayloadRevoked, Policy, PrincipalMismatch, ValidationError
-from tests.support import KEY, MIB, Child, github_token, noise, prose
+from tests.support import KEY, MIB, STAGED_BYTES, Child, github_token, noise, prose, until
 
 SIZES = [0, 1, 256, 257, 4000, 65535, 65536, 65537, MIB, MIB + 1, 3 * MIB + 5]
 REFS = (Path(__file__).parents[1] / "vectors" / "refs.jsonl").read_text().splitlines()
@@ -187,7 +187,7 @@ def test_an_upload_of_content_revoked_meanwhile_is_refused(chat):
 
 def test_an_upload_into_a_session_erased_meanwhile_fails_whole(chat):
     writer = chat.writer()
-    writer.write(noise(24 * MIB))
+    writer.write(noise(STAGED_BYTES))
     chat.erase()
     with pytest.raises(casstore.StoreUnavailable, match="erased"):
         writer.close()
@@ -197,11 +197,11 @@ def test_an_upload_into_a_session_erased_meanwhile_fails_whole(chat):
 def test_a_sweep_removes_a_dead_writers_upload(chat, store):
     def die_in_mid_upload():
         writer = chat.writer()
-        writer.write(noise(24 * MIB))
+        writer.write(noise(STAGED_BYTES))
         return "written"
 
     assert Child(die_in_mid_upload).result() == "written"
-    assert [item.kind for item in store.admin.sweep().erased] == ["leftovers"]
+    assert [item.kind for item in until(lambda: store.admin.sweep().erased)] == ["leftovers"]
     assert store.admin.sweep().erased == ()
 
 

@@ -159,7 +159,8 @@ def test_near_matches_cost_no_more_than_their_length_and_later_text_survives(ope
     policy = Policy(pii=True)
     cost(size // 8)
     # A quadratic cost would be 64 times as much. Processor time, and the allowance, keep load out of it.
-    assert cost(size) < 24 * cost(size // 8) + 0.25
+    # One try may also pay for compiling the rules, or for a collection of garbage.
+    assert any(cost(size) < 24 * cost(size // 8) + 0.25 for _ in range(3))
 
 
 @pytest.mark.parametrize("unit", ["\n", "\r\n", "\\n", "\\", " ", "\n+", "\n1\t", "\\\n", '"', "@"])

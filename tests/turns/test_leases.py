@@ -1,11 +1,10 @@
-import time
 from contextlib import suppress
 
 import pytest
 
 import casstore
 from casstore import Principal, PrincipalMismatch, Revision, SessionLiveElsewhere, ValidationError
-from tests.support import Child, in_processes
+from tests.support import Child, in_processes, until
 from tests.turns.support import BINDING, OTHER_BINDING, commit_request, said, say, writes_nothing
 
 
@@ -142,9 +141,7 @@ def test_keep_alive_renews_until_its_block_ends(open_store, clock):
     holder = store.claim(mint())
     with holder.lease.keep_alive():
         clock.now += 1000
-        deadline = time.monotonic() + 60
-        while holder.info().updated_at.timestamp() < clock.now and time.monotonic() < deadline:
-            time.sleep(0.005)
+        until(lambda: holder.info().updated_at.timestamp() >= clock.now)
         with pytest.raises(SessionLiveElsewhere):
             store.reclaim(mint())
     store.reclaim(mint())
