@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import TypeVar
 
 import casstore
 from casstore import JournalEvent, aio
@@ -23,13 +24,16 @@ from .oracle import Fault, Finding
 from .watchdog import Watchdog, Watched
 from .workload import PAYLOAD_WRITES, SESSIONS, STREAM, WRITES, Host, backup_folder, mark, payloads, refs
 
+T = TypeVar("T")
+
 LARGE = "large"
 """A session of thousands of rows, which is revoked from, scrubbed and swept, but never erased whole."""
 VISITORS = "visitors"
 """The workspace of the subjects that come, and are erased."""
 
 _WRITES = WRITES | {"stream": 0}
-_IDLE_FOLLOWERS = 120
+# Each write to a session wakes its followers, so many in the large one would leave no time for the rest.
+_IDLE_FOLLOWERS = {LARGE: 10, "quiet": 120}
 _KEPT = 2_000
 _ABSENT = casstore.PayloadNotFound, casstore.PayloadRevoked
 
@@ -290,19 +294,10 @@ class Crowd:
             "subjects erased": (self._visit, 1),
             "turns of the event loop": (self._turn, 0.05),
         }
-        quiet = self._twin.session(LARGE).journal(self._new_id())
-        idlers = [asyncio.create_task(self._idle(quiet)) for _ in range(_IDLE_FOLLOWERS)]
-        await asyncio.gather(*(self._repeat_task(name, *each) for name, each in habits.items()))
-        for idler in idlers[::2]:
-            idler.cancel()
-        with self._watching("waking of idle followers"):
-            stored = None
-            while not stored:
-                with self._bearing_rotations():
-                    stored = await quiet.append([JournalEvent(type="end", event_id="end")])
-            if await asyncio.gather(*idlers[1::2]) != stored * len(idlers[1::2]):
-                raise Broken("an idle follower got another event than the one appended")
-        self._watchdog.count("idle followers", len(idlers))
+        await asyncio.gather(
+            *(self._keep_idle(*each) for each in _IDLE_FOLLOWERS.items()),
+            *(self._repeat_task(name, *each) for name, each in habits.items()),
+        )
 
     async def _repeat_task(self, name: str, habit: AsyncHabit, pause: float) -> None:
         rng = random.Random(f"{self._watchdog.name} {name}")
@@ -314,10 +309,24 @@ class Crowd:
             if self._is_over.is_set():
                 return
 
-    async def _idle(self, journal: aio.Journal) -> JournalEvent:
-        while True:
-            with self._bearing_rotations():
-                return await anext(journal.follow())
+    async def _keep_idle(self, session: str, followers: int) -> None:
+        """They wait on an empty stream until the end. Then half are cancelled, and the rest get an event."""
+
+        async def persist(call: Callable[[], Awaitable[T]]) -> T:
+            while True:
+                with self._bearing_rotations():
+                    return await call()
+
+        journal = self._twin.session(session).journal(self._new_id())
+        idlers = [asyncio.create_task(persist(lambda: anext(journal.follow()))) for _ in range(followers)]
+        await asyncio.to_thread(self._is_over.wait)
+        for idler in idlers[::2]:
+            idler.cancel()
+        with self._watching("waking of idle followers"):
+            stored = await persist(lambda: journal.append([JournalEvent(type="end", event_id="end")]))
+            if await asyncio.gather(*idlers[1::2]) != stored * len(idlers[1::2]):
+                raise Broken("an idle follower got another event than the one appended")
+        self._watchdog.count("idle followers", followers)
 
     async def _turn(self, rng: random.Random) -> None:
         with self._watching("turn of the event loop"):

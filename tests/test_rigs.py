@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from rigs import damage, interrupts, io_errors, kills, power_cuts, soak
+from rigs import busy_host, damage, interrupts, io_errors, kills, power_cuts, soak
+from rigs.harness import PATIENCE_SECONDS
 from rigs.watchdog import Watched
 from tests.faults.support import run
 
@@ -45,6 +46,15 @@ def test_a_short_soak_loses_nothing_and_leaks_no_descriptor():
     tally = soak.run(SEED, 2)
     assert [failure for failure in tally.failures if "it rises" not in failure] == []
     assert tally.figures["file descriptors, quarter 4"] == tally.figures["file descriptors, quarter 2"] > 0
+
+
+def test_a_busy_host_never_hangs_or_fails(request, engine):
+    """Other tests share the machine, so only a hang counts, and not a stall."""
+    url = request.getfixturevalue("postgres").url if engine == "postgres" else ""
+    tally = busy_host.run(SEED, 3, url, stall_seconds=PATIENCE_SECONDS)
+    assert not tally.failures, "\n".join(tally.failures)
+    assert tally.figures["idle followers"] == 260
+    assert tally.figures["forks"] > 0 and tally.figures["backups and rotations"] > 0
 
 
 def test_the_watchdog_reports_a_hang_with_the_stack_of_every_thread():
