@@ -221,7 +221,9 @@ class Thread:
 
     def _require_removal(self, memory: Memory) -> None:
         if _epoch(self._last_tick()) == _epoch(memory.tick):
-            raise casstore.StoreCorrupt(f"session {self.session.id!r} lacks a record of its thread") from None
+            # Damage would have raised by itself, so the record was deleted through `session.records`.
+            reason = f"{self.session.id!r} lacks a record of its thread, which other code has deleted"
+            raise casstore.ValidationError("session", reason) from None
 
 
 def thread_id_of(session: casstore.Session) -> str:

@@ -212,5 +212,5 @@ def test_other_sessions_and_records_are_left_alone(store, saver):
 def test_a_lost_record_is_an_error(store, saver):
     say(echo(saver), thread(), "a")
     store.session("t").records.write(clear=[("graph", "messages")])
-    with pytest.raises(casstore.StoreCorrupt):
+    with pytest.raises(casstore.ValidationError, match="lacks a record"):
         CasstoreSaver(store).get_tuple(thread())
