@@ -156,7 +156,7 @@ def test_the_wait_for_the_folder_ends(folder, impatient):
 @pytest.mark.parametrize("is_stopped", [False, True])
 def test_a_waiting_process_writes_next_unless_it_is_stopped(db, monkeypatch, is_stopped):
     monkeypatch.setattr(write_lock, "_COURTESY_SECONDS", 0.05 if is_stopped else 60)
-    monkeypatch.setattr(write_lock, "_GRACE_NANOSECONDS", 0)
+    monkeypatch.setattr(write_lock, "_TURN_NANOSECONDS", 0)
     started = FORK.Event()
 
     def sign(name):

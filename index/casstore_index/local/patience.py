@@ -9,7 +9,7 @@ LIMIT_SECONDS = 60.0
 
 # Most waits are for one commit, and the next commit cannot start until the waiter notices its end.
 _EAGER_SECONDS = 0.02
-_SHORT_NAP_SECONDS, _LONG_NAP_SECONDS = 0.00002, 0.001
+_SHORT_NAP_SECONDS, _LONG_NAP_SECONDS = 0.0001, 0.001
 
 
 class Patience:

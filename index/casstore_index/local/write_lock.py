@@ -21,8 +21,8 @@ T = TypeVar("T")
 WRITE_LOCK = "write.lock"
 AWAITED = "the write lock, which a stopped process or a long write may be holding"
 
-# Each handover leaves the lock idle a while, so a newcomer may pass those who have waited less than this.
-_GRACE_NANOSECONDS = 5_000_000
+# Each handover leaves the lock idle a while, so a process that has waited may go on writing for this long.
+_TURN_NANOSECONDS = 5_000_000
 # After this long a waiter takes the lock whenever it is free, since one that came earlier may be stopped.
 _COURTESY_SECONDS = 1.0
 
@@ -33,12 +33,15 @@ class WriteLock:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._file = files.open_private(folder / WRITE_LOCK, "a")
+        self._turn_ends = 0
 
     def holding(self, work: Callable[[], T], before_waiting: Callable[[], None]) -> T:
         try:
-            if not self._take(0, time.monotonic_ns() - _GRACE_NANOSECONDS):
+            now = time.monotonic_ns()
+            if not self._take(0, 0 if now < self._turn_ends else now):
                 before_waiting()
                 self._queue()
+                self._turn_ends = time.monotonic_ns() + _TURN_NANOSECONDS
             return work()
         finally:
             if not self._file.closed:
