@@ -25,7 +25,7 @@ STALL_SECONDS = 10.0
 
 # The ledger is read whole for each choice and each check, so no store is used for long.
 _SECONDS_PER_STORE = 15
-_LARGE_PAYLOADS = 3_000
+_LARGE_PAYLOADS = 5_000
 
 
 def run(seed: int, count: int, postgres: str = "", stall_seconds: float = STALL_SECONDS) -> Tally:
