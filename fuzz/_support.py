@@ -9,7 +9,8 @@ from casstore_index.directory import Address, first_rows
 from casstore_index.engine import PAST_ALL_KEYS
 from casstore_index.keyring import Keyring, make_header
 from casstore_index.keys import Sealer
-from casstore_index.transaction import Transaction
+from casstore_index.scope import Scope
+from casstore_index.shredder import Shredder
 
 MASTER_KEY, ROOT = b"m" * 32, b"r" * 32
 ADDRESS = Address(b"s" + bytes(16))
@@ -63,8 +64,12 @@ class Memory:
     def __init__(self) -> None:
         self.slots = MemorySlots()
         self.rows = first_rows(Sealer(ROOT))
-        self.txn = Transaction(self, self.slots.keyring(), Sealer(ROOT), is_write=True)
-        self.scope = self.txn.ensure(ADDRESS)
+        self.txn = Shredder(self, self.slots.keyring(), Sealer(ROOT), is_write=True)
+        self.txn.begin(allowance=1 << 62)
+
+    @property
+    def scope(self) -> Scope:
+        return self.txn.ensure(ADDRESS)
 
     def stored(self, prefix: bytes) -> list[bytes]:
         """The keys that start this way, once the transaction's changes are made."""

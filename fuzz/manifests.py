@@ -55,7 +55,7 @@ def check(data: bytes) -> None:
     # An erasure keeps one of them, and what is stored next may share chunks with what went.
     blob, content = stored[choices.below(len(stored))]
     memory.scope.put(PAYLOADS, b"kept", Payload(b"", blob.size, 0, 1, 0, blob))
-    purge(memory, memory.txn, memory.scope)
+    purge(memory, memory.txn, memory.scope)(memory.txn)
     again = stored[-1][1]
     assert read(memory.scope, save(memory.scope, draft_document(Redacted(again, {})))) == again
 

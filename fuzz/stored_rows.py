@@ -96,7 +96,8 @@ def _check_row(table: Table[Any, Any], key: Any, other: Any, row: object, damage
     scope = memory.scope
     scope.put(table, key, row)
     before = {place: memory.rows[place] for place in memory.stored(ROWS)}
-    memory.txn.rekey(scope)
+    memory.txn.rekey(scope.address)
+    scope = memory.scope
 
     # Rows are compared packed, since NaN equals nothing.
     assert table.pack(key, scope.get(table, key)) == packed

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import casstore
 from casstore import JournalEvent, Message
 from casstore.blobs import stages
 from casstore.contract import digest, format_ref, ref_id
+from tests.support import short_steps
 
 from .harness import scratch
 from .ledger import Call, Ending, Ledger
@@ -30,6 +31,8 @@ EVERYTHING = EVERYDAY | {"backup": 1, "rotate": 1.5, "compact": 1, "open": 1}
 # With stages this short, a small upload commits two parts of itself before it is published.
 _STREAM_BYTES = 3_300_000
 _STAGE_LEAVES = 8
+# Every other erasure goes in steps this short, as it would in a large session.
+_STEP_ROWS = 16
 _PIECE_BYTES = 1 << 18
 _REFUSALS = (
     casstore.PayloadNotFound,
@@ -111,7 +114,8 @@ class Host:
         ending = Ending.UNKNOWN
         self._ledger.begin(call)
         try:
-            self._perform(call, target)
+            with short_steps(_STEP_ROWS) if self._count % 2 else nullcontext():
+                self._perform(call, target)
             ending = Ending.ACKNOWLEDGED
         except _REFUSALS:
             ending = Ending.REFUSED

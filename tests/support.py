@@ -8,9 +8,13 @@ import sys
 import textwrap
 import time
 import traceback
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 from casstore.blobs.threads import CORES
+from casstore.compliance import retention, subjects
+from casstore_index import chores, plans
 
 KEY = bytes(range(32))
 MIB = 1 << 20
@@ -27,6 +31,18 @@ class Clock:
 
     def __call__(self):
         return self.now
+
+
+@contextmanager
+def short_steps(rows):
+    """Makes the erasures of a small session go in many steps, as those of a large one do."""
+    with (
+        patch.multiple(chores, STEP_ROWS=rows, _LOAD_BYTES=200 * rows),
+        patch.object(plans, "_UNCLAIMED_ROWS", rows),
+        patch.object(retention, "STEP_ROWS", rows),
+        patch.object(subjects, "_SCOPES_PER_STEP", rows),
+    ):
+        yield
 
 
 def github_token(seed=0):

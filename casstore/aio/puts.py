@@ -72,4 +72,4 @@ class _Queue:
 
 def _put(batch: dict[_Answer, SmallPut]) -> dict[_Answer, ContentRef]:
     wanted = {answer: put for answer, put in batch.items() if not answer.cancelled()}
-    return dict(zip(wanted, put_together(list(wanted.values())), strict=True)) if wanted else {}
+    return dict(zip(wanted, put_together(list(wanted.values())), strict=False)) if wanted else {}

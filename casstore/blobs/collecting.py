@@ -1,6 +1,7 @@
 """Finding the chunks that rows still name, and erasing the rest. There are no reference counts."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
+from functools import partial
 from typing import NamedTuple
 
 from casstore_index import heap
@@ -9,6 +10,7 @@ from casstore_index.directory import Address
 from casstore_index.engine import Engine
 from casstore_index.index import Index
 from casstore_index.scope import Scope
+from casstore_index.shredder import Shredder
 from casstore_index.tables import Named, Row
 from casstore_index.transaction import Transaction
 
@@ -55,26 +57,34 @@ def dead_uploads(engine: Engine, scope: Scope) -> list[bytes]:
     return [beacon_id for beacon_id, _ in scope.rows(UPLOADS) if not engine.is_lit(beacon_id)]
 
 
-def purge(engine: Engine, txn: Transaction, scope: Scope) -> None:
-    """Make everything that was deleted from the scope unrecoverable. Only within `Index.erase`."""
+def purge(engine: Engine, txn: Transaction, scope: Scope) -> Callable[[Shredder], None]:
+    """In an erasure's plan, once the scope's rows are as they will be.
+
+    What it returns makes everything that was deleted from the scope unrecoverable.
+    """
+    txn.require_idle(scope)
     for beacon_id in dead_uploads(engine, scope):
         scope.delete(UPLOADS, beacon_id)
-    scope.buffer.flush()
-    if heap.end(scope):
-        named = (blob for table, _, row in scope.all_rows() for _, blob in table.blobs(row))
-        live = reach(scope, named).chunks
-        for digest in [digest for digest, chunk in scope.rows(DIGESTS) if chunk.offset not in live]:
-            scope.delete(DIGESTS, digest)
-        heap.keep_only(scope, live.values())
-    txn.rekey(scope)
+    named: list[Blob] = []
+    digests: list[tuple[bytes, int]] = []
+    for table, key, row in scope.all_rows():
+        if table is DIGESTS:
+            digests.append((key, row.offset))
+        elif table.blob_fields:
+            named += [blob for _, blob in table.blobs(row) if isinstance(blob, Chunk)]
+    live = reach(scope, named).chunks
+    for digest, offset in digests:
+        if offset not in live:
+            scope.delete_hint(DIGESTS, digest)
+    return partial(Shredder.rekey, address=scope.address, debris=heap.keep_only(scope, live.values()))
 
 
 def purge_upload(index: Index, address: Address, beacon_id: bytes) -> None:
     """Erase an upload that ended unpublished. No row named its chunks, so this needs no audit record."""
 
-    def erase(txn: Transaction) -> None:
-        if scope := txn.open(address):
-            purge(index.engine, txn, scope)
+    def plan(txn: Transaction) -> Callable[[Shredder], None]:
+        scope = txn.open(address)
+        return purge(index.engine, txn, scope) if scope else lambda _: None
 
     if index.read(lambda txn: txn.view(address).get(UPLOADS, beacon_id)):
-        index.erase(erase, [address])
+        index.erase(plan, [address])

@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 from casstore_index.blob import Chunk
 from casstore_index.directory import Address
 from casstore_index.engine import Beacon
-from casstore_index.errors import CasstoreError, StoreUnavailable
+from casstore_index.errors import CasstoreError, StoreFull, StoreUnavailable
 from casstore_index.index import Index
 from casstore_index.scope import Scope
 
@@ -49,6 +49,7 @@ class Stages:
         self._bytes = 0
         self._beacon: Beacon | None = None
         self._committing: Task[None] | None = None
+        self._filled_the_disk = False
 
     def add(self, leaves: list[Part]) -> None:
         if self._bytes >= _STAGE_BYTES or len(self._leaves) >= _STAGE_LEAVES:
@@ -70,8 +71,11 @@ class Stages:
             self._check_pending(scope, self._beacon)
             scope.delete(UPLOADS, self._beacon.id)
 
-    def close(self) -> None:
-        """Erase what was stored and not handed over. It may be the very content that a revocation refused."""
+    def close(self, was_refused: bool) -> None:
+        """What was stored and not handed over goes in the next sweep, since its beacon is then out.
+
+        It goes at once if the store refused it, as revoked content for example, or if it filled the disk.
+        """
         beacon, self._beacon = self._beacon, None
         if beacon:
             try:
@@ -80,8 +84,9 @@ class Stages:
                     self._committing.finish()
             finally:
                 beacon.close()
-            with suppress(CasstoreError):  # With its beacon out, it goes in the next sweep.
-                purge_upload(self._target.index, self._target.address, beacon.id)
+            if was_refused or self._filled_the_disk:
+                with suppress(CasstoreError):
+                    purge_upload(self._target.index, self._target.address, beacon.id)
 
     def _catch_up(self) -> None:
         if self._committing:
@@ -99,7 +104,11 @@ class Stages:
             scope.put(UPLOADS, beacon.id, Pending(root))
             return chunks
 
-        self._spine.settle(self._target.stage(store))
+        try:
+            self._spine.settle(self._target.stage(store))
+        except StoreFull:
+            self._filled_the_disk = True
+            raise
 
     def _check_pending(self, scope: Scope, beacon: Beacon) -> None:
         if scope.get(UPLOADS, beacon.id) is None:

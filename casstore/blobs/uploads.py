@@ -56,7 +56,7 @@ class Upload:
         self._last_byte = b""
         self._uncut = b""
         self._sealing = Pipeline[list[Part]]()
-        self._is_withheld = False
+        self._is_withheld = self._is_finished = False
 
     def write(self, data: bytes | memoryview) -> None:
         view = memoryview(data)
@@ -77,6 +77,7 @@ class Upload:
         else:
             draft = self._stages.root(seal_leaf(self._uncut) if self._uncut else None)
         lines = self._newlines + (self._last_byte not in b"\n")
+        self._is_finished = True
         return Content(draft, self._sha256.digest(), self._size, lines, self._redactions, self)
 
     def hand_over(self, scope: Scope) -> None:
@@ -86,7 +87,7 @@ class Upload:
 
     def close(self) -> None:
         self._sealing.cancel()
-        self._stages.close()
+        self._stages.close(was_refused=self._is_withheld or self._is_finished)
 
     def _take(self, piece: Redacted) -> None:
         data = piece.data

@@ -1,6 +1,7 @@
 """The catalog's erasures: of snapshots, and of all that lies in a worktree instance."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from casstore_index.audit import AuditEntry, Detail
@@ -9,6 +10,7 @@ from casstore_index.errors import ValidationError
 from casstore_index.records import Principal, WorktreeInstance
 from casstore_index.records import WorktreeInstanceState as State
 from casstore_index.scope import Scope
+from casstore_index.shredder import Shredder
 from casstore_index.transaction import Transaction
 
 from ..contract import check_name
@@ -34,6 +36,9 @@ from .snapshots import named_session
 
 DELETE_SNAPSHOT = "delete-snapshot"
 DELETE_WORKTREE = "delete-worktree"
+
+# Each leaves a tombstone, whose new key takes a sync.
+_SESSIONS_PER_STEP = 16
 
 
 def delete(shelf: Shelf, name: str, dry_run: bool) -> Receipt:
@@ -117,7 +122,8 @@ def finish_deletion(services: Services, workspace: str, instance: WorktreeInstan
     # Nothing can enter a fenced instance, so the search need not hold up other writers.
     occupants = services.index.read(survey)
     erasure = Erasure(services, DELETE_WORKTREE, dry_run)
-    erasure.step(lambda step: _empty(step, workspace, instance, occupants), None)
+    erasure.in_steps(occupants.sessions, _SESSIONS_PER_STEP, partial(_delete_sessions, instance))
+    erasure.step(partial(_close, workspace, instance, occupants.subjects), None)
     return erasure.receipt()
 
 
@@ -133,10 +139,9 @@ def _occupants(
     )
 
 
-def _empty(step: Step, workspace: str, instance: WorktreeInstance, occupants: _Occupants) -> None:
-    index = step.services.index
-    for address in occupants.sessions:
-        session = open_session(index, step.txn, address, step.now)
+def _delete_sessions(instance: WorktreeInstance, addresses: Sequence[Address], step: Step) -> None:
+    for address in addresses:
+        session = open_session(step.services.index, step.txn, address, step.now)
         if session is None or session.head.worktree_instance != instance:
             continue  # It was erased since the search.
         if holds := session.custody.holds:
@@ -144,7 +149,18 @@ def _empty(step: Step, workspace: str, instance: WorktreeInstance, occupants: _O
             step.held.append(item_about("session", head.principal, size=head.size, reason=held_reason(holds)))
         else:
             endings.end_session(step, session, "delete", "its worktree was deleted")
-    for subject in occupants.subjects:
+
+
+def _close(workspace: str, instance: WorktreeInstance, subjects: list[str], step: Step) -> None:
+    """Empty the catalogs of what belongs to the instance, and mark it as deleted."""
+
+    def mark(txn: Shredder) -> None:
+        scope = txn.ensure(workspace_address(step.services.index, workspace))
+        # A restored backup may be older than the instance.
+        row = scope.get(INSTANCES, instance_name(instance))
+        put_instance(scope, Instance(instance.worktree, instance.id, row.path if row else "", State.DELETED))
+
+    for subject in subjects:
         opened = OpenShelf(Shelf(step.services, workspace, subject, instance), step.txn, step.now)
         slots: list[Slot[Any]] = [*opened.slots(COPIES), *opened.slots(ADMISSIONS), *opened.slots(ROUTES)]
         for slot in slots:
@@ -152,11 +168,7 @@ def _empty(step: Step, workspace: str, instance: WorktreeInstance, occupants: _O
                 _remove(step, opened.shelf, slot)
         if not opened.custody.holds:
             _purge(step, opened.scope, instance)
-    if not step.dry_run:
-        scope = step.txn.ensure(workspace_address(index, workspace))
-        # A restored backup may be older than the instance.
-        row = scope.get(INSTANCES, instance_name(instance))
-        put_instance(scope, Instance(instance.worktree, instance.id, row.path if row else "", State.DELETED))
+    step.then(mark)
     step.record(
         DELETE_WORKTREE, Principal(workspace), {"worktree": instance.worktree, "instance": instance.id}
     )
@@ -167,7 +179,9 @@ def replay_deletion(step: Step, entry: AuditEntry) -> None:
     services, workspace = step.services, entry.workspace_id
     if entry.action == DELETE_WORKTREE:
         instance = WorktreeInstance(str(entry.detail["worktree"]), str(entry.detail["instance"]))
-        _empty(step, workspace, instance, _occupants(services, step.txn, workspace, instance))
+        occupants = _occupants(services, step.txn, workspace, instance)
+        _delete_sessions(instance, occupants.sessions, step)
+        _close(workspace, instance, occupants.subjects, step)
         return
     rows = step.txn.view(workspace_address(services.index, workspace)).rows(INSTANCES)
     for instance in NO_WORKTREE, *(row.info.instance for _, row in rows):

@@ -10,6 +10,7 @@ import msgspec
 from casstore_index.audit import AuditEntry, Detail
 from casstore_index.directory import Address
 from casstore_index.records import Principal
+from casstore_index.scope import Scope
 
 from ..catalog import replay_deletion
 from ..erasure.endings import end_session
@@ -120,17 +121,21 @@ def _rollback(step: Step, entry: AuditEntry) -> None:
 
 def _hold(step: Step, entry: AuditEntry) -> None:
     row = HoldRow(entry.workspace_id, entry.session_id, entry.subject_id, step.now, None)
-    add_hold(step.txn.ensure(governance(step.services.index)), str(entry.detail["hold"]), row)
+    _govern(step, lambda scope: add_hold(scope, str(entry.detail["hold"]), row))
 
 
 def _release_hold(step: Step, entry: AuditEntry) -> None:
-    remove_hold(step.txn.ensure(governance(step.services.index)), str(entry.detail["hold"]))
+    _govern(step, lambda scope: remove_hold(scope, str(entry.detail["hold"])))
 
 
 def _retention(step: Step, entry: AuditEntry) -> None:
     seconds = entry.detail["idle_seconds"]
     assert isinstance(seconds, float | None)
-    put_rule(step.txn.ensure(governance(step.services.index)), entry.workspace_id, seconds)
+    _govern(step, lambda scope: put_rule(scope, entry.workspace_id, seconds))
+
+
+def _govern(step: Step, change: Callable[[Scope], object]) -> None:
+    step.then(lambda txn: change(txn.ensure(governance(step.services.index))))
 
 
 def _erase_catalog(step: Step, entry: AuditEntry) -> None:

@@ -2,9 +2,10 @@
 
 from datetime import timedelta
 from functools import partial
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from casstore_index.audit import AuditLog, Detail
+from casstore_index.chores import STEP_ROWS
 from casstore_index.directory import Address
 from casstore_index.errors import ValidationError
 from casstore_index.records import Principal, Record
@@ -65,10 +66,15 @@ def rules(services: Services) -> list[RetentionRule]:
 def sweep(services: Services, dry_run: bool, progress: Progress | None) -> Receipt:
     """Each scope is first swept as a dry run, so that only those with something due take the write lock."""
     erasure = Erasure(services, "sweep", dry_run)
+    if not dry_run:
+        with erasure.passing_damage("leftovers"):
+            services.index.finish_erasures()
     addresses = services.index.read(lambda txn: txn.directory.addresses())
     for done, address in enumerate(addresses, 1):
         work = partial(_sweep_scope, address)
         with erasure.passing_damage("leftovers"):
+            while address[:1] == Kind.AUDIT and not dry_run and erasure.step(_trim_ahead, [address]):
+                continue
             if dry_run or erasure.would_erase(work):
                 erasure.step(work, locks_to_rekey(address))
         if progress:
@@ -89,7 +95,7 @@ def _sweep_scope(address: Address, step: Step) -> None:
             step.erased.append(Item(kind="leftovers", reason="an unfinished fork or import"))
     elif opened := open_any(index, step.txn, address, step.now):
         if kind == Kind.AUDIT:
-            _trim_audit_log(step, opened.scope)
+            _trim(step, opened.scope, _expired_records(step, opened.scope, None))
         if not (opened.session and _expire(step, opened.session)):
             clear_leftovers(step, opened)
 
@@ -140,12 +146,24 @@ def clear_leftovers(step: Step, opened: OpenScope) -> None:
             step.record("release-retained", opened.owner, {"rows": len(released)})
 
 
-def _trim_audit_log(step: Step, scope: Scope) -> None:
+def _trim_ahead(step: Step) -> bool:
+    """If more audit records have expired than one commit should delete, delete that many."""
+    scope = step.txn.open(auditing.audit_address(step.services.index))
+    if scope is None or _expired_records(step, scope, STEP_ROWS) < STEP_ROWS:
+        return False
+    _trim(step, scope, STEP_ROWS)
+    return True
+
+
+def _expired_records(step: Step, scope: Scope, most: int | None) -> int:
     if next(step.txn.view(governance(step.services.index)).rows(HELD), None):
-        return  # Any record may bear on what is held.
-    log = AuditLog(scope)
-    expired = takewhile(lambda entry: entry.expires_at.timestamp() <= step.now, log.entries())
-    if count := sum(1 for _ in expired):
-        log.trim(count)
+        return 0  # Any record may bear on what is held.
+    expired = takewhile(lambda entry: entry.expires_at.timestamp() <= step.now, AuditLog(scope).entries())
+    return sum(1 for _ in islice(expired, most))
+
+
+def _trim(step: Step, scope: Scope, count: int) -> None:
+    if count:
+        AuditLog(scope).trim(count)
         scope.mark()
         step.erased.append(Item(kind="audit", places={"audit log": count}, reason="expired"))

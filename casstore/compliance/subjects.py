@@ -1,6 +1,6 @@
 """Everything about one subject: finding it, and erasing it."""
 
-from collections.abc import Container
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from casstore_index.directory import Address
@@ -12,7 +12,7 @@ from casstore_index.transaction import Transaction
 from ..contract import check_identifier
 from ..erasure.endings import end_session, retained_reason
 from ..erasure.receipts import Receipt
-from ..erasure.steps import Erasure, Step, damaged_reason, held_reason, item_about
+from ..erasure.steps import DAMAGED, Erasure, Outcome, Step, damaged_reason, held_reason, item_about
 from ..owners.catalogs import catalog_owner
 from ..owners.head import HEAD
 from ..owners.owner import open_session
@@ -20,22 +20,22 @@ from ..owners.services import Kind, Services
 from .holds import holds_by_address
 from .scopes import OpenScope, open_any
 
+_SCOPES_PER_STEP = 128
+# Sessions may be forked or begun while others are erased. The last step takes whatever then remains.
+_PASSES = 4
+
 
 def scopes_about(
-    index: Index,
-    txn: Transaction,
-    subject: str,
-    workspace: str | None,
-    now: float,
-    skip: Container[Address] = (),
+    index: Index, txn: Transaction, subject: str, workspace: str | None, now: float
 ) -> list[OpenScope]:
     """The subject's sessions, archives and catalogs, by name. Tombstones hold nothing, and are left out."""
-    addresses = txn.directory.addresses(group=index.group(subject))
-    opened = (
-        open_any(index, txn, address, now)
-        for address in addresses
-        if address[:1] != Kind.DRAFT and address not in skip
-    )
+    return _open_all(index, txn, txn.directory.addresses(group=index.group(subject)), workspace, now)
+
+
+def _open_all(
+    index: Index, txn: Transaction, addresses: Iterable[Address], workspace: str | None, now: float
+) -> list[OpenScope]:
+    opened = (open_any(index, txn, address, now) for address in addresses if address[:1] != Kind.DRAFT)
     found = [
         each
         for each in opened
@@ -54,28 +54,71 @@ def check_subject(subject: str, workspace: str | None) -> None:
 
 def erase_subject(services: Services, subject: str, workspace: str | None, dry_run: bool) -> Receipt:
     check_subject(subject, workspace)
-    index = services.index
-    damage = _damage(index, subject)
+    return _SubjectErasure(services, subject, workspace, dry_run).run()
 
-    def work(step: Step) -> None:
-        found = scopes_about(index, step.txn, subject, workspace, step.now, skip=damage)
-        if not found and not damage:
-            raise SubjectNotFound(subject, workspace)
-        for opened in found:
-            _erase_scope(step, opened)
-        for address, reason in damage.items():
-            _erase_damaged(step, address, Principal(workspace or "", "", subject), reason)
-        for address in set(step.txn.directory.addresses(Kind.DRAFT, index.group(subject))) - set(damage):
-            head = step.txn.view(address).get(HEAD, ())
-            if head is None or workspace in (None, head.workspace):
-                step.drop(address)
-        counts = {"erased": len(step.erased), "held": len(step.held), "retained": len(step.retained)}
-        size = sum(item.size for item in step.erased)
-        step.record("erase-subject", Principal(workspace or "", "", subject), {**counts}, size=size)
 
-    erasure = Erasure(services, "erase-subject", dry_run)
-    erasure.step(work, None)
-    return erasure.receipt()
+class _SubjectErasure:
+    """Erases a batch of scopes at a time. Its last step sees that none has been missed, and records it."""
+
+    def __init__(self, services: Services, subject: str, workspace: str | None, dry_run: bool) -> None:
+        self._erasure = Erasure(services, "erase-subject", dry_run)
+        self._index = services.index
+        self._asked = Principal(workspace or "", "", subject)
+        self._workspace = workspace
+        self._settled: set[Address] = set()
+        """Scopes that have had their turn and are still there."""
+        self._damage: dict[Address, str] = {}
+
+    def run(self) -> Receipt:
+        erasure = self._erasure
+        for passes in range(_PASSES + 1):
+            waiting = self._index.read(self._waiting)
+            self._find_damage(waiting)
+            if len(waiting) <= _SCOPES_PER_STEP or passes == _PASSES:
+                break
+            self._settled.update(*erasure.in_steps(waiting, _SCOPES_PER_STEP, self._erase))
+        erasure.step(self._finish, None)
+        for items in erasure.erased, erasure.held, erasure.retained:
+            items.sort(key=lambda item: (item.reason.startswith(DAMAGED), item.workspace_id, item.session_id))
+        return erasure.receipt()
+
+    def _waiting(self, txn: Transaction) -> list[Address]:
+        addresses = txn.directory.addresses(group=self._index.group(self._asked.subject_id))
+        return [address for address in addresses if address not in self._settled]
+
+    def _find_damage(self, addresses: list[Address]) -> None:
+        """Note the scopes that cannot say whose they are. A lost key fails a whole read, so each has one."""
+        for address in addresses:
+            try:
+                self._index.read(partial(_identify, self._index, address))
+            except StoreCorrupt as error:
+                self._damage[address] = damaged_reason(error)
+
+    def _erase(self, addresses: Sequence[Address], step: Step) -> set[Address]:
+        """Gives the scopes that stay, new archives among them."""
+        staying = set(addresses)
+        sound = [address for address in addresses if address not in self._damage]
+        for opened in _open_all(self._index, step.txn, sound, self._workspace, step.now):
+            if archive := _erase_scope(step, opened):
+                staying.add(archive)
+        for address in addresses:
+            if reason := self._damage.get(address):
+                _erase_damaged(step, address, self._asked, reason)
+            elif address[:1] == Kind.DRAFT:
+                head = step.txn.view(address).get(HEAD, ())
+                if head is None or self._workspace in (None, head.workspace):
+                    step.drop(address)
+        return staying if step.dry_run else staying - step.vacated
+
+    def _finish(self, step: Step) -> None:
+        self._erase(self._waiting(step.txn), step)
+        total = Outcome()
+        total.add(self._erasure)
+        total.add(step)
+        counts = {"erased": len(total.erased), "held": len(total.held), "retained": len(total.retained)}
+        if not any(counts.values()):
+            raise SubjectNotFound(self._asked.subject_id, self._workspace)
+        step.record("erase-subject", self._asked, {**counts}, size=sum(item.size for item in total.erased))
 
 
 def erase_catalog(step: Step, address: Address, owner: Principal) -> None:
@@ -84,7 +127,8 @@ def erase_catalog(step: Step, address: Address, owner: Principal) -> None:
     step.record("erase-catalog", owner)
 
 
-def _erase_scope(step: Step, opened: OpenScope) -> None:
+def _erase_scope(step: Step, opened: OpenScope) -> Address | None:
+    """Gives the address of the archive that this leaves, if any."""
     session = opened.session
     kind = "catalog" if session is None else "session" if session.head.ended is None else "archive"
     if opened.holds:
@@ -93,21 +137,11 @@ def _erase_scope(step: Step, opened: OpenScope) -> None:
     elif session is None:
         erase_catalog(step, opened.scope.address, opened.owner)
     elif session.head.ended is None:
-        end_session(step, session, "erase", "its subject was erased")
+        return end_session(step, session, "erase", "its subject was erased")
     else:
         reason = retained_reason(step, session.head.ended)
         step.retained.append(item_about(kind, opened.owner, size=session.head.size, reason=reason))
-
-
-def _damage(index: Index, subject: str) -> dict[Address, str]:
-    """The subject's scopes that cannot say whose they are. A lost key fails a whole read, so each has one."""
-    damage = {}
-    for address in index.read(lambda txn: txn.directory.addresses(group=index.group(subject))):
-        try:
-            index.read(partial(_identify, index, address))
-        except StoreCorrupt as error:
-            damage[address] = damaged_reason(error)
-    return damage
+    return None
 
 
 def _identify(index: Index, address: Address, txn: Transaction) -> None:

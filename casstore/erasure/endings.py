@@ -2,16 +2,17 @@
 
 import os
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
 from casstore_index import heap
 from casstore_index.audit import Detail
-from casstore_index.buffer import after
 from casstore_index.directory import Address
 from casstore_index.errors import LegalHold, StoreCorrupt
 from casstore_index.records import RetentionClass, Revision
-from casstore_index.scope import Scope, row_prefix
+from casstore_index.scope import Scope
+from casstore_index.shredder import Shredder
 from casstore_index.tables import Ordered
 
 from ..blobs.collecting import reach
@@ -40,23 +41,28 @@ def erase(owner: Owner, dry_run: bool) -> Receipt:
 
 
 def delete(owner: Owner, dry_run: bool) -> Receipt:
-    def work(step: Step) -> Receipt:
+    def keep_receipt(step: Step, txn: Shredder) -> None:
+        txn.view(owner.address).put(RECEIPT, (), step.receipt().to_json())
+
+    def work(step: Step) -> Receipt | None:
         session = owner.open(step.txn, step.now, tombstone=True)
         session.require()
         if session.head.ended is None:
             end_session(step, session, "delete")
-            if not dry_run:
-                tombstone = step.txn.view(owner.address)
-                tombstone.put(RECEIPT, (), step.receipt().to_json())
+            step.then(partial(keep_receipt, step))
         elif kept := session.scope.get(RECEIPT, ()):
             return parse_receipt(kept)
-        return step.receipt()
+        return None
 
-    return Erasure(owner.services, "delete", dry_run).step(work, [owner.address])
+    erasure = Erasure(owner.services, "delete", dry_run)
+    return erasure.step(work, [owner.address]) or erasure.receipt()
 
 
-def end_session(step: Step, session: OpenSession, action: str, reason: str = "") -> None:
-    """The action `delete` leaves a tombstone. Raises `LegalHold`, before changing anything."""
+def end_session(step: Step, session: OpenSession, action: str, reason: str = "") -> Address | None:
+    """Gives the address of its archive, if it leaves one. The action `delete` leaves a tombstone.
+
+    Raises `LegalHold`, before changing anything.
+    """
     if session.custody.holds:
         raise LegalHold(session.custody.holds)
     head, address = session.head, session.scope.address
@@ -80,17 +86,19 @@ def end_session(step: Step, session: OpenSession, action: str, reason: str = "")
             )
         )
     if step.dry_run:
-        return
-    if kept:
-        _archive(step, session, kept, kept_size)
-    else:
+        return None
+    archive = _archive(step, session, kept, kept_size) if kept else None
+    if archive is None:
         step.drop(address)
     if action == "delete":
-        counters = revision.session, revision.durable, revision.source
-        scope = step.txn.ensure(address, step.services.index.group(head.subject))
-        scope.put(HEAD, (), replace(_remains(head, step.now), counters=counters))
+        remains = replace(
+            _remains(head, step.now), counters=(revision.session, revision.durable, revision.source)
+        )
+        group = step.services.index.group(head.subject)
+        step.then(lambda txn: txn.ensure(address, group).put(HEAD, (), remains))
     detail: Detail = {"incarnation": head.incarnation.hex(), "retained": len(kept), "reason": reason}
     step.record(action, head.principal, detail, revision=revision.session, size=size)
+    return archive
 
 
 def retained_until(step: Step, ended: float) -> float:
@@ -113,20 +121,29 @@ def _is_reachable(scope: Scope, row: Payload) -> bool:
     return False
 
 
-def _archive(step: Step, session: OpenSession, kept: dict[bytes, Payload], size: int) -> None:
+def _archive(step: Step, session: OpenSession, kept: dict[bytes, Payload], size: int) -> Address:
     """Strip the scope down to these payloads, and move it aside. No content is copied."""
     scope, heap_end = session.scope, heap.end(session.scope)
+    step.txn.require_idle(scope)
+    address, archive = scope.address, Address(archive_prefix(scope.address) + os.urandom(8))
+    head = replace(_remains(session.head, step.now), payloads=session.head.payloads, size=size)
     aliases = [(alias, id) for alias, id in scope.rows(ALIASES, _pass_over) if id in kept]
-    prefix = row_prefix(scope.entry.number)
-    scope.buffer.clear(prefix, after(prefix))
-    scope.put(heap.END, (), heap_end)
-    scope.put(HEAD, (), replace(_remains(session.head, step.now), payloads=session.head.payloads, size=size))
-    for id, row in kept.items():
-        scope.put(PAYLOADS, id, row)
-    for alias, id in aliases:
-        scope.put(ALIASES, alias, id)
-    step.purge(scope)
-    step.txn.rename(scope, Address(archive_prefix(scope.address) + os.urandom(8)))
+    live = reach(scope, [blob for row in kept.values() for _, blob in PAYLOADS.blobs(row)])
+    debris = heap.keep_only(scope, live.chunks.values())
+
+    def strip(txn: Shredder) -> None:
+        stripped = txn.restart(address, debris)
+        stripped.put(heap.END, (), heap_end)
+        stripped.put(HEAD, (), head)
+        for id, row in kept.items():
+            stripped.put(PAYLOADS, id, row)
+        for alias, id in aliases:
+            stripped.put(ALIASES, alias, id)
+        txn.rename(stripped, archive)
+
+    step.vacated.add(address)
+    step.then(strip)
+    return archive
 
 
 def _pass_over() -> None:

@@ -7,9 +7,10 @@ from typing import TypeVar
 
 from casstore_index.audit import AuditEntry, Detail
 from casstore_index.directory import Address
-from casstore_index.errors import StoreCorrupt
+from casstore_index.errors import StoreCorrupt, StoreFull
 from casstore_index.records import Principal
 from casstore_index.scope import Scope
+from casstore_index.shredder import Shredder
 from casstore_index.transaction import Transaction
 
 from ..blobs.collecting import purge
@@ -18,6 +19,8 @@ from . import auditing
 from .receipts import Item, Receipt, signed
 
 T = TypeVar("T")
+
+DAMAGED = "damaged: "
 
 
 class Outcome:
@@ -37,10 +40,10 @@ class Outcome:
 
 
 class Step(Outcome):
-    """One transaction of an erasure.
+    """One commit of an erasure.
 
-    A dry run takes the same path through a read transaction, whose changes stay in its buffer. So only
-    these methods may touch keys, and a step's work calls no `flush`, `ensure`, `rekey` or `drop` itself.
+    Its work is a plan, which may run on a snapshot with its changes held back. So it only reads and changes
+    the rows of scopes that exist, and leaves all else to `then`. A dry run is a plan that is never committed.
     """
 
     def __init__(self, erasure: "Erasure", txn: Transaction, dry_run: bool) -> None:
@@ -50,23 +53,37 @@ class Step(Outcome):
         self.dry_run = dry_run
         self.txn = txn
         self._erasure = erasure
+        self.vacated: set[Address] = set()
+        """The addresses whose scopes the commit drops or moves aside."""
+        self._actions: list[Callable[[Shredder], object]] = []
+
+    def then(self, action: Callable[[Shredder], object]) -> None:
+        """Run `action` in the commit, in order. It must open its scopes anew, and may be run again."""
+        self._actions.append(action)
 
     def purge(self, scope: Scope) -> None:
-        """Make what was deleted from the scope unrecoverable."""
+        """Make what has been deleted from the scope unrecoverable."""
         if not self.dry_run:
-            purge(self.services.index.engine, self.txn, scope)
+            self.then(purge(self.services.index.engine, self.txn, scope))
 
     def drop(self, address: Address) -> None:
-        if not self.dry_run:
-            self.txn.drop(address)
+        self.vacated.add(address)
+        self.then(lambda txn: txn.drop(address))
 
     def record(
         self, action: str, about: Principal, detail: Detail | None = None, *, revision: int = 0, size: int = 0
     ) -> None:
-        if self._erasure.is_audited and not self.dry_run:
+        def append(txn: Shredder) -> None:
             self.last_entry = auditing.record(
-                self.services, self.txn, self.now, action, about, detail, revision=revision, size=size
+                self.services, txn, self.now, action, about, detail, revision=revision, size=size
             )
+
+        if self._erasure.is_audited:
+            self.then(append)
+
+    def commit(self, txn: Shredder) -> None:
+        for action in self._actions:
+            action(txn)
 
     def receipt(self) -> Receipt:
         """For an erasure of this one step, which wants to store its own receipt."""
@@ -87,10 +104,36 @@ class Erasure(Outcome):
         self.now = services.clock()
 
     def step(self, work: Callable[[Step], T], locks: Sequence[Address] | None) -> T:
-        index, run = self.services.index, partial(self._run, work, self.dry_run)
-        step, result = index.read(run) if self.dry_run else index.erase(run, locks)
+        def plan(txn: Transaction) -> Callable[[Shredder], tuple[Step, T]]:
+            step, result = self._run(work, False, txn)
+
+            def commit(txn: Shredder) -> tuple[Step, T]:
+                step.commit(txn)
+                return step, result
+
+            return commit
+
+        index = self.services.index
+        step, result = (
+            index.read(partial(self._run, work, True)) if self.dry_run else index.erase(plan, locks)
+        )
         self.add(step)
         return result
+
+    def in_steps(
+        self, addresses: Sequence[Address], size: int, work: Callable[[Sequence[Address], Step], T]
+    ) -> list[T]:
+        """Go through many scopes, `size` to a step, or fewer if the disk has no room for that many."""
+        results, start = [], 0
+        while batch := addresses[start : start + size]:
+            try:
+                results.append(self.step(partial(work, batch), batch))
+                start += size
+            except StoreFull:
+                if size == 1:
+                    raise
+                size //= 2
+        return results
 
     def would_erase(self, work: Callable[[Step], object]) -> bool:
         """Try `work` as a dry run. If it has nothing to erase, its report of what stays counts as it is."""
@@ -149,4 +192,4 @@ def held_reason(holds: Sequence[str]) -> str:
 
 
 def damaged_reason(error: StoreCorrupt) -> str:
-    return f"damaged: {error.reason}"
+    return DAMAGED + error.reason

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Self
 
 from casstore_index.directory import Address
 from casstore_index.errors import CasstoreError, CheckpointConflict, SessionTombstoned
+from casstore_index.shredder import Shredder
 from casstore_index.transaction import Transaction
 
 from .owner import Owner, open_session
@@ -33,7 +35,7 @@ class DraftSession:
         address = self.owner.address
         with suppress(CasstoreError):
             if self._index.read(lambda txn: txn.directory.get(address)):
-                self._index.erase(lambda txn: txn.drop(address), [address])
+                self._index.erase(lambda _: partial(Shredder.drop, address=address), [address])
 
     def publish(self, last_step: Callable[[Transaction], object]) -> None:
         def rename(txn: Transaction) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from casstore_index.errors import ValidationError
 from casstore_index.records import ContentRef, Record
-from casstore_index.transaction import Transaction
+from casstore_index.transaction import Claimed, Transaction
 
 from ..blobs import pages
 from ..blobs.drafts import Draft
@@ -65,7 +65,7 @@ def put_many(owner: Owner, items: Iterable[Data] | Mapping[str, Data], retention
 
 
 def put_together(puts: Sequence[SmallPut]) -> list[ContentRef]:
-    """Puts to any sessions of one store, in one transaction."""
+    """Puts to any sessions of one store, in one transaction. None is made if any would have to wait."""
     first, payloads = puts[0].owner, defaultdict[Owner, list[NewPayload]](list)
     contents = Intake(first).take_many([put.data for put in puts])
     for (owner, _, name, retention), content in zip(puts, contents, strict=True):
@@ -78,7 +78,10 @@ def put_together(puts: Sequence[SmallPut]) -> list[ContentRef]:
         refs = {owner: iter(run(txn)) for owner, run in writes.items()}
         return [next(refs[put.owner]) for put in puts]
 
-    return first.index.write(write, [owner.address for owner in writes])
+    try:
+        return first.index.try_write(write, [owner.address for owner in writes])
+    except Claimed:
+        return []
 
 
 def offload(owner: Owner, data: Data, max_bytes: int, name: str) -> Offloaded:

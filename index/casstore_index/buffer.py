@@ -7,6 +7,9 @@ from .engine import Snapshot, Update
 from .errors import StoreCorrupt
 from .keys import Sealer
 
+KeyRange = tuple[bytes, bytes]
+"""The keys from the first up to, but not including, the second."""
+
 _FIRST_PAGE = 64
 _LAST_PAGE = 4096
 
@@ -20,13 +23,15 @@ def after(prefix: bytes) -> bytes:
 class Buffer:
     """Holds changes back until `flush`, so that a write that fails midway leaves a shared commit clean."""
 
-    __slots__ = ("changes", "is_write", "slots", "snapshot")
+    __slots__ = ("changes", "hints", "is_write", "slots", "snapshot")
 
     def __init__(self, snapshot: Snapshot, is_write: bool) -> None:
         self.is_write = is_write
         self.snapshot = snapshot
         self.slots = snapshot.slots
         self.changes: dict[bytes, bytes | None] = {}
+        self.hints: list[bytes] = []
+        """Those of the changes that do no harm without the rest, and so may be committed ahead of them."""
 
     @property
     def update(self) -> Update:
@@ -77,10 +82,10 @@ class Buffer:
                 return
             limit = min(limit * 4, _LAST_PAGE)
 
-    def clear(self, start: bytes, stop: bytes) -> None:
-        """Delete a range of keys. Like `flush`, it is for a transaction that does not share its commit."""
+    def clear(self, start: bytes, stop: bytes, limit: int) -> int:
+        """See `Update.clear`. Like `flush`, it is for a transaction that does not share its commit."""
         self.flush()
-        self.update.clear(start, stop, 1 << 62)
+        return self.update.clear(start, stop, limit)
 
     def flush(self) -> None:
         if self.changes:

@@ -1,4 +1,4 @@
-"""The directory: which scopes exist, which slot holds each one's key, and which slots are owed a wipe.
+"""The directory: which scopes exist, which slot holds each one's key, and what erasures have still to do.
 
 Its rows are sealed under a key derived from the root. They outlive erasure in free pages, so they hold
 keyed hashes and counters, and never a name.
@@ -10,7 +10,7 @@ from typing import NewType, TypeVar
 
 import msgspec
 
-from .buffer import Buffer, after
+from .buffer import Buffer, KeyRange, after
 from .errors import StoreCorrupt
 from .keys import Sealer
 
@@ -24,15 +24,22 @@ _ENTRY = b"d"
 _FREE = b"f"
 _MEMBER = b"m"
 _WIPE = b"o"
+_CHORE = b"u"
 
 
-class Entry(msgspec.Struct, array_like=True):
+class Entry(msgspec.Struct, array_like=True, omit_defaults=True):
     slot: int
     key_id: bytes
     group: bytes = b""
     """The hash of the subject that the scope is about, if any."""
     marked: bool = False
     """Whether the key still opens rows or chunks that were deleted."""
+    side: int = 0
+    """Which of the scope's two ranges of rows is sealed under `key_id`."""
+    old_key_id: bytes = b""
+    """Set while some rows are still on the other side, under the key in the idle slot."""
+    claim: bytes = b""
+    """The beacon of an erasure that is being planned. While it is lit, nobody else writes to the scope."""
 
     @property
     def number(self) -> int:
@@ -52,10 +59,33 @@ class Wipe(msgspec.Struct, array_like=True):
     is_due: bool = False
     """Whether a second commit has followed, so that neither of LMDB's meta pages needs the old key."""
 
+    @property
+    def number(self) -> int:
+        return self.slot // 2
+
+    @property
+    def slots(self) -> tuple[int, ...]:
+        return (self.slot,) if self.successor_id else (self.slot, self.slot ^ 1)
+
+
+class Chore(msgspec.Struct, array_like=True):
+    """What an erasure left to be done to one scope, because it was too much for one transaction."""
+
+    number: int
+    debris: list[KeyRange]
+    """Rows and heap segments that nothing reads any more."""
+    moving: bytes = b""
+    """The scope's address, if its rows have yet to move to their new key."""
+    is_dropped: bool = False
+    """Whether the scope is gone, so that its number is free once this is done."""
+    beacon_id: bytes = b""
+    """Of whoever last worked on it. While that is lit, opening the store leaves the chore alone."""
+
 
 _encode = msgspec.msgpack.Encoder().encode
 _ENTRIES = msgspec.msgpack.Decoder(Entry)
 _WIPES = msgspec.msgpack.Decoder(Wipe)
+_CHORES = msgspec.msgpack.Decoder(Chore)
 _NUMBERS = msgspec.msgpack.Decoder(int)
 
 
@@ -125,12 +155,26 @@ class Directory:
     def wipes(self) -> list[Wipe]:
         return [wipe for _, wipe in self._scan(_WIPE, _WIPES)]
 
-    def owe(self, wipe: Wipe) -> None:
-        """Replaces what the same scope owed before, whose slot the caller has just overwritten."""
-        self._put(_wipe_key(wipe), wipe)
+    def is_owed_a_wipe(self, number: int) -> bool:
+        return self._get(_WIPE + number.to_bytes(4), _WIPES) is not None
 
-    def paid(self, wipe: Wipe) -> None:
-        self._buffer.changes[_wipe_key(wipe)] = None
+    def owe(self, wipe: Wipe) -> None:
+        self._put(_WIPE + wipe.number.to_bytes(4), wipe)
+
+    def paid(self, number: int) -> None:
+        self._buffer.changes[_WIPE + number.to_bytes(4)] = None
+
+    def chores(self) -> list[Chore]:
+        return [chore for _, chore in self._scan(_CHORE, _CHORES)]
+
+    def chore(self, number: int) -> Chore | None:
+        return self._get(_CHORE + number.to_bytes(4), _CHORES)
+
+    def put_chore(self, chore: Chore) -> None:
+        self._put(_CHORE + chore.number.to_bytes(4), chore)
+
+    def end_chore(self, number: int) -> None:
+        self._buffer.changes[_CHORE + number.to_bytes(4)] = None
 
     def _get(self, key: bytes, decoder: msgspec.msgpack.Decoder[R]) -> R | None:
         plain = self._buffer.open(key, self._sealer)
@@ -142,7 +186,3 @@ class Directory:
     def _scan(self, prefix: bytes, decoder: msgspec.msgpack.Decoder[R]) -> Iterator[tuple[bytes, R]]:
         for key, sealed in self._buffer.scan(prefix, after(prefix)):
             yield key, decoder.decode(self._sealer.unseal(sealed, key))
-
-
-def _wipe_key(wipe: Wipe) -> bytes:
-    return _WIPE + (wipe.slot // 2).to_bytes(4)

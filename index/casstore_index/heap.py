@@ -7,7 +7,7 @@ and no write has to search a churned file for a run of free pages.
 from collections.abc import Iterable, Sequence
 
 from .blob import Chunk
-from .buffer import after
+from .buffer import KeyRange
 from .errors import StoreCorrupt
 from .scope import Scope, heap_prefix
 from .tables import Ordered
@@ -52,15 +52,21 @@ def read(scope: Scope, chunks: Sequence[Chunk]) -> list[memoryview]:
     return [joined[start : start + chunk.length] for start, chunk in zip(starts, chunks, strict=True)]
 
 
-def keep_only(scope: Scope, chunks: Iterable[Chunk]) -> None:
-    """Delete the segments that hold no part of these chunks. The scope must be re-keyed in this commit."""
-    prefix = heap_prefix(scope.entry.number)
-    start = 0
-    for number in sorted(_segments(chunks)):
+def keep_only(scope: Scope, chunks: Iterable[Chunk]) -> list[KeyRange]:
+    """The segments that hold no part of these chunks, for the re-keying in this commit to delete.
+
+    The last segment is deleted at once, since later writes append to it.
+    """
+    prefix, live = heap_prefix(scope.entry.number), _segments(chunks)
+    last, used = divmod(end(scope), SEGMENT_BYTES)
+    if used and last not in live:
+        scope.buffer.changes[_key(prefix, last)] = None
+    debris, start = [], 0
+    for number in sorted(live | {last}):
         if number > start:
-            scope.buffer.clear(_key(prefix, start), _key(prefix, number))
+            debris.append((_key(prefix, start), _key(prefix, number)))
         start = number + 1
-    scope.buffer.clear(_key(prefix, start), after(prefix))
+    return debris
 
 
 def _key(prefix: bytes, number: int) -> bytes:

@@ -1,24 +1,32 @@
 """The index: transactions over sealed scopes, on any engine."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from .directory import Address
+from . import chores
+from .directory import Address, Chore
 from .engine import Engine, Snapshot, Update
 from .errors import StoreCorrupt, StoreFull, StoreUnavailable
 from .keyring import KeyGone, Keyring
 from .keys import Sealer, derive
 from .migrations import STEPS
+from .plans import Plan, Planner
+from .shredder import Shredder
 from .tables import name_of
-from .transaction import Transaction
+from .transaction import Claimed, Transaction
 
 T = TypeVar("T")
+W = TypeVar("W", bound=Transaction)
 
 Work = Callable[[Transaction], T]
 
 _KEY_MISSING = "the keyring lacks a scope's key, so it is damaged or not of the same age as the data"
+
+CLAIM_WAIT_SECONDS = 300.0
+_CLAIM_POLL_SECONDS = 0.005
 
 
 def directory_sealer(root: bytes) -> Sealer:
@@ -41,15 +49,16 @@ class Index:
         self.keyring = keyring
         self.location = engine.location
         self._engine: Engine | None = engine
+        self._is_lit = engine.is_lit
         self._sealer = directory_sealer(keyring.root)
+        self._migrations = [each for each in sorted(STEPS.items()) if each[0] >= keyring.opened_format]
         try:
             self.read(_require_own_keyring)
-            for format, step in sorted(STEPS.items()):
-                if format >= keyring.opened_format:
-                    self._migrate(format, step)
-            # Neither a full disk nor damage may keep a store from being read. The wipes stay owed.
-            with suppress(StoreCorrupt, StoreFull):
-                self.pay_wipes()
+            # Neither a full disk nor damage may keep a store from being read. The work stays owed.
+            with suppress(StoreFull):
+                self._migrate()
+                with suppress(StoreCorrupt):
+                    self.finish_erasures()
         except BaseException:
             self.close()
             raise
@@ -72,7 +81,10 @@ class Index:
         return self._sealer.hash(name_of(subject))
 
     def read(self, work: Work[T]) -> T:
-        return self._on_a_snapshot_with_keys(self.engine.read, work)
+        return self._with_keys(self.engine.read, partial(self._run_read, work))
+
+    def read_snapshot(self, work: Callable[[Snapshot], T]) -> T:
+        return self._with_keys(self.engine.read, work)
 
     def wait_for(self, probe: Work[T | None], address: Address, timeout: float | None) -> T | None:
         """Run `probe` now and whenever the scope may have changed. None means that time ran out."""
@@ -80,7 +92,7 @@ class Index:
         def wait(run: Callable[[Snapshot], T | None]) -> T | None:
             return self.engine.wait_for(run, address, timeout)
 
-        return self._on_a_snapshot_with_keys(wait, probe)
+        return self._with_keys(wait, partial(self._run_read, probe))
 
     def write(
         self, work: Work[T], locks: Sequence[Address] | None, *, alone: bool = False, urgent: bool = False
@@ -89,48 +101,118 @@ class Index:
 
         `locks` names the scopes that it expects to open; None locks the whole store.
         """
-
-        def run(update: Update) -> T:
-            txn = Transaction(update, self.keyring, self._sealer, is_write=True)
+        while True:
             try:
-                result = work(txn)
-            except KeyGone:
-                raise StoreCorrupt(_KEY_MISSING) from None
-            txn.buffer.flush()
-            return result
+                return self.try_write(work, locks, alone=alone, urgent=urgent)
+            except Claimed as claimed:
+                self.wait_out(claimed)
 
-        return self.engine.write(run, locks, alone=alone, urgent=urgent)
+    def try_write(
+        self, work: Work[T], locks: Sequence[Address] | None, *, alone: bool = False, urgent: bool = False
+    ) -> T:
+        """As `write`, but it raises `Claimed` rather than wait for an erasure of one of its scopes."""
+        if self._migrations:
+            self._migrate()
+        return self.engine.write(
+            partial(self._run_write, Transaction, work), locks, alone=alone, urgent=urgent
+        )
 
-    def erase(self, work: Work[T], locks: Sequence[Address] | None) -> T:
+    def wait_out(self, claimed: Claimed) -> None:
+        deadline = time.monotonic() + CLAIM_WAIT_SECONDS
+        while self.engine.is_lit(claimed.beacon_id):
+            if time.monotonic() > deadline:
+                reason = f"waited {CLAIM_WAIT_SECONDS:g} s for an erasure in the same session to commit"
+                raise StoreUnavailable(self.location, reason)
+            time.sleep(_CLAIM_POLL_SECONDS)
+
+    def erase(self, plan: Plan[T], locks: Sequence[Address] | None) -> T:
         """A write that may re-key and drop scopes. When it returns, their old keys no longer exist."""
-        result = self.write(work, locks, alone=True, urgent=True)
-        self.pay_wipes()
+        planner = Planner(self, plan, locks)
+        result = planner.run()
+        self._finish(lambda chore: chore.number in planner.scopes)
         return result
 
+    def finish_erasures(self) -> None:
+        """Do what is left of those that were cut short."""
+        self._finish(lambda chore: not (chore.beacon_id and self.engine.is_lit(chore.beacon_id)))
+
+    def rehearsal(self, snapshot: Snapshot, beacon_id: bytes) -> Transaction:
+        """For a plan: its changes stay in its buffer, and only others' claims keep it out."""
+
+        def is_binding(claim: bytes) -> bool:
+            return claim != beacon_id and self.engine.is_lit(claim)
+
+        return Transaction(snapshot, self.keyring, self._sealer, False, is_binding)
+
+    def shred(
+        self,
+        work: Callable[[Shredder], T],
+        locks: Sequence[Address] | None,
+        allowance: int,
+        *,
+        urgent: bool = True,
+    ) -> T:
+        """One transaction of an erasure. It raises `Claimed` as `try_write` does."""
+
+        def run(txn: Shredder) -> T:
+            txn.begin(allowance)
+            return work(txn)
+
+        self._migrate()
+        return self.engine.write(partial(self._run_write, Shredder, run), locks, alone=True, urgent=urgent)
+
     def pay_wipes(self) -> None:
-        if self.read(lambda txn: txn.directory.wipes()):
-            for _ in range(2):
-                self.write(Transaction.pay_wipes, None, alone=True, urgent=True)
+        for _ in range(2):
+            self.shred(Shredder.pay_wipes, None, 0)
 
     def close(self) -> None:
         engine, self._engine = self._engine, None
         if engine is not None:
             engine.close()
 
-    def _migrate(self, format: int, step: Work[None]) -> None:
-        def if_due(work: Work[None], txn: Transaction) -> None:
+    def _finish(self, is_ours: Callable[[Chore], bool]) -> None:
+        """Keys come first, since a chore may be long. Damage to one scope does not hold up the others'."""
+        wipes, waiting = self.read(lambda txn: (txn.directory.wipes(), txn.directory.chores()))
+        if wipes:
+            self.pay_wipes()
+        if numbers := [chore.number for chore in waiting if is_ours(chore)]:
+            try:
+                chores.finish(self, numbers)
+            finally:
+                self.pay_wipes()
+
+    def _migrate(self) -> None:
+        def if_due(format: int, work: Work[None], txn: Transaction) -> None:
             if self.keyring.format(txn.buffer.slots) == format:  # Another process may have been first.
                 work(txn)
 
-        for work in step, lambda txn: self.keyring.set_format(txn.buffer.slots, format + 1):
-            self.write(partial(if_due, work), None, alone=True)
+        def raise_number(format: int, txn: Transaction) -> None:
+            self.keyring.set_format(txn.buffer.slots, format + 1)
 
-    def _on_a_snapshot_with_keys(self, begin: Callable[[Callable[[Snapshot], T]], T], work: Work[T]) -> T:
+        for format, step in self._migrations:
+            for work in step, partial(raise_number, format):
+                run = partial(self._run_write, Transaction, partial(if_due, format, work))
+                self.engine.write(run, None, alone=True, urgent=True)
+        self._migrations = []
+
+    def _run_read(self, work: Work[T], snapshot: Snapshot) -> T:
+        return work(Transaction(snapshot, self.keyring, self._sealer, False))
+
+    def _run_write(self, kind: type[W], work: Callable[[W], T], update: Update) -> T:
+        txn = kind(update, self.keyring, self._sealer, True, self._is_lit)
+        try:
+            result = work(txn)
+        except KeyGone:
+            raise StoreCorrupt(_KEY_MISSING) from None
+        txn.buffer.flush()
+        return result
+
+    def _with_keys(self, begin: Callable[[Callable[[Snapshot], T]], T], work: Callable[[Snapshot], T]) -> T:
         """An erasure may wipe a key just after a snapshot names it. A newer snapshot then names another."""
         gone = None
         while True:
             try:
-                return begin(lambda snapshot: work(Transaction(snapshot, self.keyring, self._sealer, False)))
+                return begin(work)
             except KeyGone as error:
                 if error.key_id == gone:
                     raise StoreCorrupt(_KEY_MISSING) from None

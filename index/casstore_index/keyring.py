@@ -14,7 +14,7 @@ from .engine import SLOT_BYTES, Slots
 from .errors import StateResetError, StoreCorrupt, WrongKey
 from .keys import KEY_BYTES, KEY_ID_BYTES, SEAL_BYTES, Sealer
 
-FORMAT = 1
+FORMAT = 2
 BLANK = bytes(SLOT_BYTES)
 
 _MAGIC = b"casstore"

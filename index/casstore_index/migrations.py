@@ -4,7 +4,12 @@ from collections.abc import Callable
 
 from .transaction import Transaction
 
-STEPS: dict[int, Callable[[Transaction], None]] = {}
+
+def _from_format_1(txn: Transaction) -> None:
+    """Format 2 reads every row of format 1 as it is."""
+
+
+STEPS: dict[int, Callable[[Transaction], None]] = {1: _from_format_1}
 """By format, the step that takes a store from it to the next, under the whole store's lock.
 
 A folder's header is written after the step's commit, so a step must do no harm if it is run again.

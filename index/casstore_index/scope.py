@@ -1,10 +1,11 @@
 """A scope: a range of rows sealed under one erasable key."""
 
-from collections.abc import Callable, Iterator, Sequence
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from .buffer import Buffer, after
+from .buffer import Buffer, KeyRange, after
 from .directory import Address, Directory, Entry
 from .errors import StoreCorrupt
 from .keys import Sealer
@@ -15,6 +16,9 @@ R = TypeVar("R")
 
 ROWS = b"r"
 HEAP = b"h"
+
+# No location starts with this byte or a higher one, so it both ends the first side and begins the second.
+_PAST_ALL_TABLES = b"\x80"
 
 AnyRow = tuple[Table[Any, Any], Any, Any]
 """A table, a key and a row."""
@@ -30,6 +34,20 @@ def heap_prefix(number: int) -> bytes:
     return HEAP + number.to_bytes(4)
 
 
+def side_range(number: int, side: int) -> KeyRange:
+    """A scope's rows lie on one of two sides. A re-keying in steps moves them to the other."""
+    start = row_prefix(number) + _PAST_ALL_TABLES * side
+    return start, start + _PAST_ALL_TABLES
+
+
+class Resealed(NamedTuple):
+    """A row under a new key, and where it lay under the old one."""
+
+    place: bytes
+    sealed: bytes
+    origin: bytes
+
+
 class Scope:
     """Valid only during the transaction that opened it, as is every iterator that it returns."""
 
@@ -43,7 +61,7 @@ class Scope:
         self.entry = entry
         self._directory = directory
         self._sealer = sealer
-        self._prefix = row_prefix(entry.number)
+        self._prefix = row_prefix(entry.number) + _PAST_ALL_TABLES * entry.side
 
     @property
     def exists(self) -> bool:
@@ -54,6 +72,10 @@ class Scope:
     def key_id(self) -> bytes:
         """Chunks are dropped only when this changes, so a blob read under it stays readable under it."""
         return self.entry.key_id
+
+    @property
+    def range(self) -> KeyRange:
+        return self._prefix, self._prefix + _PAST_ALL_TABLES
 
     def get(self, table: Table[K, R], key: K) -> R | None:
         if not self.entry.key_id:
@@ -80,9 +102,12 @@ class Scope:
         places = [scope._prefix + table.locate(key, scope._sealer) for scope in scopes]
         rows: list[R | None] = [None] * len(scopes)
         for number, sealed in enumerate(scopes[0].buffer.get_many(places) if scopes else ()):
-            if sealed is not None:
-                with suppress(StoreCorrupt):
-                    rows[number] = table.unpack(scopes[number]._sealer.unseal(sealed, places[number]))
+            scope = scopes[number]
+            with suppress(StoreCorrupt):
+                if sealed is not None:
+                    rows[number] = table.unpack(scope._sealer.unseal(sealed, places[number]))
+                elif isinstance(scope, MovingScope):
+                    rows[number] = scope.old.get(table, key)
         return rows
 
     def put(self, table: Table[K, R], key: K, row: R) -> None:
@@ -93,6 +118,11 @@ class Scope:
         """The row can be recovered from free pages until the scope is re-keyed; see `mark`."""
         self.buffer.changes[self._prefix + table.locate(key, self._sealer)] = None
 
+    def delete_hint(self, table: Table[K, R], key: K) -> None:
+        """Delete a row that only spares work. An erasure may commit this ahead of its other changes."""
+        self.delete(table, key)
+        self.buffer.hints.append(self._prefix + table.locate(key, self._sealer))
+
     def mark(self) -> None:
         """Have the next sweep re-key this scope, because content in it was deleted or overwritten."""
         if not self.entry.marked:
@@ -100,37 +130,43 @@ class Scope:
             self._directory.put(self.address, self.entry)
 
     def rows(self, table: Table[K, R], on_damage: OnDamage = None) -> Iterator[tuple[K, R]]:
-        start = self._prefix + table.prefix
-        return self._decode(table, self._scan(start, after(start), on_damage=on_damage))
+        return self._decode(table, self._scan(table.prefix, after(table.prefix), on_damage=on_damage))
 
     def between(
         self, table: Ordered[R], start: Position, stop: Position, reverse: bool = False
     ) -> Iterator[tuple[Position, R]]:
         """Rows with `start <= position < stop`. All of `(n, ...)` lie between `(n,)` and `(n + 1,)`."""
-        low, high = (self._prefix + table.locate(bound, self._sealer) for bound in (start, stop))
+        low, high = (table.locate(bound, self._sealer) for bound in (start, stop))
         return self._decode(table, self._scan(low, high, reverse))
 
     def all_rows(self, on_damage: OnDamage = None) -> Iterator[AnyRow]:
-        for location, plain in self._scan(self._prefix, after(self._prefix), on_damage=on_damage):
+        for location, plain in self._scan(b"", _PAST_ALL_TABLES, on_damage=on_damage):
             table = table_at(location)
             yield table, table.key_of(location, plain), table.unpack(plain)
 
-    def reseal(self, sealer: Sealer) -> None:
-        """Write every row again under a new key. Only `Transaction.rekey` calls this."""
-        changes = {}
-        for location, plain in self._scan(self._prefix, after(self._prefix)):
-            table = table_at(location)
-            place = self._prefix + table.locate(table.key_of(location, plain), sealer)
-            changes[place] = sealer.seal(plain, place)
-        self.buffer.clear(self._prefix, after(self._prefix))
-        self.buffer.update.apply(changes)
-        self._sealer = sealer
+    def resealed(
+        self, old: "Scope", stored: Iterable[tuple[bytes, bytes]], keep_damage: bool = False
+    ) -> Iterator[Resealed]:
+        """Rows of `old`, as this scope would store them. A damaged one can be kept for `verify` to find."""
+        sealer, prefix, skip = self._sealer, self._prefix, len(old._prefix)
+        for origin, sealed in stored:
+            location = origin[skip:]
+            try:
+                plain = old._sealer.unseal(sealed, origin)
+            except StoreCorrupt:
+                if not keep_damage:
+                    raise
+                yield Resealed(prefix + location, sealed, origin)
+            else:
+                place = prefix + table_at(location).relocate(location, plain, sealer)
+                yield Resealed(place, sealer.seal(plain, place), origin)
 
     def _scan(
         self, start: bytes, stop: bytes, reverse: bool = False, on_damage: OnDamage = None
     ) -> Iterator[tuple[bytes, bytes]]:
+        """The locations from `start` up to `stop`, with their plain values."""
         unseal, skip = self._sealer.unseal, len(self._prefix)
-        for place, sealed in self.buffer.scan(start, stop, reverse):
+        for place, sealed in self.buffer.scan(self._prefix + start, self._prefix + stop, reverse):
             try:
                 plain = unseal(sealed, place)
             except StoreCorrupt:
@@ -143,3 +179,57 @@ class Scope:
     @staticmethod
     def _decode(table: Table[K, R], items: Iterator[tuple[bytes, bytes]]) -> Iterator[tuple[K, R]]:
         return ((table.key_of(location, plain), table.unpack(plain)) for location, plain in items)
+
+
+class MovingScope(Scope):
+    """A scope in the middle of a re-keying, with rows on both sides. A copy hides its original.
+
+    Rows on the old side are deleted and never written. So while an original exists, any copy equals it.
+    """
+
+    __slots__ = ("old",)
+
+    old: Scope
+
+    def get(self, table: Table[K, R], key: K) -> R | None:
+        row = super().get(table, key)
+        return self.old.get(table, key) if row is None else row
+
+    def get_many(self, table: Table[K, R], keys: Sequence[K]) -> list[R | None]:
+        pairs = zip(super().get_many(table, keys), self.old.get_many(table, keys), strict=True)
+        return [original if row is None else row for row, original in pairs]
+
+    def put(self, table: Table[K, R], key: K, row: R) -> None:
+        super().put(table, key, row)
+        self.old.delete(table, key)
+
+    def delete(self, table: Table[K, R], key: K) -> None:
+        super().delete(table, key)
+        self.old.delete(table, key)
+
+    def adopt(self, rows: Sequence[Resealed]) -> None:
+        """Store the copies of those rows that nobody has changed or deleted since they were read."""
+        originals = self.buffer.get_many([row.origin for row in rows])
+        self.buffer.changes.update(
+            (row.place, row.sealed) for row, original in zip(rows, originals, strict=True) if original
+        )
+
+    def _scan(
+        self, start: bytes, stop: bytes, reverse: bool = False, on_damage: OnDamage = None
+    ) -> Iterator[tuple[bytes, bytes]]:
+        originals = (
+            row for row in self.old._scan(start, stop, reverse, on_damage) if not self._has_copy(*row)
+        )
+        return heapq.merge(
+            super()._scan(start, stop, reverse, on_damage), originals, key=_order, reverse=reverse
+        )
+
+    def _has_copy(self, location: bytes, plain: bytes) -> bool:
+        place = self._prefix + table_at(location).relocate(location, plain, self._sealer)
+        return self.buffer.get(place) is not None
+
+
+def _order(row: tuple[bytes, bytes]) -> bytes:
+    """A named table gives its new side first, so that a row that is rewritten does not come up twice."""
+    location = row[0]
+    return location if isinstance(table_at(location), Ordered) else location[:1]

@@ -37,7 +37,7 @@ class Row(msgspec.Struct, array_like=True, omit_defaults=True):
 
 
 class Table(ABC, Generic[K, R]):
-    """The code is part of the format. A fork copies the rows of each table that is `inherited`."""
+    """The code is part of the format, and below 128. A fork copies the rows of each `inherited` table."""
 
     def __init__(self, code: int, name: str, row_type: type[R], *, inherited: bool = True) -> None:
         if TABLES.setdefault(code, self) is not self:
@@ -64,6 +64,10 @@ class Table(ABC, Generic[K, R]):
         """The row's key in the engine, after the scope's prefix."""
 
     @abstractmethod
+    def relocate(self, location: bytes, plain: bytes, sealer: Sealer) -> bytes:
+        """Where a stored row belongs under another key."""
+
+    @abstractmethod
     def pack(self, key: K, row: R) -> bytes: ...
 
     @abstractmethod
@@ -81,6 +85,9 @@ class Ordered(Table[Position, R]):
         for counter in key:  # Length first, so that bytes sort as the numbers do.
             length = (counter.bit_length() + 7) >> 3
             location += (length << 8 * length | counter).to_bytes(length + 1)
+        return location
+
+    def relocate(self, location: bytes, plain: bytes, sealer: Sealer) -> bytes:
         return location
 
     def pack(self, key: Position, row: R) -> bytes:
@@ -107,6 +114,9 @@ class Named(Table[bytes, R]):
 
     def locate(self, key: bytes, sealer: Sealer) -> bytes:
         return self.prefix + sealer.hash(self.prefix + key)
+
+    def relocate(self, location: bytes, plain: bytes, sealer: Sealer) -> bytes:
+        return self.locate(self.key_of(location, plain), sealer)
 
     def pack(self, key: bytes, row: R) -> bytes:
         return _encode((key, row))

@@ -1,32 +1,72 @@
-"""A transaction over scopes: open, create, rename, re-key and drop them."""
+"""A transaction over scopes: open, create and rename them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from .buffer import Buffer, after
-from .directory import Address, Directory, Entry, Wipe
+from .directory import Address, Directory, Entry
 from .engine import PAST_ALL_KEYS, Snapshot
 from .errors import StoreCorrupt
-from .keyring import BLANK, KeyGone, Keyring
+from .keyring import KeyGone, Keyring
 from .keys import Sealer
-from .scope import HEAP, ROWS, Scope, heap_prefix, row_prefix
+from .scope import HEAP, ROWS, MovingScope, Scope
 
 # No scope has this number, so every read of it finds nothing.
 _VACANT = Entry(slot=0, key_id=b"")
 
 
-class Transaction:
-    __slots__ = ("_keyring", "_scopes", "_sealer", "buffer", "directory")
+class Claimed(Exception):
+    """An erasure is being planned for a scope that this transaction would change."""
 
-    def __init__(self, snapshot: Snapshot, keyring: Keyring, sealer: Sealer, is_write: bool) -> None:
+    def __init__(self, address: Address, beacon_id: bytes) -> None:
+        self.address = address
+        self.beacon_id = beacon_id
+
+
+class Unfinished(Exception):
+    """A scope's chore must be done before it can be re-keyed again."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+class Transaction:
+    """One that may change rows is given `is_binding`, which says if a claim by this beacon keeps it out."""
+
+    __slots__ = ("_is_binding", "_keyring", "_scopes", "_sealer", "buffer", "directory")
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        keyring: Keyring,
+        sealer: Sealer,
+        is_write: bool,
+        is_binding: Callable[[bytes], bool] | None = None,
+    ) -> None:
         self.buffer = Buffer(snapshot, is_write)
         self.directory = Directory(self.buffer, sealer)
         self._keyring = keyring
         self._sealer = sealer
+        self._is_binding = is_binding
         self._scopes: dict[Address, Scope] = {}
+
+    def entry(self, address: Address) -> Entry | None:
+        """Take the scope's lock, and clear a claim that has lapsed. It needs no key."""
+        if self.buffer.is_write:
+            self.buffer.update.lock(address)
+        entry = self.directory.get(address)
+        if entry and entry.claim and self._is_binding:
+            if self._is_binding(entry.claim):
+                raise Claimed(address, entry.claim)
+            entry.claim = b""
+            self.directory.put(address, entry)
+        return entry
+
+    def opened(self) -> list[Scope]:
+        return list(self._scopes.values())
 
     def open(self, address: Address) -> Scope | None:
         scope = self._scopes.get(address)
-        if scope is None and (entry := self._entry(address)):
+        if scope is None and (entry := self.entry(address)):
             scope = self._bind(address, entry)
         return scope
 
@@ -60,12 +100,20 @@ class Transaction:
 
     def rename(self, scope: Scope, address: Address) -> None:
         """Move a scope, with all that it holds, to an address that is free."""
-        if self._entry(address):
+        if self.entry(address):
             raise AssertionError("the address is taken")
         self.directory.remove(scope.address, scope.entry)
         self.directory.add(address, scope.entry)
         self._scopes[address] = self._scopes.pop(scope.address)
         scope.address = address
+        if scope.entry.old_key_id and (chore := self.directory.chore(scope.entry.number)):
+            chore.moving = address
+            self.directory.put_chore(chore)
+
+    def require_idle(self, scope: Scope) -> None:
+        """Check that no earlier erasure is still at work on the scope."""
+        if self.directory.chore(scope.entry.number):
+            raise Unfinished(scope.entry.number)
 
     def require_key(self, scope: Scope) -> None:
         """Check that the keyring itself has the scope's key, which this process may only have cached."""
@@ -94,66 +142,22 @@ class Transaction:
             key += b"\0"
         if not faults:
             entries = map(self.directory.get, self.directory.addresses())
+            numbers -= {chore.number for chore in self.directory.chores()}
             if numbers - {entry.number for entry in entries if entry}:
                 faults.append("some rows belong to no scope")
         return faults
-
-    def rekey(self, scope: Scope) -> None:
-        """Re-seal the scope's rows under a new key, and condemn the old one. Only within `Index.erase`."""
-        entry, slots = scope.entry, self.buffer.slots
-        key_id = self._keyring.add(slots, entry.idle_slot)
-        scope.reseal(self._keyring.sealer(slots, entry.idle_slot, key_id))
-        self._keyring.forget(entry.key_id)
-        self._condemn(Wipe(entry.slot, key_id))
-        entry.slot, entry.key_id, entry.marked = entry.idle_slot, key_id, False
-        self.directory.put(scope.address, entry)
-
-    def drop(self, address: Address) -> None:
-        """Delete a scope without reading it, and condemn its key. Only within `Index.erase`."""
-        entry = self._entry(address)
-        if entry is None:
-            return
-        self.buffer.slots.write({entry.idle_slot: BLANK})
-        for prefix in row_prefix(entry.number), heap_prefix(entry.number):
-            self.buffer.clear(prefix, after(prefix))
-        self._keyring.forget(entry.key_id)
-        self._scopes.pop(address, None)
-        self.directory.remove(address, entry)
-        self._condemn(Wipe(entry.slot, None))
-
-    def pay_wipes(self) -> None:
-        """Take each owed wipe one step on. Two commits of this, one after the other, pay them all."""
-        slots = self.buffer.slots
-        for wipe in self.directory.wipes():
-            if not wipe.is_due:
-                self.directory.owe(Wipe(wipe.slot, wipe.successor_id, is_due=True))
-            elif wipe.successor_id is None or self._keyring.holds(slots, wipe.slot ^ 1, wipe.successor_id):
-                # Otherwise the keyring and the data are of different ages, and this may be the only key.
-                self._pay(wipe)
-
-    def _condemn(self, wipe: Wipe) -> None:
-        if self.buffer.slots.is_transactional:
-            self._pay(wipe)
-        else:  # Until this commit is durable, the old key is the one that opens the store.
-            self.directory.owe(wipe)
-
-    def _pay(self, wipe: Wipe) -> None:
-        self.buffer.slots.write({wipe.slot: BLANK})
-        self.directory.paid(wipe)
-        if wipe.successor_id is None:
-            self.directory.free_number(wipe.slot // 2)
-
-    def _entry(self, address: Address) -> Entry | None:
-        if self.buffer.is_write:
-            self.buffer.update.lock(address)
-        return self.directory.get(address)
 
     def _bind(self, address: Address, entry: Entry) -> Scope:
         scope = self._scopes[address] = self._make_scope(address, entry)
         return scope
 
     def _make_scope(self, address: Address, entry: Entry) -> Scope:
-        sealer = self._sealer
-        if entry is not _VACANT:
-            sealer = self._keyring.sealer(self.buffer.slots, entry.slot, entry.key_id)
-        return Scope(self.buffer, self.directory, address, entry, sealer)
+        buffer, directory = self.buffer, self.directory
+        if entry is _VACANT:
+            return Scope(buffer, directory, address, entry, self._sealer)
+        sealer = self._keyring.sealer(buffer.slots, entry.slot, entry.key_id)
+        if not entry.old_key_id:
+            return Scope(buffer, directory, address, entry, sealer)
+        scope = MovingScope(buffer, directory, address, entry, sealer)
+        scope.old = self._make_scope(address, Entry(entry.idle_slot, entry.old_key_id, side=entry.side ^ 1))
+        return scope

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import os
 import shutil
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pytest
 
@@ -13,15 +13,22 @@ from casstore import Message
 from casstore.blobs.tree import leaf_digest
 from casstore_index.local.engine import LmdbEngine
 from casstore_index.local.slots import SlotFile
+from casstore_index.shredder import Shredder
 from casstore_index.transaction import Transaction
 from tests.compliance.support import CASES, MARKER, TEXT, chat_of, long
 from tests.forensics import decrypt, recover, scope_keys, seize
-from tests.support import KEY, MIB, Child, noise
+from tests.support import KEY, MIB, Child, noise, short_steps
 
 BYSTANDER = "zq-bystander-1146"
 KILLED = 9
 
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+
+
+@pytest.fixture(params=["at once", "in steps"])
+def pace(request):
+    with short_steps(4) if request.param == "in steps" else nullcontext():
+        yield
 
 
 def fill(store, clock, case):
@@ -33,7 +40,7 @@ def fill(store, clock, case):
 
 
 @every_case
-def test_the_text_is_recovered_before_an_erasure_and_not_after(store, clock, case):
+def test_the_text_is_recovered_before_an_erasure_and_not_after(store, clock, case, pace):
     before = fill(store, clock, case)
     plan = case.erase(store, dry_run=True)
     assert MARKER in recover(store.location, before)
@@ -64,7 +71,7 @@ def die_at(step, folder, clock, case):
 
 
 @every_case
-def test_an_erasure_that_is_killed_at_any_step_is_finished_or_can_be_repeated(tmp_path, clock, case):
+def test_an_erasure_that_is_killed_at_any_step_is_finished_or_can_be_repeated(tmp_path, clock, case, pace):
     with casstore.open(tmp_path / "original", key=KEY, clock=clock) as store:
         before = fill(store, clock, case)
     finished_by_opening = 0
@@ -100,7 +107,7 @@ class TestTheSearchCanFail:
     @every_case
     def test_it_finds_the_text_if_old_keys_are_not_wiped(self, store, clock, monkeypatch, case):
         before = fill(store, clock, case)
-        monkeypatch.setattr(Transaction, "pay_wipes", lambda txn: None)
+        monkeypatch.setattr(Shredder, "pay_wipes", lambda txn: None)
         case.erase(store)
         assert MARKER in recover(store.location, before)
 

@@ -1,6 +1,7 @@
 """`python -m tests.formats.build` makes the store that pins a new format. A released one never changes."""
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
@@ -8,6 +9,8 @@ import casstore
 from casstore import ImportRecord, JournalEvent, Message, Principal, SessionAdmission, WorktreeInstance
 from casstore_index.index import Index
 from casstore_index.keyring import FORMAT
+from casstore_index.scope import MovingScope
+from tests.support import short_steps
 
 KEY = bytes(range(32))
 NOW = 1_800_000_000
@@ -65,11 +68,31 @@ def fill(store, scratch):
     store.session("deleted", **OWNER).delete()
     unfinished = store.session("unfinished", **OWNER).writer()
     unfinished.write(bytes(64 << 20))
+    moving = store.session("moving", **OWNER)
+    refs = moving.put_many([f"payload {number}" for number in range(60)])
     for id in "erased", "half erased":
         store.session(id, **OWNER).put("gone")
     store.session("erased", **OWNER).erase()
     with mock.patch.object(Index, "pay_wipes"):
         store.session("half erased", **OWNER).erase()
+        with (
+            short_steps(8),
+            mock.patch.object(MovingScope, "adopt", stopping_midway()),
+            suppress(KeyboardInterrupt),
+        ):
+            moving.revoke(refs[0])
+
+
+def stopping_midway():
+    """Stops a re-keying with rows under both keys, and some under each."""
+    turns, adopt = iter(range(3)), MovingScope.adopt
+
+    def stopping(scope, rows):
+        if next(turns, None) is None:
+            raise KeyboardInterrupt
+        adopt(scope, rows)
+
+    return stopping
 
 
 if __name__ == "__main__":

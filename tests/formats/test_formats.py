@@ -28,8 +28,8 @@ def store(request, folder):
 def test_the_current_formats_store_has_every_kind_of_row():
     with lmdb.open(str(HERE / str(FORMAT)), readonly=True, lock=False) as env, env.begin() as txn:
         keys = list(txn.cursor().iternext(values=False))
-    assert {key[0] for key in keys} == set(b"adfhmor")
-    assert {key[5] for key in keys if key[:1] == b"r"} == TABLES.keys()
+    assert {key[0] for key in keys} == set(b"adfhmoru")
+    assert {key[5:].removeprefix(b"\x80")[0] for key in keys if key[:1] == b"r"} == TABLES.keys()
 
 
 def test_the_format_page_names_every_table():
@@ -109,4 +109,12 @@ def test_holds_rules_and_what_erasures_left(store, tmp_path):
     assert [entry.action for entry in store.admin.audit()][:2] == ["revoke", "scrub"]
     assert "unfinished" in [item.session_id for item in store.admin.sweep().erased]
     ids = {"chat", "fork", "claimed", "imported", "bagged", "held", "unfinished"}
-    assert {info.id for info in store.sessions()} == ids
+    assert {info.id for info in store.sessions()} - {"moving"} == ids
+
+
+@pytest.mark.parametrize("store", range(2, FORMAT + 1), indirect=True)
+def test_a_re_keying_that_was_cut_short(store):
+    moving = store.session("moving", **OWNER)
+    revoked, *others = moving.payloads()
+    assert revoked.revoked
+    assert [moving.get(info.ref) for info in others] == [b"payload %d" % number for number in range(1, 60)]

@@ -8,10 +8,12 @@ The usual run is brief and seeded. For a long one, on either engine:
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, run_state_machine_as_test
 
+from casstore_index.chores import STEP_ROWS
 from tests.model.catalog_steps import CatalogSteps
 from tests.model.machine import OWNERS, SELDOM
 from tests.model.owner_steps import OwnerSteps
@@ -20,8 +22,9 @@ from tests.model.state_steps import StateSteps
 from tests.model.texts import FORMS, LABELS, RETENTIONS, TEXTS, Value
 from tests.model.turn_steps import TurnSteps
 from tests.model.upkeep_steps import UpkeepSteps
+from tests.support import short_steps
 
-BRIEF_HISTORIES = {"lmdb": 20, "postgres": 6}
+BRIEF_HISTORIES = {"lmdb": 14, "postgres": 4}
 FILLINGS = st.tuples(st.tuples(TEXTS, TEXTS, TEXTS), LABELS, RETENTIONS)
 
 
@@ -51,11 +54,13 @@ class WholeStore(PayloadSteps, TurnSteps, OwnerSteps, StateSteps, CatalogSteps, 
             self.save(who, False, first, projects, is_dated=False)
 
 
-def test_the_store_agrees_with_its_model(engine, new_location, tmp_path, pytestconfig):
+@pytest.mark.parametrize("step_rows", [STEP_ROWS, 8])
+def test_the_store_agrees_with_its_model(engine, new_location, tmp_path, pytestconfig, step_rows):
     if histories := pytestconfig.getoption("histories"):
         effort = settings(max_examples=histories, stateful_step_count=100, derandomize=False, print_blob=True)
     else:
         effort = settings(max_examples=BRIEF_HISTORIES[engine], stateful_step_count=50)
-    run_state_machine_as_test(
-        lambda: WholeStore(new_location, Path(tempfile.mkdtemp(dir=tmp_path))), settings=effort
-    )
+    with short_steps(step_rows):
+        run_state_machine_as_test(
+            lambda: WholeStore(new_location, Path(tempfile.mkdtemp(dir=tmp_path))), settings=effort
+        )

@@ -152,7 +152,7 @@ def test_an_aborted_writer_stores_nothing(chat, store):
         writer.abort()
     assert writer.ref is None
     assert chat.payloads() == []
-    assert store.admin.sweep().erased == ()
+    assert [item.kind for item in store.admin.sweep().erased] == ["leftovers"]
     with pytest.raises(ValueError, match="closed"):
         writer.write(b"more")
 

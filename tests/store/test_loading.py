@@ -6,7 +6,7 @@ from tests.exports.support import fill, state_of
 from tests.support import STAGED_BYTES, in_new_interpreter
 
 CALLS = {
-    "abort": f"writer = chat.writer(); writer.write(os.urandom({STAGED_BYTES})); writer.abort()",
+    "sweep": f"w = chat.writer(); w.write(os.urandom({STAGED_BYTES})); w.abort(); store.admin.sweep()",
     "revoke": "chat.revoke(chat.put('x'))",
     "fork": "chat.fork('copy')",
 }

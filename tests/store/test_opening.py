@@ -12,6 +12,7 @@ import pytest
 import casstore
 from casstore import NotAStore, StateResetError, StoreCorrupt, StoreNotFound, ValidationError, WrongKey
 from casstore_index import keyring, migrations
+from casstore_index.keyring import FORMAT
 from tests.support import KEY, Child, contents, in_processes, prose
 
 
@@ -101,12 +102,12 @@ def test_a_folder_of_other_things_is_left_alone(folder):
 
 def test_a_newer_format_is_left_alone(folder, monkeypatch):
     with monkeypatch.context() as future:
-        future.setattr(keyring, "FORMAT", 2)
+        future.setattr(keyring, "FORMAT", FORMAT + 1)
         casstore.open(folder).close()
     before = contents(folder)
     with pytest.raises(StateResetError) as caught:
         casstore.open(folder)
-    assert (caught.value.found_schema, caught.value.required_schema) == (2, 1)
+    assert (caught.value.found_schema, caught.value.required_schema) == (FORMAT + 1, FORMAT)
     assert contents(folder) == before
 
 
@@ -205,12 +206,12 @@ def test_errors_cross_process_boundaries():
 def test_an_earlier_format_is_migrated_once(monkeypatch, open_store):
     ref = open_store().session("s").put(b"written by an earlier release")
     runs = []
-    monkeypatch.setattr(keyring, "FORMAT", 3)
-    for number in 1, 2:
+    monkeypatch.setattr(keyring, "FORMAT", FORMAT + 2)
+    for number in FORMAT, FORMAT + 1:
         monkeypatch.setitem(migrations.STEPS, number, lambda txn, number=number: runs.append(number))
     for _ in range(2):
         assert open_store().session("s").get(ref) == b"written by an earlier release"
-    assert runs == [1, 2]
+    assert runs == [FORMAT, FORMAT + 1]
 
 
 @pytest.mark.parametrize("value", [-1, "365", None, True, float("nan"), 1e30])
