@@ -25,7 +25,11 @@ class DraftSession:
         self.owner = Owner(final.services, final.principal, final.worktree)
         self.owner.address = Address(Kind.DRAFT + self._beacon.id)
         # If its subject is erased meanwhile, later writes must fail rather than start it again.
-        self.owner.incarnation = self.owner.write(lambda session: session.head.incarnation)
+        try:
+            self.owner.incarnation = self.owner.write(lambda session: session.head.incarnation)
+        except BaseException:
+            self._beacon.close()
+            raise
 
     def __enter__(self) -> Self:
         return self

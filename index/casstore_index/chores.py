@@ -25,7 +25,6 @@ T = TypeVar("T")
 STEP_ROWS = 4096
 """How many rows one transaction of an erasure rewrites or deletes, which takes some tens of milliseconds."""
 
-_FEWEST_STEP_ROWS = 8
 # A new key puts named rows in a new order. Sorting many steps' rows first lets each step write few pages.
 _LOAD_BYTES = 48 << 20
 
@@ -41,9 +40,9 @@ class Pace:
             try:
                 return attempt(self.rows)
             except StoreFull:
-                if self.rows <= _FEWEST_STEP_ROWS:
+                if self.rows == 1:
                     raise
-                self.rows //= 8
+                self.rows = max(self.rows // 4, 1)
 
 
 class _Load(NamedTuple):

@@ -2,8 +2,10 @@
 
 import asyncio
 import itertools
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
@@ -26,7 +28,7 @@ on_lmdb = pytest.mark.engine("lmdb")
 
 @pytest.fixture(autouse=True)
 def _short_steps():
-    with short_steps(STEP_ROWS):
+    with short_steps(STEP_ROWS), mock.patch.object(index, "CLAIM_WAIT_SECONDS", PATIENCE):
         yield
 
 
@@ -206,6 +208,7 @@ def test_a_hold_that_is_placed_during_the_plan_stops_the_erasure(store, chat, do
 def test_a_plan_that_is_always_overtaken_is_made_under_the_lock(store, chat, doomed, monkeypatch):
     bystanders = itertools.count()
     store.admin.hold(subject="bob")
+    store.admin.sweep()
 
     def overtake():
         store.admin.release_hold(store.admin.hold(subject=f"user-{next(bystanders)}"))
@@ -314,3 +317,25 @@ def test_revoked_content_that_is_uploaded_again_goes_at_once(store, chat):
     with pytest.raises(casstore.PayloadRevoked):
         chat.put(data)
     assert MARKER not in recover(store.location)
+
+
+@on_lmdb
+def test_a_dead_erasers_child_does_not_keep_its_claim_alive(store, chat, doomed, monkeypatch):
+    read_end, write_end = os.pipe()
+
+    def fork_and_die():
+        if os.fork() == 0:
+            os.close(write_end)
+            os.read(read_end, 1)
+        os._exit(0)
+
+    if (eraser := os.fork()) == 0:
+        once_claimed(monkeypatch, store, chat, fork_and_die)
+        chat.revoke(doomed)
+        os._exit(1)
+    try:
+        assert os.waitpid(eraser, 0)[1] == 0
+        assert chat.get(chat.put("late")) == b"late" and chat.get(doomed)
+    finally:
+        os.close(write_end)
+        os.close(read_end)

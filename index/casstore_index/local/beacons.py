@@ -25,9 +25,22 @@ class FileBeacon:
                 file.close()
         self._put_out = weakref.finalize(self, _put_out, path, file, os.getpid())
         self._put_out.atexit = False  # An exit handler may yet finish the work.
+        _lit.add(self)
 
     def close(self) -> None:
         self._put_out()
+
+
+_lit: weakref.WeakSet[FileBeacon] = weakref.WeakSet()
+
+
+def _close_inherited() -> None:
+    """A child's copy of a lock would keep the beacon lit after its holder's death."""
+    for beacon in list(_lit):
+        beacon.close()
+
+
+os.register_at_fork(after_in_child=_close_inherited)
 
 
 def is_lit(folder: Path, beacon_id: bytes) -> bool:
