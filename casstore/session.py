@@ -6,10 +6,10 @@ Those of `casstore.deferred` are imported where they are called.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Literal, overload
 
 from casstore_index.errors import PrincipalMismatch
+from casstore_index.lazy import lazy
 from casstore_index.records import (
     AdvanceRequest,
     BindingRevision,
@@ -159,11 +159,11 @@ class Session(SessionView):
         """Carry out one of the contract's requests."""
         return requests.apply(self._handle, request)
 
-    @cached_property
+    @lazy
     def history(self) -> History:
         return History(self._handle)
 
-    @cached_property
+    @lazy
     def lease(self) -> Lease:
         return Lease(self._owner)
 
@@ -211,7 +211,7 @@ class Session(SessionView):
 
     # State
 
-    @cached_property
+    @lazy
     def records(self) -> Records:
         from .records import Records
 

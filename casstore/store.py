@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn, Self
 
 from casstore_index.errors import ValidationError
+from casstore_index.lazy import lazy
 from casstore_index.records import BindingRevision, Limits, Principal, WorktreeInstance
 from casstore_redaction import Policy
 
@@ -62,13 +62,13 @@ class Store:
     def limits(self) -> Limits:
         return self._services.limits
 
-    @cached_property
+    @lazy
     def admin(self) -> Admin:
         from .admin import Admin
 
         return Admin(self._services)
 
-    @cached_property
+    @lazy
     def state(self) -> HostState:
         from .journal import HostState
 

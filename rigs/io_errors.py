@@ -16,7 +16,7 @@ from .harness import Tally, scratch
 from .ledger import Ledger
 from .power_cuts import examine_image
 from .remains import erased_remains
-from .workload import EVERYTHING, SESSIONS, Host
+from .workload import EVERYTHING, SESSIONS, Host, SteppingHost
 
 COUNT = None
 
@@ -72,7 +72,7 @@ def _try(name: str, case: Case, tally: Tally) -> int:
     with scratch() as root, scratch() as aside, Ledger(aside / "ledger") as ledger:
         recording = Recording(root, ledger)
         failing = _Failing(case, recording)
-        with shim.watching(failing, recording.note), closing(Host(name, ledger, root)) as host:
+        with shim.watching(failing, recording.note), closing(SteppingHost(name, ledger, root)) as host:
             for kind in () if case.kind == _CREATE else ("put_many", "commit", "record", "record"):
                 host.call(kind, _SESSION)
             failing.is_armed = True
@@ -101,7 +101,7 @@ def _try(name: str, case: Case, tally: Tally) -> int:
     return failing.seen
 
 
-def _outcome(host: Host, kind: str, session: str) -> str:
+def _outcome(host: Host, SteppingHost, kind: str, session: str) -> str:
     try:
         host.call(kind, session)
     except (casstore.StoreFull, casstore.StoreUnavailable) as error:

@@ -12,7 +12,7 @@ from . import oracle
 from .harness import PATIENCE_SECONDS, Child, Tally, scratch
 from .ledger import Call, Ending, Ledger
 from .remains import erased_remains
-from .workload import EVERYDAY, Host, warm_up
+from .workload import EVERYDAY, SteppingHost, warm_up
 
 COUNT = 1000
 
@@ -79,7 +79,7 @@ class _Trial:
         return tally
 
     def _work(self, name: str) -> None:
-        host = Host(name, self._ledger, self._root, self._url, **self._options)
+        host = SteppingHost(name, self._ledger, self._root, self._url, **self._options)
         while True:
             try:
                 host.work(1, self._kinds)

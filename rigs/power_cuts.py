@@ -11,7 +11,7 @@ from .harness import Child, Died, Hung, Tally, scratch
 from .ledger import Ledger
 from .oracle import Fault, Finding
 from .remains import erased_remains
-from .workload import EVERYTHING, WRITES, Host
+from .workload import EVERYTHING, WRITES, Host, SteppingHost
 
 COUNT = 2000
 
@@ -54,12 +54,12 @@ def _run(seed: int, count: int, verdict: shim.Verdict) -> Tally:
         with scratch() as root, scratch() as aside, Ledger(aside / "ledger") as ledger:
             recording, rng = Recording(root, ledger), random.Random(name)
             with shim.watching(verdict, recording.note):
-                _work(Host(name, ledger, root), rng)
+                _work(SteppingHost(name, ledger, root), rng)
             _cut(name, recording, ledger, rng, min(_IMAGES_PER_RECORDING, count - start), tally)
     return tally
 
 
-def _work(host: Host, rng: random.Random) -> None:
+def _work(host: Host, SteppingHost, rng: random.Random) -> None:
     """Every kind of call, after enough writes for each to have something to do."""
     host.call("open")
     host.work(8, WRITES | {"stream": 0})

@@ -31,7 +31,6 @@ EVERYTHING = EVERYDAY | {"backup": 1, "rotate": 1.5, "compact": 1, "open": 1}
 # With stages this short, a small upload commits two parts of itself before it is published.
 _STREAM_BYTES = 3_300_000
 _STAGE_LEAVES = 8
-# Every other erasure goes in steps this short, as it would in a large session.
 _STEP_ROWS = 16
 _PIECE_BYTES = 1 << 18
 _REFUSALS = (
@@ -114,8 +113,7 @@ class Host:
         ending = Ending.UNKNOWN
         self._ledger.begin(call)
         try:
-            with short_steps(_STEP_ROWS) if self._count % 2 else nullcontext():
-                self._perform(call, target)
+            self._perform(call, target)
             ending = Ending.ACKNOWLEDGED
         except _REFUSALS:
             ending = Ending.REFUSED
@@ -171,3 +169,11 @@ class Host:
                 store.admin.rotate_key()
             case "compact":
                 store.admin.compact()
+
+
+class SteppingHost(Host):
+    """Every other call erases in many steps, as one in a large session does. For one thread only."""
+
+    def _perform(self, call: Call, target: Call | None) -> None:
+        with short_steps(_STEP_ROWS) if self._count % 2 else nullcontext():
+            super()._perform(call, target)

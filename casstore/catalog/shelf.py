@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from casstore_index.directory import Address
+from casstore_index.lazy import lazy
 from casstore_index.records import Principal, WorktreeInstance
 from casstore_index.scope import Scope
 from casstore_index.tables import Table
@@ -95,7 +95,7 @@ class OpenShelf:
         self.index = shelf.services.index
         self.scope = txn.open(shelf.address) or txn.view(shelf.address)
 
-    @cached_property
+    @lazy
     def custody(self) -> Custody:
         return Custody(self.index, self.txn, self.scope, self.now, subject_target(self.shelf.subject))
 

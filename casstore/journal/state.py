@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from casstore_index.blob import Blob
 from casstore_index.errors import PayloadHashOnly, ValidationError
+from casstore_index.patience import Patience
 from casstore_index.scope import Scope
 from casstore_index.tables import Ordered, Row
 from casstore_index.transaction import Transaction
@@ -119,8 +120,8 @@ class HostState:
 
         if getattr(self._thread, "is_editing", False):
             raise ValidationError("fn", "must not update the state itself")
-        while not self._index.wait_for(is_free, self._address, _CLAIM_CHECK_SECONDS):
-            pass
+        patience = Patience(self._index.location, "another update of the host's state to end")
+        patience.until(lambda: self._index.wait_for(is_free, self._address, _CLAIM_CHECK_SECONDS))
         return self._look()
 
     def _edit(self, fn: Callable[[Document], Document | None], document: Document) -> Redacted:

@@ -1,12 +1,12 @@
 """Legal holds as a write meets them: what a host deletes under a hold is retained instead."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 from casstore_index.blob import Blob
 from casstore_index.directory import Address
 from casstore_index.index import Index
+from casstore_index.lazy import lazy
 from casstore_index.scope import Scope
 from casstore_index.tables import Named, Ordered, Row, name_of
 from casstore_index.transaction import Transaction
@@ -50,7 +50,7 @@ class Custody:
         self._now = now
         self._targets = targets
 
-    @cached_property
+    @lazy
     def holds(self) -> list[str]:
         found = self._txn.view(governance(self._index)).get_many(HELD, self._targets)
         return [hold for holds in found for hold in holds or ()]
@@ -62,7 +62,7 @@ class Custody:
             self._last += 1
             self._scope.put(RETAINED, (self._last,), Retained(kind, dict(about), self._now, content))
 
-    @cached_property
+    @lazy
     def _last(self) -> int:
         rows = self._scope.between(RETAINED, (0,), (2**63,), reverse=True)
         return next((position[0] for position, _ in rows), 0)

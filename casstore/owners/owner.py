@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from functools import cached_property
 from typing import TypeVar
 
 from blake3 import blake3
@@ -15,6 +14,7 @@ from casstore_index.errors import (
     StoreCorrupt,
 )
 from casstore_index.index import Index
+from casstore_index.lazy import lazy
 from casstore_index.records import Principal, WorktreeInstance
 from casstore_index.scope import Scope
 from casstore_index.tables import name_of
@@ -41,7 +41,7 @@ class OpenSession:
         self.head = head
         self.now = now
 
-    @cached_property
+    @lazy
     def custody(self) -> Custody:
         head = self.head
         targets = session_target(head.workspace, head.session), subject_target(head.subject)

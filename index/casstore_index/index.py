@@ -83,9 +83,6 @@ class Index:
     def read(self, work: Work[T]) -> T:
         return self._with_keys(self.engine.read, partial(self._run_read, work))
 
-    def read_snapshot(self, work: Callable[[Snapshot], T]) -> T:
-        return self._with_keys(self.engine.read, work)
-
     def wait_for(self, probe: Work[T | None], address: Address, timeout: float | None) -> T | None:
         """Run `probe` now and whenever the scope may have changed. None means that time ran out."""
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from . import chores
 from .directory import Address
 from .engine import Snapshot
+from .keyring import KeyGone
 from .scope import heap_prefix, row_prefix
 from .shredder import Shredder
 from .transaction import Claimed, Transaction, Unfinished
@@ -107,7 +108,7 @@ class Planner(Generic[T]):
                 if attempts == _ATTEMPTS:
                     return self._pace.step(partial(index.shred, self._under_the_lock, self._locks))
                 return self._under_a_claim(sorted(wanted))
-            except _Overtaken:
+            except (_Overtaken, KeyGone):
                 attempts += 1
                 wanted.update(scope.address for scope in (self._planned.opened() if self._planned else ()))
             except Claimed as claimed:  # This erasure's own claims have lapsed, so two cannot deadlock.
@@ -143,7 +144,7 @@ class Planner(Generic[T]):
                     txn.entry(address)  # So that the changes include the claim's release.
             return reads, txn, self._plan(txn)
 
-        reads, planned, rest = index.read_snapshot(plan)
+        reads, planned, rest = index.engine.read(plan)
         changes = planned.buffer.changes
 
         def make(part: dict[bytes, bytes | None], txn: Shredder) -> None:

@@ -3,7 +3,9 @@
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+import msgspec
 
 from .buffer import Buffer, KeyRange, after
 from .directory import Address, Directory, Entry
@@ -40,7 +42,7 @@ def side_range(number: int, side: int) -> KeyRange:
     return start, start + _PAST_ALL_TABLES
 
 
-class Resealed(NamedTuple):
+class Resealed(msgspec.Struct, gc=False):
     """A row under a new key, and where it lay under the old one."""
 
     place: bytes

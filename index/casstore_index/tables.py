@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from importlib import import_module
 from typing import Any, Generic, TypeVar
 
@@ -11,6 +10,7 @@ import msgspec
 from .blob import Blob
 from .errors import StoreCorrupt
 from .keys import Sealer
+from .lazy import lazy
 
 K = TypeVar("K")
 R = TypeVar("R")
@@ -48,7 +48,7 @@ class Table(ABC, Generic[K, R]):
         self.row_type = row_type
         self.inherited = inherited
 
-    @cached_property
+    @lazy
     def blob_fields(self) -> tuple[str, ...]:
         if not (isinstance(self.row_type, type) and issubclass(self.row_type, Row)):
             return ()
@@ -104,7 +104,7 @@ class Ordered(Table[Position, R]):
             start = end
         return tuple(counters)
 
-    @cached_property
+    @lazy
     def _decode(self) -> Callable[[bytes], R]:
         return msgspec.msgpack.Decoder(self.row_type).decode
 
@@ -127,7 +127,7 @@ class Named(Table[bytes, R]):
     def key_of(self, location: bytes, plain: bytes) -> bytes:
         return _split_named(plain)[0]
 
-    @cached_property
+    @lazy
     def _decode(self) -> Callable[[bytes], tuple[bytes, R]]:
         return msgspec.msgpack.Decoder(tuple[bytes, self.row_type]).decode  # type: ignore[name-defined]
 

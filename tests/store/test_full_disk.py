@@ -57,8 +57,23 @@ def carry_on(folder, elsewhere, fill, sessions=12):
         assert admin.verify().ok
 
 
+def revoke_from_most_of_the_volume(folder):
+    with casstore.open(folder, key=KEY) as store:
+        chat, refs = store.session("chat"), []
+        with pytest.raises(casstore.StoreFull):
+            for start in itertools.count(step=50):
+                refs += chat.put_many([noise(200, seed) for seed in range(start, start + 50)])
+        for ref in refs[:3]:
+            assert chat.revoke(ref).complete
+        assert chat.get(refs[-1]) == noise(200, len(refs) - 1) and store.admin.verify().ok
+        assert chat.erase().complete and chat.put(noise(100_000))
+
+
 def on_a_volume(volume, elsewhere, filler):
     volume, elsewhere = Path(volume), Path(elsewhere)
+    if filler == "one session":
+        revoke_from_most_of_the_volume(volume / "store")
+        return
     if filler == "store":
         carry_on(volume / "store", elsewhere, fill_with_puts)
         return
@@ -73,7 +88,7 @@ def on_a_volume(volume, elsewhere, filler):
     carry_on(volume / "store", elsewhere, fill, sessions=30)
 
 
-@pytest.mark.parametrize("filler", ["store", "another program"])
+@pytest.mark.parametrize("filler", ["store", "one session", "another program"])
 def test_on_a_small_volume(tmp_path, filler):
     (volume := tmp_path / "volume").mkdir()
     mounted = ["unshare", "-Urm", "sh", "-c", 'mount -t tmpfs -o size=4m none "$0" && exec "$@"', volume]

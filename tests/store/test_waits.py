@@ -18,8 +18,9 @@ import lmdb
 import pytest
 
 import casstore
+from casstore_index import patience
 from casstore_index.engine import all_rows
-from casstore_index.local import environment, files, patience, write_lock
+from casstore_index.local import environment, files, write_lock
 from casstore_index.local.folder import open_folder
 from tests.support import KEY, MIB, Child, in_new_interpreter, noise
 

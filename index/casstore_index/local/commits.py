@@ -6,7 +6,7 @@ from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from . import patience
+from .. import patience
 from .write_lock import AWAITED
 
 _IDLE_SECONDS = 1

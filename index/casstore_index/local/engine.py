@@ -12,16 +12,17 @@ from typing import Self, TypeVar
 
 import lmdb
 
+from .. import patience
 from ..engine import Beacon, Snapshot, Update, all_rows
 from ..errors import StoreFull, StoreUnavailable
-from . import beacons, files, maps, patience
+from ..patience import Patience
+from . import beacons, files, maps
 from .batch import Batch
 from .commits import Job, SharedCommits
 from .data_file import write_data_draft
 from .environment import DATA, Environment, Transaction, explain
 from .gate import Gate, Visitor
 from .imports import is_another_thread_importing
-from .patience import Patience
 from .reader import ENDED, Detached, Reader
 from .slots import SlotFile
 from .waiters import ALARM, Waiters, Witness

@@ -14,10 +14,10 @@ import lmdb
 
 from ..engine import Slots
 from ..errors import CasstoreError, StoreCorrupt, StoreFull, StoreUnavailable
+from ..patience import Patience
 from . import files, maps
 from .gate import Visitor
 from .pages import structure_faults
-from .patience import Patience
 from .reserve import Reserve
 from .semaphore import Semaphore
 

@@ -10,7 +10,7 @@ from io import FileIO
 from pathlib import Path
 
 from ..errors import CasstoreError, StoreFull, StoreUnavailable
-from .patience import Patience
+from ..patience import Patience
 
 DRAFT_SUFFIX = ".new"
 

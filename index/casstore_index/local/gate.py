@@ -6,7 +6,7 @@ It uses no lock. Each step is one atomic operation, so an interrupt leaves nobod
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from .patience import Patience
+from ..patience import Patience
 
 T = TypeVar("T")
 

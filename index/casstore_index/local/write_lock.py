@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..errors import StoreUnavailable
+from ..patience import Patience
 from . import files
-from .patience import Patience
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from ..errors import StoreUnavailable
+from .errors import StoreUnavailable
 
 LIMIT_SECONDS = 60.0
 
