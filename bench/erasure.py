@@ -101,7 +101,8 @@ def _worst_put(store: casstore.Store, what: str, erase: Callable[[], object]) ->
 def _put_until_told(location: str, pipe: Connection) -> None:
     with casstore.open(location) as store:
         session, worst = store.session("bystander", subject="b"), 0.0
-        session.put("first")
+        for number in range(100):  # A process compiles the redaction rules once it has had some use.
+            session.put(f"warm-up {number}")
         pipe.send(None)
         for number in itertools.count():
             worst = max(worst, seconds(partial(session.put, f"result {number}")))

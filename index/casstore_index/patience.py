@@ -7,9 +7,8 @@ from .errors import StoreUnavailable
 
 LIMIT_SECONDS = 60.0
 
-# Most waits are for one commit, and the next commit cannot start until the waiter notices its end.
-_EAGER_SECONDS = 0.02
-_SHORT_NAP_SECONDS, _LONG_NAP_SECONDS = 0.0001, 0.001
+# Most waits are for one commit, so the first naps are short. Many short ones would slow the holder down.
+_SHORTEST_NAP_SECONDS, _LONGEST_NAP_SECONDS = 0.0003, 0.002
 
 
 class Patience:
@@ -27,7 +26,7 @@ class Patience:
     def nap(self) -> None:
         if self.waited > LIMIT_SECONDS:
             raise exhausted(self._location, self._awaited)
-        time.sleep(_SHORT_NAP_SECONDS if self.waited < _EAGER_SECONDS else _LONG_NAP_SECONDS)
+        time.sleep(min(max(self.waited / 2, _SHORTEST_NAP_SECONDS), _LONGEST_NAP_SECONDS))
 
     def until(self, is_over: Callable[[], object]) -> None:
         while not is_over():

@@ -22,7 +22,7 @@ WRITE_LOCK = "write.lock"
 AWAITED = "the write lock, which a stopped process or a long write may be holding"
 
 # Each handover leaves the lock idle a while, so a process that has waited may go on writing for this long.
-_TURN_NANOSECONDS = 5_000_000
+_TURN_NANOSECONDS = 15_000_000
 # After this long a waiter takes the lock whenever it is free, since one that came earlier may be stopped.
 _COURTESY_SECONDS = 1.0
 
