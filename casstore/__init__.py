@@ -1,9 +1,7 @@
 """A store for everything that an AI agent's host must keep. Start with `casstore.open`."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-from casstore_index import tables
 from casstore_index.audit import AuditEntry
 from casstore_index.errors import (
     BadSignature,
@@ -44,7 +42,8 @@ from casstore_index.errors import (
     WrongKey,
 )
 from casstore_index.extras import needs_extra
-from casstore_index.records import (
+from casstore_index.lazy import lazy_names
+from casstore_index.types import (
     AdvanceRequest,
     AuditRecord,
     BindingRevision,
@@ -75,73 +74,67 @@ from casstore_index.records import (
 from casstore_redaction import Finding, Policy, PolicySnapshot
 
 from . import contract
-from .blobs.file import PayloadFile
 from .blobs.grep import Hit
-from .blobs.pages import Page
-from .compliance.locations import settings_at
+from .blobs.read import PayloadFile
+from .conversation.listing import SessionInfo
+from .core.locations import settings_at
+from .core.settings import Lifetimes, Settings, load_settings
+from .core.tables import CommandStatus, Origin
+from .importers.outlines import ImportRecord, ImportReport
+from .payloads.pages import Page
+from .payloads.puts import Offloaded, PayloadWriter
+from .payloads.rows import PayloadInfo
 from .session import Reader, Session
-from .sessions.checkpoints import CheckpointInfo
-from .sessions.events import Message, StoredMessage
-from .sessions.history import History
-from .sessions.imports import ImportRecord, ImportReport
-from .sessions.leases import Lease
-from .sessions.listing import SessionInfo
-from .sessions.payloads import PayloadInfo
-from .sessions.putting import Offloaded, PayloadWriter
-from .sessions.requests import Applied
-from .settings import Lifetimes, Settings, load_settings
 from .store import Store, open, restore
+from .turns.checkpoints import CheckpointInfo, History
+from .turns.commits import Applied
+from .turns.events import Message, StoredMessage
+from .turns.leases import Lease
 
 if TYPE_CHECKING:
     from . import aio
-    from .deferred import (
-        Admin,
-        Admissions,
-        Catalog,
-        CommandRecord,
-        Commands,
-        CommandStatus,
-        Execution,
-        ExportPart,
-        ExportReport,
-        Hold,
-        HostState,
-        Item,
-        Journal,
-        JournalCheckpoint,
-        JournalEvent,
-        JournalPage,
-        Origin,
-        Problem,
-        Receipt,
-        Records,
-        RestoreReport,
-        RetentionRule,
-        Routes,
-        Stats,
-        VerifyReport,
-        Worktrees,
-        verify_export,
-        verify_receipt,
-    )
+    from .admin import Admin
+    from .catalog.catalog import Catalog, Worktrees
+    from .catalog.entries import Admissions, Routes
+    from .erasure.holds import Hold
+    from .erasure.receipts import Item, Receipt, verify_receipt
+    from .erasure.retention import RetentionRule
+    from .exports import verify_export
+    from .exports.reports import ExportPart, ExportReport
     from .importers import TranscriptError, import_transcript, rollback_import
+    from .journal.commands import CommandRecord, Commands
+    from .journal.events import Execution, JournalCheckpoint, JournalEvent, JournalPage
+    from .journal.journal import Journal
+    from .journal.state import HostState
+    from .maintenance.backup import RestoreReport
+    from .maintenance.stats import Stats
+    from .maintenance.verify import Problem, VerifyReport
+    from .records import Records
 else:
-
-    def __getattr__(name: str) -> object:
-        if name == "aio":
-            return import_module(".aio", __name__)
-        if name in __all__:
-            module = import_module(".deferred", __name__)
-            if name not in module.__all__:
-                module = import_module(".importers", __name__)
-            return globals().setdefault(name, getattr(module, name))
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # Payloads and turns need none of these. Loading them on first use keeps short commands quick.
+    __getattr__ = lazy_names(
+        __name__,
+        {
+            "admin": ["Admin"],
+            "aio": ["aio"],
+            "catalog": ["Admissions", "Catalog", "Routes", "Worktrees"],
+            "erasure.holds": ["Hold"],
+            "erasure.receipts": ["Item", "Receipt", "verify_receipt"],
+            "erasure.retention": ["RetentionRule"],
+            "exports": ["ExportPart", "ExportReport", "verify_export"],
+            "importers": ["TranscriptError", "import_transcript", "rollback_import"],
+            "journal": ["CommandRecord", "Commands", "HostState", "Journal"],
+            "journal.events": ["Execution", "JournalCheckpoint", "JournalEvent", "JournalPage"],
+            "maintenance.backup": ["RestoreReport"],
+            "maintenance.stats": ["Stats"],
+            "maintenance.verify": ["Problem", "VerifyReport"],
+            "records": ["Records"],
+        },
+    )
 
     def __dir__() -> list[str]:
         return __all__
 
-
-tables.DEFINED_IN.append(f"{__name__}.deferred")
 
 __all__ = [
     "Admin",

@@ -3,32 +3,23 @@
 from datetime import timedelta
 
 from casstore_index.audit import AuditEntry, AuditLog
-from casstore_index.records import ContentRef
+from casstore_index.types import ContentRef
 
 from . import exports
-from .compliance import (
-    access,
-    backups,
-    erasure_log,
-    holds,
-    retention,
-    scrubbing,
-    stats,
-    subjects,
-    upkeep,
-    verifying,
-)
-from .compliance.holds import Hold
-from .compliance.outputs import Location, Progress
-from .compliance.retention import RetentionRule
-from .compliance.stats import Stats
-from .compliance.verifying import VerifyReport
-from .erasure import auditing, signing
+from .core import audit
+from .core.outputs import Location, Progress
+from .core.services import Services
+from .core.values import check_count
+from .erasure import holds, log, retention, scrub, subjects
+from .erasure.holds import Hold
 from .erasure.receipts import Receipt
+from .erasure.retention import RetentionRule
 from .exports import ExportReport
 from .journal import reconcile_commands
-from .owners.arguments import check_count
-from .owners.services import Services
+from .maintenance import backup, keys, stats, verify
+from .maintenance.stats import Stats
+from .maintenance.verify import VerifyReport
+from .payloads import access
 from .session import Session
 
 
@@ -41,7 +32,7 @@ class Admin:
     @property
     def public_key(self) -> str:
         """The Ed25519 key, in hex, that checks this store's receipts, exports and erasure logs."""
-        return signing.public_key(self._services.index)
+        return audit.public_key(self._services.index)
 
     def session(self, id: str, workspace: str = "default") -> Session:
         """Any session, and the `compliance` payloads that outlive it. Opening it is audited as a read."""
@@ -73,7 +64,7 @@ class Admin:
 
     def scrub(self, text: str | bytes, *, dry_run: bool = False) -> Receipt:
         """Erase a secret from the whole store, skipping what is held."""
-        return scrubbing.scrub_store(self._services, text, dry_run)
+        return scrub.scrub_store(self._services, text, dry_run)
 
     def sweep(self, *, dry_run: bool = False, progress: Progress | None = None) -> Receipt:
         """Apply the retention rules, and erase what has expired or was deleted, overwritten or abandoned."""
@@ -114,15 +105,15 @@ class Admin:
     def audit(self, after: int = 0) -> list[AuditEntry]:
         """The audit log, oldest first, from beyond the sequence `after`."""
         index, after = self._services.index, check_count("after", after)
-        return index.read(lambda txn: list(AuditLog(txn.view(auditing.audit_address(index))).entries(after)))
+        return index.read(lambda txn: list(AuditLog(txn.view(audit.audit_address(index))).entries(after)))
 
     def erasure_log(self, to: Location) -> int:
         """Write the signed log that `restore` replays, and give its number of records."""
-        return erasure_log.write_erasure_log(self._services.index, to)
+        return log.write_erasure_log(self._services.index, to)
 
     def verify(self, *, progress: Progress | None = None) -> VerifyReport:
         """Read and authenticate everything."""
-        return verifying.verify(self._services.index, progress)
+        return verify.verify(self._services.index, progress)
 
     def stats(self) -> Stats:
         return stats.stats(self._services)
@@ -135,19 +126,19 @@ class Admin:
 
     def backup(self, to: Location) -> None:
         """Copy the store, while it is in use, into a new folder."""
-        backups.copy(self._services, "backup", to)
+        backup.copy(self._services, "backup", to)
 
     def copy(self, to: Location, *, objects: str | None = None) -> None:
         """Copy the store as of one moment, under the same master key, to a new folder or PostgreSQL URL."""
-        backups.copy(self._services, "copy", to, objects)
+        backup.copy(self._services, "copy", to, objects)
 
     def compact(self) -> int:
         """Rewrite the data file without its free pages, and give the bytes saved.
 
         A folder raises `StoreUnavailable` while another process has it open. PostgreSQL makes others wait.
         """
-        return upkeep.compact(self._services)
+        return keys.compact(self._services)
 
     def rotate_key(self, new: bytes | str | None = None) -> None:
         """Change the master key. A folder that holds the key gets the new one, by default a random one."""
-        upkeep.rotate_key(self._services, new)
+        keys.rotate_key(self._services, new)

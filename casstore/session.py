@@ -1,6 +1,6 @@
 """A session and its read-only view. Each method hands over to the module that owns the logic.
 
-Those of `casstore.deferred` are imported where they are called.
+Features that payloads and turns do not need are imported where they are called, to keep start-up short.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, overload
 
 from casstore_index.errors import PrincipalMismatch
 from casstore_index.lazy import lazy
-from casstore_index.records import (
+from casstore_index.types import (
     AdvanceRequest,
     BindingRevision,
     CommitRequest,
@@ -23,19 +23,21 @@ from casstore_index.records import (
     SourceEvent,
 )
 
-from .compliance.outputs import Location, Progress
-from .owners.owner import Owner
-from .sessions import commits, conversation, forks, imports, listing, putting, readers, requests
-from .sessions.events import Message, StoredMessage
-from .sessions.handle import Handle
-from .sessions.history import History
-from .sessions.imports import ImportRecord, ImportReport
-from .sessions.intake import Data, Whole
-from .sessions.leases import Lease
-from .sessions.payloads import Ref
-from .sessions.putting import Offloaded, PayloadWriter
-from .sessions.requests import Applied
-from .sessions.viewing import PayloadView
+from .conversation import listing
+from .core.outputs import Location, Progress
+from .core.owner import Owner
+from .importers import outlines
+from .importers.outlines import ImportRecord, ImportReport
+from .payloads import access, puts
+from .payloads.puts import Data, Offloaded, PayloadWriter, Whole
+from .payloads.rows import Ref
+from .payloads.views import PayloadView
+from .turns import commits, forks, reads
+from .turns.checkpoints import History
+from .turns.commits import Applied
+from .turns.events import Message, StoredMessage
+from .turns.leases import Lease
+from .turns.moves import Handle
 
 if TYPE_CHECKING:
     from .erasure.receipts import Receipt
@@ -68,27 +70,27 @@ class SessionView(PayloadView):
 
     def context(self, max_bytes: int | None = None) -> bytes | None:
         """The active checkpoint's context, if any. One over `max_bytes` is `PromptBudgetExceeded`."""
-        return conversation.context(self._turns(), max_bytes)
+        return reads.context(self._turns(), max_bytes)
 
     def messages(self, last: int | None = None) -> list[StoredMessage]:
         """All the messages, or the newest `last`, oldest first and with their content."""
-        return conversation.messages(self._turns(), last)
+        return reads.messages(self._turns(), last)
 
     def events(self, start: int, end: int) -> list[SourceEvent]:
         """The events from sequence `start` to `end`, both included. The first is 1."""
-        return conversation.events(self._turns(), start, end)
+        return reads.events(self._turns(), start, end)
 
     def load(self) -> Snapshot:
         """The revision, binding, active checkpoint and every event. Raises `SessionNotFound`."""
-        return conversation.load(self._turns())
+        return reads.load(self._turns())
 
     def imports(self) -> list[ImportReport]:
         """Every import that stands, oldest first."""
-        return self._turns().owner.read(imports.reports)
+        return self._turns().owner.read(outlines.reports)
 
     def imported_records(self) -> Iterator[ImportRecord]:
         """The imported records, in order and whole but for redactions. Content that is gone reads as None."""
-        return imports.imported_records(self._turns().owner)
+        return outlines.imported_records(self._turns().owner)
 
     def _turns(self) -> Handle:
         if self._allowed is not None:
@@ -119,13 +121,13 @@ class Session(SessionView):
 
     def put(self, data: Data, *, name: str = "", retention: str = "session") -> ContentRef:
         """Store bytes, text, a file or an iterable of pieces. Revoked content is `PayloadRevoked`."""
-        return putting.put(self._owner, data, name, retention)
+        return puts.put(self._owner, data, name, retention)
 
     def put_many(
         self, items: Iterable[Data] | Mapping[str, Data], *, retention: str = "session"
     ) -> list[ContentRef]:
         """Store several payloads in one commit. A mapping's keys are their names."""
-        return putting.put_many(self._owner, items, retention)
+        return puts.put_many(self._owner, items, retention)
 
     def writer(self, *, name: str = "", retention: str = "session") -> PayloadWriter:
         """A file whose `ref` is set when it is closed, even by an exception, unless it was aborted."""
@@ -133,7 +135,7 @@ class Session(SessionView):
 
     def offload(self, data: Data, max_bytes: int = 16384, *, name: str = "") -> Offloaded:
         """The redacted text if it fits in `max_bytes`. Otherwise store it, and give its preview and ref."""
-        return putting.offload(self._owner, data, max_bytes, name)
+        return puts.offload(self._owner, data, max_bytes, name)
 
     # Turns
 
@@ -157,7 +159,7 @@ class Session(SessionView):
 
     def apply(self, request: CommitRequest | AdvanceRequest) -> Applied:
         """Carry out one of the contract's requests."""
-        return requests.apply(self._handle, request)
+        return commits.apply(self._handle, request)
 
     @lazy
     def history(self) -> History:
@@ -176,8 +178,8 @@ class Session(SessionView):
 
     def reader(self, refs: Iterable[Ref] | None = None) -> Reader:
         """A read-only view of the session, or of these payloads alone, whose token a subagent can use."""
-        token = readers.mint_token(self._owner, refs)
-        return Reader(*readers.open_token(self._owner.services, token), token)
+        token = access.mint_token(self._owner, refs)
+        return Reader(*access.open_token(self._owner.services, token), token)
 
     def info(self) -> listing.SessionInfo:
         """The session's line of `Store.sessions`. Raises `SessionNotFound`."""
@@ -189,7 +191,7 @@ class Session(SessionView):
 
     def first_user_message(self) -> str:
         """For an untitled session's label. It is empty if there is none."""
-        return self._owner.by_subject().read(conversation.first_user_message)
+        return self._owner.by_subject().read(reads.first_user_message)
 
     # Imports
 
@@ -199,15 +201,15 @@ class Session(SessionView):
         A repeat gives the first report again. Under the same `key`, other content is `CheckpointConflict`.
         With no key, a source that has grown adds only its new records, and one that has changed conflicts.
         """
-        from .compliance import importing
+        from .importers.records import import_records
 
-        return importing.import_records(self._handle, records, key)
+        return import_records(self._handle, records, key)
 
     def rollback_import(self, token: RollbackToken, *, dry_run: bool = False) -> Receipt:
         """Erase what an import added, except payloads that are also in other use. Raises `LegalHold`."""
-        from .compliance import rollbacks
+        from .importers import rollback
 
-        return rollbacks.rollback(self._handle, token, dry_run)
+        return rollback.rollback(self._handle, token, dry_run)
 
     # State
 
@@ -258,15 +260,15 @@ class Session(SessionView):
 
     def revoke(self, *refs: Ref, dry_run: bool = False) -> Receipt:
         """Erase payloads, and remove their text from whatever else in the session quotes them."""
-        from .compliance import revoking
+        from .erasure import revoke
 
-        return revoking.revoke(self._owner, refs, dry_run)
+        return revoke.revoke(self._owner, refs, dry_run)
 
     def scrub(self, text: str | bytes, *, dry_run: bool = False) -> Receipt:
         """Erase a secret from the session. Each payload that held it gives way to a cleaned copy."""
-        from .compliance import scrubbing
+        from .erasure import scrub
 
-        return scrubbing.scrub_session(self._owner, text, dry_run)
+        return scrub.scrub_session(self._owner, text, dry_run)
 
     def erase(self, *, dry_run: bool = False) -> Receipt:
         """Erase the session, and leave its id free to use again."""

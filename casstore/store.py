@@ -1,6 +1,6 @@
 """Opening a store. Each method hands over to the module that owns the logic.
 
-Those of `casstore.deferred` are imported where they are called.
+Features that payloads and turns do not need are imported where they are called, to keep start-up short.
 """
 
 from __future__ import annotations
@@ -11,24 +11,26 @@ from typing import TYPE_CHECKING, NoReturn, Self
 
 from casstore_index.errors import ValidationError
 from casstore_index.lazy import lazy
-from casstore_index.records import BindingRevision, Limits, Principal, WorktreeInstance
+from casstore_index.types import BindingRevision, Limits, Principal, WorktreeInstance
 from casstore_redaction import Policy
 
-from .compliance.locations import open_index, settings_at
-from .compliance.outputs import Location
 from .contract import check_identifier
-from .owners.owner import Owner, host_principal
-from .owners.services import Services
+from .conversation import listing
+from .conversation.listing import SessionInfo
+from .core.locations import open_index, settings_at
+from .core.outputs import Location
+from .core.owner import Owner, host_principal
+from .core.services import Services
+from .core.settings import Lifetimes, checked_clock
+from .payloads import access
 from .session import Reader, Session
-from .sessions import leases, listing, readers
-from .sessions.listing import SessionInfo
-from .settings import Lifetimes, checked_clock
+from .turns import leases
 
 if TYPE_CHECKING:
     from .admin import Admin
     from .catalog import Catalog
-    from .compliance.backups import RestoreReport, Secrets
     from .journal import HostState
+    from .maintenance.backup import RestoreReport, Secrets
 
 
 class Store:
@@ -99,7 +101,7 @@ class Store:
 
     def reader(self, token: str) -> Reader:
         """The view that `Session.reader` made."""
-        return Reader(*readers.open_token(self._services, token), token)
+        return Reader(*access.open_token(self._services, token), token)
 
     def catalog(self, *, workspace: str = "default", subject: str = "default") -> Catalog:
         """The subject's named snapshots, admissions and routes, and the workspace's worktrees."""
@@ -163,6 +165,6 @@ def restore(
     keeps the text of a scrub, so `secrets` must give each, in order, or this raises `SecretsNeeded`. None
     in place of a text skips that scrub.
     """
-    from .compliance import backups
+    from .maintenance.backup import restore
 
-    return backups.restore(backup, to, erasures, key, secrets, time.time)
+    return restore(backup, to, erasures, key, secrets, time.time)

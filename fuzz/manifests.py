@@ -9,14 +9,11 @@ from contextlib import suppress
 from itertools import accumulate, pairwise
 
 from casstore import Policy, StoreCorrupt
-from casstore.blobs.collecting import purge, reach
-from casstore.blobs.copying import copy_blobs
-from casstore.blobs.drafts import Document, draft_document, draft_payload, seal_leaves
-from casstore.blobs.reading import line_offset, read, read_from, read_many
-from casstore.blobs.saving import place, save
-from casstore.blobs.tree import Spine
-from casstore.blobs.uploads import Upload
-from casstore.sessions.payloads import PAYLOADS, Payload
+from casstore.blobs.collect import purge, reach
+from casstore.blobs.read import line_offset, read, read_from, read_many
+from casstore.blobs.tree import Document, Spine, draft_document, draft_payload, seal_leaves
+from casstore.blobs.write import Upload, copy_blobs, place, save
+from casstore.core.tables import PAYLOADS, Payload
 from casstore_index import heap
 from casstore_index.blob import Blob
 from casstore_index.scope import HEAP, Scope

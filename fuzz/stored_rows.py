@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-import casstore.deferred  # noqa: F401 (it defines the tables)
+import casstore  # noqa: F401 (it defines the tables)
 from casstore_index.keys import Sealer
 from casstore_index.scope import ROWS
 from casstore_index.tables import TABLES, Ordered, Position, Table, table_at

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from casstore import ValidationError
-from casstore_index.master_key import read_key_file
+from casstore_index.keys import read_key_file
 from tests import forensics
 
 from .ledger import Call

@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import casstore
 from casstore import JournalEvent, Message
-from casstore.blobs import stages
+from casstore.blobs import write
 from casstore.contract import digest, format_ref, ref_id
 from tests.support import short_steps
 
@@ -142,7 +142,7 @@ class Host:
             case "put_many":
                 session.put_many(data)
             case "stream":
-                with patch.object(stages, "_STAGE_LEAVES", _STAGE_LEAVES):
+                with patch.object(write, "_STAGE_LEAVES", _STAGE_LEAVES):
                     session.put(
                         data[0][at : at + _PIECE_BYTES] for at in range(0, len(data[0]), _PIECE_BYTES)
                     )

@@ -19,7 +19,7 @@ import zstandard
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from casstore.compliance.locations import open_index
+from casstore.core.locations import open_index
 from casstore_index.engine import SLOT_BYTES, all_rows
 from casstore_index.errors import StoreCorrupt
 from casstore_index.heap import SEGMENT_BYTES

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from casstore.blobs.threads import CORES
-from casstore.compliance import retention, subjects
+from casstore.blobs.pool import CORES
+from casstore.erasure import retention, subjects
 from casstore_index import chores, plans
 
 KEY = bytes(range(32))

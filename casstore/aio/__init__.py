@@ -4,13 +4,16 @@ Each class is the twin of the blocking class of its name, whose methods it runs 
 and policies are those of `casstore`.
 """
 
-from .catalog import Admissions, Catalog, Routes, Worktrees
 from .files import PayloadFile, PayloadWriter
 from .journal import Commands, HostState, Journal
 from .session import History, Lease, Reader, Records, Session
 from .store import (
     Admin,
+    Admissions,
+    Catalog,
+    Routes,
     Store,
+    Worktrees,
     blocking,
     import_transcript,
     load_settings,

@@ -6,7 +6,7 @@ from typing import Self, TypeVar
 
 import casstore
 
-from ..sessions.intake import Whole
+from ..payloads.puts import Whole
 from .twins import Twin, iterate, threaded
 from .workers import WORKERS
 

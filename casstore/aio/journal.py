@@ -12,10 +12,9 @@ import casstore
 from casstore_index.index import Index
 from casstore_index.local.waiters import ALARM
 
-from ..settings import to_seconds
-from .callbacks import Callbacks
+from ..core.settings import to_seconds
 from .twins import Twin, threaded
-from .workers import WAITERS, WORKERS
+from .workers import WAITERS, WORKERS, Callbacks
 
 T = TypeVar("T")
 Document = dict[str, Any]

@@ -1,23 +1,37 @@
-"""A session, its parts and its read-only view."""
+"""A session, its parts and its read-only view. Small puts from a loop's tasks are made together.
+
+With a thread for each, handing the GIL around would cost more than the puts do.
+"""
 
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping
 from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 from inspect import iscoroutinefunction
+from itertools import islice
 from typing import Any, Literal, Protocol, TypeVar, overload
 
 import casstore
+from casstore_index.errors import StoreUnavailable
+from casstore_index.types import ContentRef
 
-from ..compliance.outputs import Location, Progress
+from ..core.outputs import Location, Progress
+from ..core.owner import Owner
+from ..payloads import puts
+from ..payloads.puts import SmallPut, put_together
 from ..session import SessionView
-from ..sessions import intake
-from .callbacks import Callbacks
 from .files import PayloadFile, PayloadWriter
 from .journal import Commands, Journal
-from .puts import put_in_company
 from .twins import Twin, direct_to, iterated, opening, threaded, threaded_to
-from .workers import WORKERS
+from .workers import WORKERS, Callbacks
+
+_MAX_LENGTH = 1 << 16
+_MAX_PUTS = 64
+
+_Answer = asyncio.Future[ContentRef | None]
+
+_queues: dict[object, "_Queue"] = {}
+
 
 T = TypeVar("T")
 View = TypeVar("View", bound=SessionView, covariant=True)
@@ -25,11 +39,65 @@ View = TypeVar("View", bound=SessionView, covariant=True)
 _READ_BYTES = 1 << 20
 
 
+async def put_in_company(owner: Owner, data: object, name: str, retention: str) -> ContentRef | None:
+    """None means that the caller must make this put alone, which is safe even if it has landed."""
+    # The host's callbacks may be slow, and expect their caller's context.
+    if not isinstance(data, bytes | str) or len(data) > _MAX_LENGTH or owner.services.policy.calls_host:
+        return None
+    loop = asyncio.get_running_loop()
+    # Where each session has a lock of its own, one session must not wait for another's.
+    key = loop, owner.index, owner.index.engine.is_embedded or owner.address
+    answer: _Answer = loop.create_future()
+    (_queues.get(key) or _Queue(key)).puts[answer] = SmallPut(owner, data, name, retention)
+    return await answer
+
+
+class _Queue:
+    """It lasts for as long as it has work."""
+
+    def __init__(self, key: object) -> None:
+        self.puts: dict[_Answer, SmallPut] = {}
+        self._key = key
+        self._task = asyncio.create_task(self._serve())
+        self._task.add_done_callback(self._end)
+        _queues[key] = self
+
+    async def _serve(self) -> None:
+        while batch := dict(islice(self.puts.items(), _MAX_PUTS)):
+            refs: dict[_Answer, ContentRef] = {}
+            try:
+                refs = await WORKERS.submit(_put, batch)
+            except Exception as error:
+                # One put's error is no answer for the others. An outage is, and says if they may have landed.
+                if len(batch) == 1 or isinstance(error, StoreUnavailable):
+                    for answer in batch:
+                        if not answer.done():
+                            answer.set_exception(error)
+            for answer in batch:
+                self._reply(answer, refs.get(answer))
+            await asyncio.sleep(0)  # Those who were answered may have more.
+
+    def _end(self, task: object) -> None:
+        del _queues[self._key]
+        for answer in list(self.puts):
+            self._reply(answer, None)
+
+    def _reply(self, answer: _Answer, ref: ContentRef | None) -> None:
+        del self.puts[answer]
+        if not answer.done():
+            answer.set_result(ref)
+
+
+def _put(batch: dict[_Answer, SmallPut]) -> dict[_Answer, ContentRef]:
+    wanted = {answer: put for answer, put in batch.items() if not answer.cancelled()}
+    return dict(zip(wanted, put_together(list(wanted.values())), strict=False)) if wanted else {}
+
+
 class AsyncReadable(Protocol):
     async def read(self, size: int, /) -> bytes | str: ...
 
 
-Data = intake.Data | AsyncReadable | AsyncIterable[intake.Whole]
+Data = puts.Data | AsyncReadable | AsyncIterable[puts.Whole]
 
 
 class History(Twin[casstore.History]):
@@ -154,7 +222,7 @@ class Session(_View[casstore.Session]):
 
     async def put_many(
         self,
-        items: Iterable[intake.Data] | AsyncIterable[intake.Data] | Mapping[str, intake.Data],
+        items: Iterable[puts.Data] | AsyncIterable[puts.Data] | Mapping[str, puts.Data],
         *,
         retention: str = "session",
     ) -> list[casstore.ContentRef]:

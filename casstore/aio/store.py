@@ -1,4 +1,4 @@
-"""Opening a store, its administration, and the functions at the top level."""
+"""Opening a store, its administration and catalogs, and the functions at the top level."""
 
 from collections.abc import Callable, Coroutine
 from functools import wraps
@@ -6,8 +6,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 
 import casstore
 
-from ..compliance.outputs import Location
-from .catalog import Catalog
+from ..core.outputs import Location
 from .journal import HostState
 from .session import Reader, Session
 from .twins import Opening, Twin, direct_to, threaded, threaded_to
@@ -15,6 +14,41 @@ from .workers import run
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+
+class Admissions(Twin[casstore.Admissions]):
+    save = threaded(casstore.Admissions.save)
+    load = threaded(casstore.Admissions.load)
+
+
+class Routes(Twin[casstore.Routes]):
+    save = threaded(casstore.Routes.save)
+    list = threaded(casstore.Routes.list)
+    delete = threaded(casstore.Routes.delete)
+
+
+class Worktrees(Twin[casstore.Worktrees]):
+    begin = threaded(casstore.Worktrees.begin)
+    register = threaded(casstore.Worktrees.register)
+    abandon = threaded(casstore.Worktrees.abandon)
+    begin_deletion = threaded(casstore.Worktrees.begin_deletion)
+    finish_deletion = threaded(casstore.Worktrees.finish_deletion)
+    get = threaded(casstore.Worktrees.get)
+    list = threaded(casstore.Worktrees.list)
+
+
+class Catalog(Twin[casstore.Catalog]):
+    save = threaded(casstore.Catalog.save)
+    load = threaded(casstore.Catalog.load)
+    list = threaded(casstore.Catalog.list)
+    delete = threaded(casstore.Catalog.delete)
+    prune = threaded(casstore.Catalog.prune)
+
+    def __init__(self, sync: casstore.Catalog) -> None:
+        super().__init__(sync)
+        self.admissions = Admissions(sync.admissions)
+        self.routes = Routes(sync.routes)
+        self.worktrees = Worktrees(sync.worktrees)
 
 
 class Admin(Twin[casstore.Admin]):

@@ -1,22 +1,108 @@
-"""Searching a payload line by line, in bounded memory, while workers read ahead."""
+"""Searching a payload line by line, in bounded memory. Patterns are RE2's, so time is linear."""
 
+import re
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from casstore_index.blob import Blob
-from casstore_index.records import Record
+from casstore_index.errors import ValidationError
 from casstore_index.scope import Scope
+from casstore_index.types import Record
+from casstore_redaction.scanner import Scanner, exactly
 
-from . import text
-from .patterns import Search
-from .reading import BLOCK_BYTES, line_offset, read_from
-from .source import Source
-from .threads import in_order
+from . import read
+from .pool import in_order
+from .read import BLOCK_BYTES, BlobSource, line_offset, read_from
+
+Search = Callable[[int], int]
+"""Gives the offset of the first match from an offset on, or -1."""
+
+_STEM_BYTES = 64
+_WORTH_SCANNING_BYTES = 1 << 19
+
+_METACHARACTERS = frozenset(rb"\.+*?()|[]{}^$")
+_ESCAPE = rb"\\Q.*?(?:\\E|$)|\\."
+_LINE_ANCHORS = {rb"\A": b"(?m:^)", rb"\z": b"(?m:$)"}
+_SWAP_QUESTION_MARK = bytes.maketrans(b"?\x1a", b"\x1a?")
+
 
 # A longer line is searched in overlapping pieces, in which a match longer than the overlap may be missed.
 _PIECE_BYTES = 16 * BLOCK_BYTES
 _OVERLAP_BYTES = 64 * 1024
+
+
+def compile_pattern(pattern: str | bytes, literal: bool, ignore_case: bool) -> Callable[[bytes], Search]:
+    """A function that prepares a run of lines for searching. No match spans two lines."""
+    if not isinstance(pattern, str | bytes):
+        raise ValidationError("pattern", f"must be a string, not {type(pattern).__name__}")
+    source = pattern.encode(errors="surrogatepass") if isinstance(pattern, str) else pattern
+    if b"\n" in source:
+        raise ValidationError("pattern", "holds a line break, and grep matches within one line")
+    if not ignore_case and (literal or _METACHARACTERS.isdisjoint(source)):
+        return _literal(source)
+
+    import re2  # Slow to import, and most searches are for plain words.
+
+    if not literal:  # Lines are searched many at a time, and each must pass for the whole text.
+        source = re.sub(_ESCAPE, lambda escape: _LINE_ANCHORS.get(escape[0], escape[0]), source)
+    options = re2.Options()
+    options.log_errors = False
+    options.never_nl = options.never_capture = True
+    options.case_sensitive = not ignore_case
+    try:
+        regex = re2.compile(b"(?m)" + (re2.escape(source) if literal else source), options)
+    except re2.error as error:
+        # After its colon, RE2's message quotes the pattern, which may be a secret being looked for.
+        cause = error.args[0].partition(b":")[0].decode()
+        raise ValidationError(
+            "pattern", f"{cause} (the syntax is RE2's; or search for it as a literal)"
+        ) from None
+    ends_before_cr = not literal and b"$" in source and rb"\r" not in source
+
+    def prepare(lines: bytes) -> Search:
+        view = _as_utf8(lines)
+        if ends_before_cr:
+            view = view.replace(b"\r\n", b"\n\n")
+
+        def search(start: int) -> int:
+            while match := regex.search(view, start):
+                found: int = match.start()
+                if not (ends_before_cr and found and lines.startswith(b"\r\n", found - 1)):
+                    return found
+                start = found + 1  # That was the empty line which the replacement made.
+            return -1
+
+        return search
+
+    return prepare
+
+
+def _literal(wanted: bytes) -> Callable[[bytes], Search]:
+    """`find` is slow for a short word, and holds the GIL. So Hyperscan first finds where it should start."""
+    stem = wanted[:_STEM_BYTES]
+    scanner = cache(lambda: Scanner([exactly(stem)], [True]))
+
+    def prepare(lines: bytes) -> Search:
+        first = 0
+        if stem and len(lines) >= _WORTH_SCANNING_BYTES:
+            hits = scanner().scan(lines)
+            first = hits[0][0] - len(stem) if hits else len(lines)
+        return lambda start: lines.find(wanted, max(start, first))
+
+    return prepare
+
+
+def _as_utf8(data: bytes) -> bytes:
+    """The same bytes with SUB for each invalid one, which RE2's `.` and `[^x]` would not match."""
+    if data.isascii():
+        return data
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        text = data.translate(_SWAP_QUESTION_MARK).decode(errors="surrogateescape")
+        return text.encode(errors="replace").translate(_SWAP_QUESTION_MARK)
+    return data
 
 
 class Hit(Record, frozen=True):
@@ -45,7 +131,7 @@ class _Window(NamedTuple):
 
 
 def grep(
-    source: Source, prepare: Callable[[bytes], Search], context: int, start_line: int, max_line_bytes: int
+    source: BlobSource, prepare: Callable[[bytes], Search], context: int, start_line: int, max_line_bytes: int
 ) -> Iterator[Hit]:
     last_hit = 0
     for window in _windows(source, source.run(partial(line_offset, line=start_line))):
@@ -61,7 +147,7 @@ def grep(
             last_hit = line
             shown = start
             if end - start > max_line_bytes and found - start > max_line_bytes // 4:
-                shown = text.character_start(data, found - max_line_bytes // 4)
+                shown = read.character_start(data, found - max_line_bytes // 4)
             before = after = tuple[str, ...]()
             if context:
                 before = _lines_before(source, window, start, line, context, max_line_bytes)
@@ -70,7 +156,7 @@ def grep(
             yield Hit(line, window.offset + shown, _show(data, shown, end, max_line_bytes), before, after)
 
 
-def _windows(source: Source, start: int) -> Iterator[_Window]:
+def _windows(source: BlobSource, start: int) -> Iterator[_Window]:
     bounds = [start, *range(start - start % BLOCK_BYTES + BLOCK_BYTES, source.size, BLOCK_BYTES)]
     reads = (
         partial(source.run, partial(read_from, start=low, stop=low - low % BLOCK_BYTES + BLOCK_BYTES))
@@ -103,11 +189,11 @@ def _line_end(data: bytes, position: int) -> int:
 
 
 def _show(data: bytes, start: int, end: int, max_bytes: int) -> str:
-    return text.head(data[start : min(end, start + max_bytes + 2)].removesuffix(b"\r"), max_bytes)[0]
+    return read.head(data[start : min(end, start + max_bytes + 2)].removesuffix(b"\r"), max_bytes)[0]
 
 
 def _lines_before(
-    source: Source, window: _Window, start: int, line: int, count: int, max_bytes: int
+    source: BlobSource, window: _Window, start: int, line: int, count: int, max_bytes: int
 ) -> tuple[str, ...]:
     first, near = max(line - count, 1), list[str]()
     for number in range(line - 1, first - 1, -1):
@@ -119,7 +205,7 @@ def _lines_before(
 
 
 def _lines_after(
-    source: Source, window: _Window, end: int, line: int, count: int, max_bytes: int
+    source: BlobSource, window: _Window, end: int, line: int, count: int, max_bytes: int
 ) -> tuple[str, ...]:
     near: list[str] = []
     for number in range(line + 1, line + 1 + count):
@@ -130,7 +216,7 @@ def _lines_after(
     return tuple(near)
 
 
-def _fetch_lines(source: Source, numbers: range, max_bytes: int) -> list[str]:
+def _fetch_lines(source: BlobSource, numbers: range, max_bytes: int) -> list[str]:
     """Lines that the window does not hold whole, as far as the payload goes."""
 
     def read(scope: Scope, blob: Blob) -> bytes:

@@ -1,9 +1,8 @@
 """Named snapshots, admissions, routes and managed worktrees."""
 
-from .admissions import Admissions
-from .catalog import Catalog
-from .deleting import replay_deletion
-from .routes import Routes
+from .catalog import Catalog, Worktrees
+from .deletion import replay_deletion
+from .entries import Admissions, Routes
 from .transfer import (
     SavedAdmission,
     SavedSnapshot,
@@ -14,7 +13,6 @@ from .transfer import (
     write_catalog,
     write_projection,
 )
-from .worktrees import Worktrees
 
 __all__ = [
     "Admissions",

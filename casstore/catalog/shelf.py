@@ -6,21 +6,49 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from casstore_index.directory import Address
 from casstore_index.lazy import lazy
-from casstore_index.records import Principal, WorktreeInstance
 from casstore_index.scope import Scope
-from casstore_index.tables import Table
+from casstore_index.tables import Table, name_of
 from casstore_index.transaction import Transaction
+from casstore_index.types import Principal, WorktreeInstance
 
-from ..owners.arguments import check_record
-from ..owners.catalogs import catalog_address, ensure_catalog
-from ..owners.custody import Custody, subject_target
-from ..owners.owner import NO_WORKTREE, OpenSession, open_session, session_address
-from ..owners.services import Services
-from ..owners.worktrees import require_active
-from .rows import COPIES, KINDS, PROJECTION, Entry, Snapshot, entry_key
+from ..core.custody import Custody
+from ..core.owner import NO_WORKTREE, OpenSession, open_session, session_address
+from ..core.services import Services
+from ..core.tables import (
+    ADMISSIONS,
+    COPIES,
+    PROJECTION,
+    ROUTES,
+    CatalogRow,
+    Retained,
+    SnapshotRow,
+    subject_target,
+)
+from ..core.values import check_record
+from ..core.workspaces import catalog_address, ensure_catalog, require_active
+
+KINDS: dict[Table[Any, Any], str] = {
+    COPIES: "snapshot",
+    PROJECTION: "snapshot",
+    ADMISSIONS: "admission",
+    ROUTES: "route",
+}
+"""What a row is called once a legal hold retains it."""
+
 
 T = TypeVar("T")
-E = TypeVar("E", bound=Entry)
+E = TypeVar("E", bound=CatalogRow)
+
+
+def entry_key(name: str, instance: WorktreeInstance) -> bytes:
+    return name_of(name, instance.worktree, instance.id)
+
+
+def retained_entry(kept: Retained) -> CatalogRow | None:
+    """Which entry a legal hold retained, if it was one of a catalog's."""
+    if kept.kind not in KINDS.values():
+        return None
+    return CatalogRow(*(kept.about[field] for field in CatalogRow.__struct_fields__))
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +108,7 @@ class Slot(Generic[E]):
 
     def remove(self) -> None:
         if self.row:
-            content = self.row.content if isinstance(self.row, Snapshot) else None
+            content = self.row.content if isinstance(self.row, SnapshotRow) else None
             self.custody.retire(KINDS[self.table], self.row.facts, content)
             self.scope.delete(self.table, self.key)
 
@@ -114,31 +142,31 @@ class OpenShelf:
         """Those of the whole catalog, whatever their instance."""
         return [Slot(self.scope, self.custody, table, *item) for item in self.scope.rows(table)]
 
-    def find(self, name: str) -> "Found":
+    def find(self, name: str) -> "NameLookup":
         session = open_session(self.index, self.txn, self.shelf.session_address(name), self.now)
         if session and session.head.subject != self.shelf.subject:
             session = None
         is_here = (
             session and session.head.ended is None and session.head.worktree_instance == self.shelf.instance
         )
-        return Found(
+        return NameLookup(
             self.slot(COPIES, name), projection_of(session) if session and is_here else None, session
         )
 
 
-class Found(NamedTuple):
+class NameLookup(NamedTuple):
     """What a name stands for. At most one of the two slots has a row."""
 
-    copy: Slot[Snapshot]
-    projection: Slot[Snapshot] | None
+    copy: Slot[SnapshotRow]
+    projection: Slot[SnapshotRow] | None
     """None unless the session is live, and bound to the shelf's instance."""
     session: OpenSession | None
     """The subject's session or tombstone of that name."""
 
     @property
-    def snapshot(self) -> Snapshot | None:
+    def snapshot(self) -> SnapshotRow | None:
         return self.copy.row or (self.projection.row if self.projection else None)
 
 
-def projection_of(session: OpenSession) -> Slot[Snapshot]:
+def projection_of(session: OpenSession) -> Slot[SnapshotRow]:
     return Slot(session.scope, session.custody, PROJECTION, (), session.scope.get(PROJECTION, ()))

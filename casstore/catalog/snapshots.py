@@ -1,32 +1,121 @@
-"""Saving and loading snapshots, which are plain copies or projections of a live session."""
+"""Saving, listing and loading snapshots, which are plain copies or projections of a live session."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from casstore_index.blob import Withheld
 from casstore_index.errors import SessionNotFound, SessionTombstoned, ValidationError
-from casstore_index.records import SessionCatalogInfo, SessionSaveOptions, WorktreeInstance
+from casstore_index.scope import Scope
+from casstore_index.types import SessionCatalogInfo, SessionSaveOptions, WorktreeInstance
 
-from ..blobs import saving
-from ..blobs.drafts import Draft, draft_document
-from ..blobs.reading import read
-from ..contract import check_dir, check_identifier, check_name, exceeds
-from ..owners.arguments import check_count, check_record
-from ..owners.owner import OpenSession
-from ..owners.services import Services
-from ..owners.values import redact
-from ..owners.worktrees import require_bound_to
-from ..sessions.checkpoints import head_checkpoint
-from .listing import describe_copy, describe_session
-from .rows import COPIES, Snapshot
-from .shelf import Found, OpenShelf, Shelf, projection_of
+from ..blobs import write
+from ..blobs.read import read
+from ..blobs.tree import Draft, draft_document
+from ..contract import check_dir, check_identifier, check_name, exceeds, format_timestamp
+from ..conversation.listing import live_sessions, title_of
+from ..core.owner import NO_WORKTREE, OpenSession
+from ..core.services import Services, to_datetime
+from ..core.tables import COPIES, PROJECTION, ROUTES, Route, SnapshotRow
+from ..core.values import check_count, check_record, redact
+from ..core.workspaces import active_instances, require_bound_to
+from ..turns.checkpoints import head_checkpoint
+from .shelf import NameLookup, OpenShelf, Shelf, projection_of
+
+Line = tuple[float, SessionCatalogInfo]
+"""When an entry last changed, and the entry."""
+
 
 Messages = bytes | str | list[Any] | dict[str, Any]
 
 
+def list_entries(opened: OpenShelf) -> list[SessionCatalogInfo]:
+    instance = opened.shelf.instance
+    shown = _visible(opened) if instance.is_zero else {instance}
+    lines = [line for line in _conversations(opened) if line[1].worktree_instance in shown]
+    if instance.is_zero:
+        covered = {(info.worktree, id) for _, info in lines for id in ("", info.worktree_instance.id)}
+        lines += [
+            line
+            for line in _routes(opened, shown)
+            if (line[1].name, line[1].worktree_instance.id) not in covered
+        ]
+    return _newest_first(lines)
+
+
+def list_routes(opened: OpenShelf) -> list[SessionCatalogInfo]:
+    return _newest_first(_routes(opened, _visible(opened)))
+
+
+def describe_copy(row: SnapshotRow) -> SessionCatalogInfo:
+    times = _timestamp(row.created), _timestamp(row.updated)
+    counts = row.turn_count, row.token_count, row.message_count
+    return SessionCatalogInfo(
+        "", "", row.name, row.model, row.provider, *times, *counts, row.dir, row.worktree, False, row.instance
+    )
+
+
+def describe_session(session: OpenSession, projection: SnapshotRow | None) -> SessionCatalogInfo:
+    """What was saved with the projection stands before what the session knows of itself."""
+    head = session.head
+    provider, model, _ = head.bound or ("", "", 0)
+    counts, dir, worktree = (head.turns, 0, head.counters[2]), head.dir, head.worktree
+    if row := projection:
+        provider, model, dir = row.provider or provider, row.model or model, row.dir or dir
+        counts = row.turn_count or counts[0], row.token_count, row.message_count or counts[2]
+        worktree = row.worktree or worktree
+    names = head.session, title_of(session), head.session, model, provider
+    times = _timestamp(head.created), _timestamp(head.updated)
+    return SessionCatalogInfo(*names, *times, *counts, dir, worktree, False, head.worktree_instance)
+
+
+def describe_route(row: Route) -> SessionCatalogInfo:
+    return SessionCatalogInfo(
+        name=row.name,
+        created_at=_timestamp(row.created),
+        updated_at=_timestamp(row.updated),
+        dir=row.dir,
+        worktree=row.worktree,
+        worktree_route=True,
+        worktree_instance=row.instance,
+    )
+
+
+def _visible(opened: OpenShelf) -> set[WorktreeInstance]:
+    return {NO_WORKTREE, *active_instances(opened.index, opened.txn, opened.shelf.workspace)}
+
+
+def _conversations(opened: OpenShelf) -> Iterator[Line]:
+    shelf, copied = opened.shelf, set()
+    for _, row in opened.scope.rows(COPIES):
+        copied.add((row.name, row.instance))
+        yield row.updated, describe_copy(row)
+    sessions = list(live_sessions(shelf.services, opened.txn, shelf.workspace, shelf.subject))
+    projections = Scope.get_across([session.scope for session in sessions], PROJECTION, ())
+    for session, projection in zip(sessions, projections, strict=True):
+        head = session.head
+        if (projection or head.counters[2]) and (head.session, head.worktree_instance) not in copied:
+            yield head.updated, describe_session(session, projection)
+
+
+def _routes(opened: OpenShelf, shown: set[WorktreeInstance]) -> list[Line]:
+    return [
+        (row.updated, describe_route(row)) for _, row in opened.scope.rows(ROUTES) if row.instance in shown
+    ]
+
+
+def _newest_first(lines: list[Line]) -> list[SessionCatalogInfo]:
+    lines.sort(key=lambda line: (-line[0], line[1].name, line[1].worktree, line[1].worktree_instance.id))
+    return [info for _, info in lines]
+
+
+def _timestamp(seconds: float) -> str:
+    return format_timestamp(to_datetime(seconds))
+
+
 class NewSnapshot(NamedTuple):
-    row: Snapshot
+    row: SnapshotRow
     draft: Draft
 
 
@@ -41,7 +130,7 @@ def draft_messages(services: Services, messages: Messages) -> Draft:
     return draft_document(content)
 
 
-def new_snapshot(info: SessionCatalogInfo, session_revision: int | None) -> Snapshot:
+def new_snapshot(info: SessionCatalogInfo, session_revision: int | None) -> SnapshotRow:
     """Check everything that is saved beside the content. The times and the content are yet to be set."""
     instance = check_record("worktree", info.worktree_instance, WorktreeInstance)
     worktree = instance.worktree if info.worktree == "" else check_name("worktree", info.worktree)
@@ -49,7 +138,7 @@ def new_snapshot(info: SessionCatalogInfo, session_revision: int | None) -> Snap
         raise ValidationError("worktree", "must be the name of the worktree instance")
     if session_revision is not None:
         check_count("session_revision", session_revision)
-    return Snapshot(
+    return SnapshotRow(
         name=check_name("name", info.name),
         worktree=worktree,
         worktree_id=instance.id,
@@ -91,17 +180,19 @@ def save(
     return shelf.within(new.row.instance).write(work, [info.name])
 
 
-def save_copy(opened: OpenShelf, row: Snapshot, draft: Draft) -> Snapshot:
+def save_copy(opened: OpenShelf, row: SnapshotRow, draft: Draft) -> SnapshotRow:
     opened = opened.created()
-    row = replace(row, session_revision=None, content=saving.save(opened.scope, draft))
+    row = replace(row, session_revision=None, content=write.save(opened.scope, draft))
     opened.slot(COPIES, row.name).put(row)
     return row
 
 
-def _save_projection(found: Found, session: OpenSession, row: Snapshot, draft: Draft) -> SessionCatalogInfo:
+def _save_projection(
+    found: NameLookup, session: OpenSession, row: SnapshotRow, draft: Draft
+) -> SessionCatalogInfo:
     require_bound_to(session.head, row.instance)
     found.copy.remove()
-    row.content = saving.save(session.scope, draft)
+    row.content = write.save(session.scope, draft)
     projection_of(session).put(row)
     session.head.updated = session.now
     session.save_head()
@@ -123,7 +214,7 @@ def load(shelf: Shelf, name: str) -> tuple[bytes, SessionCatalogInfo]:
     return shelf.read(work)
 
 
-def named_session(shelf: Shelf, found: Found, name: str) -> OpenSession:
+def named_session(shelf: Shelf, found: NameLookup, name: str) -> OpenSession:
     """The session or tombstone that answers to a name for which there is no plain copy."""
     if found.session is None:
         raise SessionNotFound(name)
@@ -132,7 +223,7 @@ def named_session(shelf: Shelf, found: Found, name: str) -> OpenSession:
     return found.session
 
 
-def _conversation(session: OpenSession, projection: Snapshot | None) -> bytes:
+def _conversation(session: OpenSession, projection: SnapshotRow | None) -> bytes:
     if active := head_checkpoint(session, session.head.active):
         return read(session.scope, active.context)
     if projection is None:

@@ -10,21 +10,19 @@ from functools import partial
 from msgspec.structs import replace
 
 from casstore_index.blob import Blob, Withheld
-from casstore_index.records import Record, SessionAdmission, SessionCatalogInfo, WorktreeInstance
 from casstore_index.scope import Scope
 from casstore_index.tables import Table
+from casstore_index.types import Record, SessionAdmission, SessionCatalogInfo, WorktreeInstance
 
-from ..blobs import saving
+from ..blobs import write
 from ..contract import check_name, parse_catalog_timestamp
-from ..owners.owner import NO_WORKTREE, OpenSession, Owner
-from ..owners.services import Services
-from ..owners.worktrees import active_instances
-from .admissions import new_admission
-from .listing import describe_copy, describe_route
-from .routes import check_path
-from .rows import ADMISSIONS, COPIES, PROJECTION, ROUTES, Entry, Route, Snapshot
+from ..core.owner import NO_WORKTREE, OpenSession, Owner
+from ..core.services import Services
+from ..core.tables import ADMISSIONS, COPIES, PROJECTION, ROUTES, CatalogRow, Route, SnapshotRow
+from ..core.workspaces import active_instances
+from .entries import check_path, new_admission
 from .shelf import E, OpenShelf, Shelf, projection_of
-from .snapshots import NewSnapshot, draft_messages, new_snapshot, save_copy
+from .snapshots import NewSnapshot, describe_copy, describe_route, draft_messages, new_snapshot, save_copy
 
 
 class SavedSnapshot(Record, frozen=True):
@@ -63,7 +61,7 @@ def write_projection(owner: Owner, saved: SavedSnapshot, content: bytes | Withhe
     new = _checked(owner.services, saved, content)
 
     def work(session: OpenSession) -> None:
-        blob, head = saving.save(session.scope, new.draft), session.head
+        blob, head = write.save(session.scope, new.draft), session.head
         projection_of(session).put(
             replace(new.row, name=head.session, worktree_id=head.worktree_id, content=blob)
         )
@@ -87,7 +85,7 @@ def write_catalog(
     active = services.index.read(lambda txn: active_instances(services.index, txn, workspace))
     warnings = []
 
-    def add(kind: str, row: Entry, put: Callable[[OpenShelf], bool]) -> None:
+    def add(kind: str, row: CatalogRow, put: Callable[[OpenShelf], bool]) -> None:
         if row.instance not in active:
             row.worktree_id = ""
         if not shelf.within(row.instance).write(put, [row.name]):
@@ -119,7 +117,7 @@ def _add_row(table: Table[bytes, E], row: E, opened: OpenShelf) -> bool:
     return slot.row is None
 
 
-def _saved(row: Snapshot, session_id: str) -> tuple[SavedSnapshot, Blob]:
+def _saved(row: SnapshotRow, session_id: str) -> tuple[SavedSnapshot, Blob]:
     info = replace(describe_copy(row), session_id=session_id)
     return SavedSnapshot(info, row.session_revision), row.content
 

@@ -9,8 +9,7 @@ import click
 
 import casstore
 
-from .inert import without_passwords
-from .output import say
+from .output import say, without_passwords
 
 NO = 1
 """Nothing matched, a check failed, or the user declined."""

@@ -4,10 +4,9 @@ from contextlib import suppress
 
 import click
 
-from .command import command
+from .command import SharedOptions, command
 from .exits import Failure
-from .finding import find_session
-from .options import Options
+from .targets import find_session
 
 
 @command(
@@ -21,7 +20,7 @@ from .options import Options
 @click.option(
     "--max-bytes", type=int, default=16384, metavar="N", help="The most text in one result. By default 16384."
 )
-def mcp(options: Options, upstream: tuple[str, ...], max_bytes: int) -> None:
+def mcp(options: SharedOptions, upstream: tuple[str, ...], max_bytes: int) -> None:
     """Let a model page and grep one session's payloads, over MCP on stdio.
 
     With a command, it also stands in front of that MCP server: results lose their secrets, and one that is

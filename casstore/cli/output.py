@@ -1,17 +1,60 @@
-"""Results go to stdout, and messages to stderr. All is made inert, except content for a pipe or file."""
+"""Results go to stdout, and messages and progress to stderr. All is made inert, except content for a file."""
 
 import codecs
 import os
+import re
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import TextIO
 
 import click
 import msgspec
 
-from .inert import inert_json, inert_line, inert_text
+# Controls, line separators, surrogates, and what reorders or hides text. Joiners stay: scripts need them.
+_ACTIVE = (
+    "\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ud800-\udfff\ufeff"
+    "\ufff9-\ufffb\U000e0000-\U000e007f"
+)
+# Colours and CRLF say nothing that a reader would miss, and escapes in their place would bury a build log.
+_DECORATION = "\x1b\\[[0-9;:]{0,64}[mK]|\r(?=\n)"
+
 
 _MIN_LAST_COLUMN = 12
+
+
+Report = Callable[[int, int | None], object]
+"""Takes how much is done, and how much there is if that is known."""
+
+QUIET_SECONDS = 0.5
+
+
+def inert_line(text: str) -> str:
+    """For a name or a cell: one line, with an escape such as `\\x1b` for each active character."""
+    return text if text.isprintable() else re.sub(f"[\t\n{_ACTIVE}]", _escape, text)
+
+
+def inert_text(text: str) -> str:
+    """For content: the same, except that lines and tabs stay, and colours are dropped."""
+    return re.sub(f"[{_ACTIVE}]", _escape, re.sub(_DECORATION, "", text))
+
+
+def inert_json(document: str) -> str:
+    """The same JSON value, with active characters spelt as JSON's escapes."""
+    return re.sub(f"[{_ACTIVE}]", _escape_in_json, document)
+
+
+def without_passwords(text: str) -> str:
+    return re.sub(r"(://[^\s:/]*:).+(?=@)|(password=)[^\s&]+", r"\1\2***", text)
+
+
+def _escape(match: re.Match[str]) -> str:
+    return match[0].encode("unicode_escape").decode()
+
+
+def _escape_in_json(match: re.Match[str]) -> str:
+    return "\\u" + match[0].encode("utf-16-be", "surrogatepass").hex(" ", 2).replace(" ", "\\u")
 
 
 def say(message: str, end: str = "\n") -> None:
@@ -100,3 +143,51 @@ def _send(stream: TextIO, data: bytes) -> None:
     rest = memoryview(data)
     while rest:
         rest = rest[os.write(stream.fileno(), rest) :]
+
+
+@contextmanager
+def progress(label: str, *, in_bytes: bool = False) -> Iterator[Report]:
+    with ExitStack() as stack:
+        due = time.monotonic() + QUIET_SECONDS if sys.stderr.isatty() else float("inf")
+        draw: Report | None = None
+
+        def report(done: int, total: int | None) -> None:
+            nonlocal draw
+            if draw is None and time.monotonic() >= due:
+                draw = stack.enter_context(_bar(label, in_bytes))
+            if draw:
+                draw(done, total)
+
+        yield report
+
+
+@contextmanager
+def busy(label: str) -> Iterator[None]:
+    """For work that cannot tell how far it is."""
+    with _bar(label, in_bytes=False) if sys.stderr.isatty() else nullcontext():
+        yield
+
+
+def counted(pieces: Iterable[bytes], total: int | None, report: Report) -> Iterator[bytes]:
+    """One piece alone is never reported: a slow command with little to say keeps its terminal to itself."""
+    done = 0
+    for piece in pieces:
+        if done:
+            report(done, total)
+        done += len(piece)
+        yield piece
+
+
+@contextmanager
+def _bar(label: str, in_bytes: bool) -> Iterator[Report]:
+    from rich import progress as bars
+    from rich.console import Console
+
+    amounts = [bars.DownloadColumn(binary_units=True)] if in_bytes else [bars.TaskProgressColumn()]
+    columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), *amounts
+    console = Console(stderr=True)
+    with bars.Progress(
+        *columns, bars.TimeRemainingColumn(), console=console, transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(inert_line(label), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

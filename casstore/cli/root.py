@@ -5,55 +5,54 @@ from typing import Any
 
 import click
 
-from .command import CONTEXT_SETTINGS, Command
+from .command import CONTEXT_SETTINGS, SHARED_OPTIONS, Command
 from .exits import passing_closed_pipe
-from .options import SHARED_OPTIONS
 
 # Under each heading of the help, a command's name and where its function is.
 COMMANDS = {
     "Store": {
-        "put": "storing.put",
-        "run": "running.run",
-        "import": "importing.import_",
-        "redact": "redacting.redact",
+        "put": "payloads.put",
+        "run": "run.run",
+        "import": "imports.import_",
+        "redact": "redact.redact",
     },
     "Read": {
-        "get": "reading.get",
-        "page": "reading.page",
-        "grep": "searching.grep",
-        "preview": "reading.preview",
-        "stat": "reading.stat",
-        "ls": "listing.ls",
-        "sessions": "listing.sessions",
-        "log": "conversation.log",
+        "get": "payloads.get",
+        "page": "payloads.page",
+        "grep": "grep.grep",
+        "preview": "payloads.preview",
+        "stat": "payloads.stat",
+        "ls": "listings.ls",
+        "sessions": "listings.sessions",
+        "log": "listings.log",
         "mcp": "mcp.mcp",
     },
     "Erase": {
-        "revoke": "erasing.revoke",
-        "scrub": "erasing.scrub",
-        "delete": "erasing.delete",
-        "erase-subject": "erasing.erase_subject",
-        "sweep": "erasing.sweep",
-        "hold": "rules.hold",
-        "retention": "rules.retention",
+        "revoke": "erasure.revoke",
+        "scrub": "erasure.scrub",
+        "delete": "erasure.delete",
+        "erase-subject": "erasure.erase_subject",
+        "sweep": "erasure.sweep",
+        "hold": "erasure.hold",
+        "retention": "erasure.retention",
     },
     "Export and prove": {
-        "export": "exporting.export",
-        "verify-export": "exporting.verify_export",
-        "import-bag": "exporting.import_bag",
+        "export": "evidence.export",
+        "verify-export": "evidence.verify_export",
+        "import-bag": "evidence.import_bag",
         "verify-receipt": "evidence.verify_receipt",
         "public-key": "evidence.public_key",
         "audit": "evidence.audit",
     },
     "Operate": {
-        "stats": "upkeep.stats",
-        "verify": "upkeep.verify",
-        "compact": "upkeep.compact",
-        "rotate-key": "upkeep.rotate_key",
-        "backup": "copying.backup",
-        "erasure-log": "copying.erasure_log",
-        "restore": "copying.restore",
-        "copy": "copying.copy",
+        "stats": "maintenance.stats",
+        "verify": "maintenance.verify",
+        "compact": "maintenance.compact",
+        "rotate-key": "maintenance.rotate_key",
+        "backup": "maintenance.backup",
+        "erasure-log": "maintenance.erasure_log",
+        "restore": "maintenance.restore",
+        "copy": "maintenance.copy",
     },
 }
 _PLACES = {name: place for section in COMMANDS.values() for name, place in section.items()}

@@ -15,7 +15,7 @@ from casstore_index.errors import (
     SummaryUnavailable,
     WorktreeDeleted,
 )
-from casstore_index.records import (
+from casstore_index.types import (
     CAPABILITY_BYTES,
     DEFAULT_MAX_CHECKPOINT_METADATA,
     DEFAULT_MAX_SUMMARY_METADATA,
@@ -57,7 +57,7 @@ from casstore_index.records import (
     WorktreeInstanceState,
     exceeds,
 )
-from casstore_index.records.text import (
+from casstore_index.types.base import (
     MAX_IDENTIFIER_BYTES,
     MAX_SESSION_DIR_BYTES,
     MAX_SESSION_TITLE_BYTES,
@@ -72,7 +72,10 @@ from casstore_index.records.text import (
 from casstore_redaction.errors import CasstoreError, ValidationError
 
 from .canonical import MAX_JSON_DEPTH, canonicalize
+from .codec import format_timestamp, marshal_canonical, parse_catalog_timestamp, unmarshal_canonical
 from .constructors import (
+    EXPORT_VERSION,
+    export_envelope,
     new_binding_revision,
     new_checkpoint_id,
     new_commit_request,
@@ -80,10 +83,8 @@ from .constructors import (
     new_revision,
     new_source_id,
     new_source_range,
+    sanitize,
 )
-from .envelope import EXPORT_VERSION, export_envelope
-from .fingerprints import CHECKPOINT_PREFIX, checkpoint_key, fingerprint
-from .marshal import marshal_canonical
 from .refs import (
     AUDIT_PREFIX,
     HASH_PREFIX,
@@ -100,15 +101,15 @@ from .refs import (
     parse_ref,
     ref_id,
 )
-from .sanitizing import sanitize
-from .timestamps import format_timestamp, parse_catalog_timestamp
-from .unmarshal import unmarshal_canonical
 from .validation import (
+    CHECKPOINT_PREFIX,
     MAX_ALGORITHM_BYTES,
     MAX_AUDIT_BYTES,
     MAX_LABEL_BYTES,
     MAX_PAYLOAD_REFERENCE_BYTES,
     MAX_SOURCE_RANGE_EVENTS,
+    checkpoint_key,
+    fingerprint,
     validate,
     validate_source_events,
 )

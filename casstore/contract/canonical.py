@@ -7,17 +7,24 @@ Text is parsed into a *tree* of dicts, lists, strings, booleans, None and, for e
 of its literal. The standard library parses, since it can report duplicate keys and `-0`; msgspec encodes.
 """
 
+import functools
 import json
 import re
+import threading
+from collections.abc import Callable
+from contextlib import suppress
 from itertools import accumulate
-from typing import NoReturn
+from typing import NoReturn, ParamSpec, TypeVar
 
 import msgspec
 
 from casstore_redaction.errors import ValidationError
 
 from .refs import check_bytes
-from .stack import at_any_depth
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
 
 MAX_JSON_DEPTH = 256
 """The most arrays and objects that may be open at once."""
@@ -33,6 +40,40 @@ _LONE_SURROGATE = re.compile(
 # Read as signed bytes, an opening bracket becomes 1 and a closing one -1.
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'[{]}"')
+
+
+def at_any_depth(function: Callable[P, T]) -> Callable[P, T]:
+    """If a pure function runs out of stack, run it again on a new thread, whose stack is empty.
+
+    The JSON libraries recurse, and count that against the interpreter's limit. Raising the limit instead
+    would change it for the whole process.
+    """
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        with suppress(RecursionError):
+            return function(*args, **kwargs)
+
+        results: list[T] = []
+        errors: list[Exception] = []
+
+        def retry() -> None:
+            try:
+                results.append(function(*args, **kwargs))
+            except Exception as error:
+                errors.append(error)
+
+        with suppress(RuntimeError):  # No thread, or not even the stack to start one.
+            thread = threading.Thread(target=retry)
+            thread.start()
+            thread.join()
+        if results:
+            return results[0]
+        if errors and not isinstance(errors[0], RecursionError):
+            raise errors[0]
+        raise ValidationError("json", "is nested too deeply for the interpreter's recursion limit")
+
+    return call
 
 
 @at_any_depth

@@ -1,11 +1,11 @@
-"""Build a record and validate it in one step."""
+"""Building the contract's records, payloads and envelope, each validated as it is made."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from casstore_index.records import (
+from casstore_index.types import (
     BindingRevision,
     CheckpointID,
     CheckpointRecord,
@@ -13,24 +13,30 @@ from casstore_index.records import (
     ContentRef,
     Limits,
     PayloadRecord,
+    Policy,
     Principal,
     Record,
+    RetentionClass,
     Revision,
+    SanitizedPayload,
     SourceEvent,
     SourceID,
     SourceRange,
     WorktreeInstance,
 )
-from casstore_index.records.text import check_identifier
+from casstore_index.types.base import check_identifier
 
-from .fingerprints import fingerprint
-from .marshal import record_tree
-from .refs import HASH_PREFIX, digest
-from .validation import validate
+from .canonical import encode
+from .codec import ListOf, check_type, field_tree, record_tree
+from .refs import HASH_PREFIX, check_bytes, content_ref, digest
+from .validation import fingerprint, validate
 
 R = TypeVar("R", bound=Record)
 
 _NO_WORKTREE = WorktreeInstance()
+
+
+EXPORT_VERSION = 1
 
 
 def new_revision(session: int, durable: int, source: int) -> Revision:
@@ -131,3 +137,45 @@ def _valid(record: R, limits: Limits | None = None) -> R:
 def _copied(records: Sequence[R] | None) -> list[R] | None:
     """A later change to the caller's list must not reach a request that is already fingerprinted."""
     return list(records) if isinstance(records, Sequence) else records
+
+
+def sanitize(principal: Principal, data: bytes, policy: Policy | None = None) -> SanitizedPayload:
+    """Redact content, by default with the built-in rules, and address the result.
+
+    Content that the policy withholds is not refused: it comes back as a digest and a size only.
+    """
+    validate(check_type("principal", principal, Principal))
+    policy = Policy() if policy is None else check_type("policy", policy, Policy)
+    redacted = policy.sanitize(check_bytes("data", data))
+    return SanitizedPayload(
+        ref=content_ref(principal, digest(redacted.data), len(redacted.data)),
+        bytes=None if redacted.withheld else redacted.data,
+        hash_only=redacted.withheld,
+        dereferenceable=not redacted.withheld,
+        retention=RetentionClass.SESSION.value,
+    )
+
+
+def export_envelope(
+    session_id: str, revision: Revision, events: Iterable[SourceEvent], payloads: Iterable[SanitizedPayload]
+) -> bytes:
+    """Canonical JSON holding the events in the order given, and each unrevoked payload once, by ref."""
+    return encode(
+        {
+            "version": EXPORT_VERSION,
+            "session_id": field_tree("session_id", session_id, str),
+            "revision": field_tree("revision", revision, Revision),
+            "source": field_tree("source", list(events), ListOf(SourceEvent)),
+            "payloads": _payload_trees(payloads),
+        }
+    )
+
+
+def _payload_trees(payloads: Iterable[SanitizedPayload]) -> list[object]:
+    by_ref = {}
+    for payload in payloads:
+        members = record_tree(check_type("payloads", payload, SanitizedPayload))
+        del members["dereferenceable"], members["revoked"]
+        if not payload.revoked:
+            by_ref[payload.ref.ref] = members
+    return [by_ref[ref] for ref in sorted(by_ref)]

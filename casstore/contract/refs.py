@@ -5,7 +5,7 @@ import os
 import re
 from functools import lru_cache
 
-from casstore_index.records import ContentRef, Principal
+from casstore_index.types import ContentRef, Principal
 from casstore_redaction.errors import ValidationError
 
 NAMESPACE = "mivia.context.payload.v1"

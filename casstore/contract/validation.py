@@ -1,4 +1,4 @@
-"""The contract's rules for each record.
+"""The contract's rules for each record, and the fingerprints by which a retry is recognised.
 
 The order of the checks and the field that each one names are part of the contract: a request that breaks
 several rules is refused for the first.
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from casstore_index.records import (
+from casstore_index.types import (
     AdvanceRequest,
     BindingRevision,
     CheckpointID,
@@ -25,13 +25,15 @@ from casstore_index.records import (
     WorktreeInstance,
     exceeds,
 )
-from casstore_index.records.text import SPACES, check_identifier, check_name, check_text
+from casstore_index.types.base import SPACES, check_identifier, check_name, check_text
 from casstore_redaction.errors import ValidationError
 
-from .fingerprints import fingerprint
-from .marshal import field_tree
+from .canonical import encode
+from .codec import ListOf, Nullable, check_type, field_tree, record_tree
 from .refs import HASH_PREFIX, NAMESPACE, check_digest, digest
-from .schema import ListOf, Nullable, check_type
+
+CHECKPOINT_PREFIX = "ctxc_"
+
 
 MAX_PAYLOAD_REFERENCE_BYTES = 256
 MAX_LABEL_BYTES = 256
@@ -42,6 +44,20 @@ MAX_AUDIT_BYTES = 1024
 """The bound on an audit record's canonical JSON, for a host that writes them."""
 
 _UNCAPPED = Limits()
+
+
+def fingerprint(request: CommitRequest | AdvanceRequest) -> str:
+    """The hex SHA-256 of a request's canonical JSON, with a commit's own `fingerprint` left empty."""
+    if isinstance(request, CommitRequest):
+        return digest(encode(record_tree(request) | {"fingerprint": ""}))
+    if isinstance(request, AdvanceRequest):
+        return digest(encode(record_tree(request)))
+    raise ValidationError("request", f"must be CommitRequest or AdvanceRequest, not {type(request).__name__}")
+
+
+def checkpoint_key(id: CheckpointID) -> str:
+    """The `ctxc_` string that names a checkpoint."""
+    return CHECKPOINT_PREFIX + digest(encode(field_tree("checkpoint.id", id, CheckpointID)))
 
 
 def validate(record: msgspec.Struct, limits: Limits | None = None) -> None:

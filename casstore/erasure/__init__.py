@@ -1,1 +1,1 @@
-"""What every erasure shares: its transaction, its audit records and its signed receipt."""
+"""Erasure: the mechanism and its receipts, and each call that uses it."""

@@ -10,22 +10,17 @@ from casstore_index import heap
 from casstore_index.audit import Detail
 from casstore_index.directory import Address
 from casstore_index.errors import LegalHold, StoreCorrupt
-from casstore_index.records import RetentionClass, Revision
 from casstore_index.scope import Scope
 from casstore_index.shredder import Shredder
-from casstore_index.tables import Ordered
+from casstore_index.types import RetentionClass, Revision
 
-from ..blobs.collecting import reach
-from ..owners.head import HEAD, Head
-from ..owners.owner import OpenSession, Owner, archive_prefix
-from ..owners.services import to_datetime
-from ..sessions.payloads import ALIASES, PAYLOADS, Payload
-from ..settings import DAY
+from ..blobs.collect import reach
+from ..core.owner import OpenSession, Owner, archive_prefix
+from ..core.services import to_datetime
+from ..core.settings import DAY
+from ..core.tables import ALIASES, HEAD, PAYLOADS, RECEIPT, Head, Payload
 from .receipts import Receipt, parse_receipt
 from .steps import Erasure, Step, item_about
-
-RECEIPT = Ordered(19, "deletion receipt", bytes)
-"""In a tombstone, so that deleting again gives the same answer."""
 
 
 def erase(owner: Owner, dry_run: bool) -> Receipt:

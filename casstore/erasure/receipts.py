@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from casstore_index.errors import BadSignature, ValidationError
 from casstore_index.index import Index
-from casstore_index.records import DeleteResult, Record, Revision
+from casstore_index.types import DeleteResult, Record, Revision
 
 from ..contract import canonicalize
-from ..owners.arguments import to_bytes
-from . import signing
+from ..core import audit
+from ..core.values import to_bytes
 
 _PURPOSE = "receipt"
 
@@ -79,8 +79,8 @@ class Receipt(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 def signed(index: Index, receipt: Receipt) -> Receipt:
-    receipt = replace(receipt, public_key=signing.public_key(index))
-    return replace(receipt, signature=signing.sign(index, _PURPOSE, _encode(receipt)))
+    receipt = replace(receipt, public_key=audit.public_key(index))
+    return replace(receipt, signature=audit.sign(index, _PURPOSE, _encode(receipt)))
 
 
 def parse_receipt(document: bytes | str) -> Receipt:
@@ -104,5 +104,5 @@ def verify_receipt(receipt: Receipt | bytes | str, public_key: str | bytes | Non
     if not receipt.signature:
         raise BadSignature(_PURPOSE, "it is not signed, as that of a dry run is not")
     message = _encode(replace(receipt, signature=""))
-    signing.check_signature(_PURPOSE, message, receipt.signature, receipt.public_key, public_key)
+    audit.check_signature(_PURPOSE, message, receipt.signature, receipt.public_key, public_key)
     return receipt

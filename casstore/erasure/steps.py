@@ -8,14 +8,14 @@ from typing import TypeVar
 from casstore_index.audit import AuditEntry, Detail
 from casstore_index.directory import Address
 from casstore_index.errors import StoreCorrupt, StoreFull
-from casstore_index.records import Principal
 from casstore_index.scope import Scope
 from casstore_index.shredder import Shredder
 from casstore_index.transaction import Transaction
+from casstore_index.types import Principal
 
-from ..blobs.collecting import purge
-from ..owners.services import Kind, Services, to_datetime
-from . import auditing
+from ..blobs.collect import purge
+from ..core import audit
+from ..core.services import Kind, Services, to_datetime
 from .receipts import Item, Receipt, signed
 
 T = TypeVar("T")
@@ -74,7 +74,7 @@ class Step(Outcome):
         self, action: str, about: Principal, detail: Detail | None = None, *, revision: int = 0, size: int = 0
     ) -> None:
         def append(txn: Shredder) -> None:
-            self.last_entry = auditing.record(
+            self.last_entry = audit.record(
                 self.services, txn, self.now, action, about, detail, revision=revision, size=size
             )
 

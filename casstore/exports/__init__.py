@@ -3,11 +3,11 @@
 Each function loads its module when it is first called, since most processes never export.
 """
 
-from casstore_index.records import ExportResult
+from casstore_index.types import ExportResult
 
-from ..compliance.outputs import Location, Progress
-from ..owners.owner import Owner
-from ..owners.services import Services
+from ..core.outputs import Location, Progress
+from ..core.owner import Owner
+from ..core.services import Services
 from .reports import ExportPart, ExportReport
 
 __all__ = ["ExportPart", "ExportReport", "export_session", "export_subject", "import_bag", "verify_export"]
@@ -16,25 +16,25 @@ __all__ = ["ExportPart", "ExportReport", "export_session", "export_subject", "im
 def export_session(
     owner: Owner, to: Location | None, format: str, progress: Progress | None
 ) -> ExportReport | ExportResult:
-    from . import exporting
+    from . import export
 
-    return exporting.export_session(owner, to, format, progress)
+    return export.export_session(owner, to, format, progress)
 
 
 def export_subject(
     services: Services, subject: str, to: Location, workspace: str | None, progress: Progress | None
 ) -> ExportReport:
-    from . import exporting
+    from . import export
 
-    return exporting.export_subject(services, subject, to, workspace, progress)
+    return export.export_subject(services, subject, to, workspace, progress)
 
 
 def import_bag(
     services: Services, path: Location, public_key: str | bytes | None, progress: Progress | None
 ) -> ExportReport:
-    from . import importing
+    from . import intake
 
-    return importing.import_bag(services, path, public_key, progress)
+    return intake.import_bag(services, path, public_key, progress)
 
 
 def verify_export(
@@ -44,6 +44,6 @@ def verify_export(
 
     Anyone can sign an export, so give the `public_key` that you expect, or compare the report's with it.
     """
-    from . import importing
+    from . import intake
 
-    return importing.verify_export(path, public_key, progress)
+    return intake.verify_export(path, public_key, progress)

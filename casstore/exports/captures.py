@@ -1,4 +1,4 @@
-"""One consistent state, read over many short transactions.
+"""One consistent state, read over many short transactions, and the progress of that reading.
 
 All rows are taken at one moment. The chunks that they name stay as they are until the scope is re-keyed,
 which every erasure does, so each later read need only check that the key is still the same.
@@ -10,18 +10,36 @@ from functools import partial
 from typing import TypeVar
 
 from casstore_index.blob import Blob
-from casstore_index.errors import StoreUnavailable
+from casstore_index.errors import StoreUnavailable, ValidationError
 from casstore_index.index import Index
 from casstore_index.scope import Scope
 from casstore_index.transaction import Transaction
 
-from ..blobs.reading import BLOCK_BYTES, read_from, read_many
+from ..blobs.read import BLOCK_BYTES, read_from, read_many
+from ..core.outputs import Progress
 
 T = TypeVar("T")
 
 _ATTEMPTS = 5
 _READ_BYTES = 8 * BLOCK_BYTES
 _BATCH_ROWS = 1024
+
+
+class Meter:
+    def __init__(self, progress: Progress | None, total: int) -> None:
+        if not (progress is None or callable(progress)):
+            raise ValidationError("progress", "must be a function of how much is done and how much there is")
+        self._progress = progress
+        self._done = 0
+        self._total = total
+
+    def advance(self, amount: int) -> None:
+        self._done = min(self._done + amount, self._total)
+        if self._progress:
+            self._progress(self._done, self._total)
+
+    def finish(self) -> None:
+        self.advance(self._total)
 
 
 class _Rekeyed(Exception):

@@ -9,30 +9,28 @@ from msgspec.structs import replace
 from casstore_index.blob import Blob, Withheld
 from casstore_index.index import Index
 
-from ..blobs.reading import BLOCK_BYTES
-from ..blobs.text import head
-from ..compliance.scopes import OpenScope
+from ..blobs.read import BLOCK_BYTES, head
 from ..contract import format_ref
-from ..sessions.payloads import PAYLOADS
-from .captures import Capture
-from .entries import Entry, encode_entries
+from ..core.scopes import OpenScope
+from ..core.tables import PAYLOADS
+from .bags import BagWriter
+from .captures import Capture, Meter
+from .entries import ListingEntry, encode_entries
 from .listings import LISTINGS
 from .listings.base import Listing
 from .listings.payloads import JSON_SUFFIX, PAYLOAD_LIST, PayloadEntry
-from .listings.records import RETAINED_LIST
+from .listings.state import RETAINED_LIST
 from .listings.turns import CHECKPOINT_LIST, EVENT_LIST
-from .meters import Meter
-from .packing import BagWriter
 from .reports import ExportPart, folder_name
 
-E = TypeVar("E", bound=Entry)
+E = TypeVar("E", bound=ListingEntry)
 
 BINARY_SUFFIX = ".bin"
 
 _SNIFF_BYTES = 4096
 
 
-class Part:
+class BagPart:
     """Make it within the export's one transaction."""
 
     def __init__(self, index: Index, opened: OpenScope, number: int) -> None:
@@ -126,12 +124,12 @@ def _is_text(start: bytes) -> bool:
     return "\0" not in text and 3 * text.count("\ufffd") <= used
 
 
-def _metered(entries: list[Entry], meter: Meter) -> Iterator[Entry]:
+def _metered(entries: list[ListingEntry], meter: Meter) -> Iterator[ListingEntry]:
     for entry in entries:
         yield entry
         if size := _size(entry):
             meter.advance(size)
 
 
-def _size(entry: Entry) -> int:
+def _size(entry: ListingEntry) -> int:
     return sum(blob.size for blob in entry.contents().values())

@@ -5,14 +5,10 @@ from typing import Literal
 
 import msgspec
 
-from casstore_index.records import Record
-from casstore_index.tables import Ordered
+from casstore_index.types import Record
 
 SUMMARY = "export.json"
 VERSION = 1
-
-ORIGIN = Ordered(55, "imported from", str, inherited=False)
-"""The id of the export that a session came from, by which an import that was cut short can go on."""
 
 
 class ExportPart(Record, frozen=True, kw_only=True):

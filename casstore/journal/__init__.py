@@ -1,27 +1,26 @@
 """A session's event journal and commands, and the host's state."""
 
-from .blocks import Block
-from .command_rows import CommandRecord, CommandStatus, reconcile_commands
-from .commands import Commands
-from .events import Execution, JournalCheckpoint, JournalEvent, JournalPage, Origin
+from ..core.tables import CommandStatus, EventBlock, Origin
+from .commands import CommandRecord, Commands, reconcile_commands
+from .events import Execution, JournalCheckpoint, JournalEvent, JournalPage
 from .journal import Journal
-from .restoring import restore_commands, restore_stream
 from .state import HostState
-from .streams import Stream, list_streams
+from .streams import OpenStream, list_streams
+from .transfer import restore_commands, restore_stream
 
 __all__ = [
-    "Block",
     "CommandRecord",
     "CommandStatus",
     "Commands",
+    "EventBlock",
     "Execution",
     "HostState",
     "Journal",
     "JournalCheckpoint",
     "JournalEvent",
     "JournalPage",
+    "OpenStream",
     "Origin",
-    "Stream",
     "list_streams",
     "reconcile_commands",
     "restore_commands",

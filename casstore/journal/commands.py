@@ -1,10 +1,15 @@
-"""`Session.commands`."""
+"""`Session.commands`, and giving up on those that a dead process left pending."""
 
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from casstore_index.blob import Withheld
+from casstore_index.directory import Address
 from casstore_index.errors import (
     CasstoreError,
     CommandConflict,
@@ -14,24 +19,107 @@ from casstore_index.errors import (
     PayloadHashOnly,
     ValidationError,
 )
-from casstore_index.records.text import check_text
 from casstore_index.scope import Scope
 from casstore_index.tables import name_of
+from casstore_index.transaction import Transaction
+from casstore_index.types import Record
+from casstore_index.types.base import check_text
+from casstore_redaction import Policy
 
+from ..blobs.tree import draft_document
+from ..blobs.write import save
 from ..contract import check_identifier
-from ..owners.owner import OpenSession, Owner
-from .command_rows import (
-    COMMANDS,
-    Command,
-    CommandRecord,
-    CommandStatus,
-    Outcome,
-    list_commands,
-    put_command,
-    to_record,
-)
+from ..core.owner import OpenSession, Owner
+from ..core.services import Kind, Services, to_datetime
+from ..core.settings import to_seconds
+from ..core.tables import COMMANDS, PENDING_COMMANDS, CommandRow, CommandStatus, Form
+from ..core.values import form_of, redact
+from .events import load
 
 MAX_FINGERPRINT_BYTES = 256
+
+
+class CommandRecord(Record, frozen=True):
+    """One admitted command. Its result is text, bytes or JSON, and both that and its error are redacted."""
+
+    _content = ("result", "error")
+
+    execution_id: str
+    command_id: str
+    fingerprint: str
+    status: CommandStatus
+    created_at: datetime
+    result: Any = None
+    error: str = ""
+    hash_only: bool = False
+    """Set if the redaction policy withheld the result or the error."""
+
+
+class CommandResult:
+    """A result and an error, redacted and ready to be stored."""
+
+    def __init__(self, policy: Policy, result: object, error: str) -> None:
+        self._form = form_of(result)
+        self._result = None if result is None else draft_document(redact(policy, result, "result"))
+        self._error = draft_document(redact(policy, error)) if error else None
+
+    def fill(self, scope: Scope, command: CommandRow) -> None:
+        command.status = CommandStatus.COMPLETED if self._error is None else CommandStatus.FAILED
+        command.result, command.form = save(scope, self._result) if self._result else None, self._form
+        command.error = save(scope, self._error) if self._error else None
+
+
+def put_command(scope: Scope, command: CommandRow) -> None:
+    name = name_of(command.execution_id, command.command_id)
+    scope.put(COMMANDS, name, command)
+    if command.status is CommandStatus.PENDING:
+        scope.put(PENDING_COMMANDS, name, command.created)
+    else:
+        scope.delete(PENDING_COMMANDS, name)
+
+
+def to_record(scope: Scope, command: CommandRow) -> CommandRecord:
+    return CommandRecord(
+        command.execution_id,
+        command.command_id,
+        command.fingerprint,
+        command.status,
+        to_datetime(command.created),
+        load(scope, command.result, command.form),
+        load(scope, command.error, Form.TEXT) or "",
+        isinstance(command.result, Withheld) or isinstance(command.error, Withheld),
+    )
+
+
+def list_commands(scope: Scope, execution_id: str) -> list[CommandRecord]:
+    commands = [row for _, row in scope.rows(COMMANDS) if row.execution_id == execution_id]
+    commands.sort(key=lambda command: (command.created, command.command_id))
+    return [to_record(scope, command) for command in commands]
+
+
+def reconcile_commands(services: Services, max_age: float | timedelta) -> int:
+    """It leaves sessions' heads alone, so that it does not keep an idle session from expiring."""
+    index, cutoff = services.index, services.clock() - to_seconds("max_age", max_age)
+
+    def overdue(scope: Scope) -> list[bytes]:
+        return [name for name, created in scope.rows(PENDING_COMMANDS) if created <= cutoff]
+
+    def give_up(address: Address, txn: Transaction) -> int:
+        if (scope := txn.open(address)) is None:
+            return 0
+        commands = list(filter(None, scope.get_many(COMMANDS, overdue(scope))))
+        for command in commands:
+            put_command(scope, replace(command, status=CommandStatus.UNKNOWN))
+        return len(commands)
+
+    def has_overdue(address: Address, txn: Transaction) -> bool:
+        return bool(overdue(txn.view(address)))
+
+    return sum(
+        index.write(partial(give_up, address), [address])
+        for address in index.read(lambda txn: txn.directory.addresses(Kind.SESSION))
+        if index.read(partial(has_overdue, address))
+    )
 
 
 class Commands:
@@ -64,7 +152,7 @@ class Commands:
             error = str(error) or type(error).__name__
         if not isinstance(error, str | None):
             raise ValidationError("error", f"must be text or an exception, not {type(error).__name__}")
-        return self._finish(id, fingerprint, Outcome(self._owner.services.policy, result, error or ""))
+        return self._finish(id, fingerprint, CommandResult(self._owner.services.policy, result, error or ""))
 
     def get(self, id: str) -> CommandRecord | None:
         """The command's record, or None if it was never admitted."""
@@ -106,19 +194,19 @@ class Commands:
                     self._finish(id, fingerprint, None)
         return result if record.hash_only else _replay(record)
 
-    def _admit(self, id: str, fingerprint: str) -> tuple[Command, CommandRecord, bool]:
+    def _admit(self, id: str, fingerprint: str) -> tuple[CommandRow, CommandRecord, bool]:
         check_command(id, fingerprint)
 
-        def admit(session: OpenSession) -> tuple[Command, CommandRecord, bool]:
+        def admit(session: OpenSession) -> tuple[CommandRow, CommandRecord, bool]:
             known = self._find(session.scope, id, fingerprint)
-            command = known or Command(self.execution_id, id, fingerprint, session.now)
+            command = known or CommandRow(self.execution_id, id, fingerprint, session.now)
             if not known:
                 put_command(session.scope, command)
             return command, to_record(session.scope, command), not known
 
         return self._owner.write(admit)
 
-    def _finish(self, id: str, fingerprint: str, outcome: Outcome | None) -> CommandRecord:
+    def _finish(self, id: str, fingerprint: str, outcome: CommandResult | None) -> CommandRecord:
         """None is an outcome that will never be known."""
 
         def finish(session: OpenSession) -> CommandRecord:
@@ -134,7 +222,7 @@ class Commands:
 
         return self._owner.write(finish)
 
-    def _find(self, scope: Scope, id: str, fingerprint: str) -> Command | None:
+    def _find(self, scope: Scope, id: str, fingerprint: str) -> CommandRow | None:
         command = scope.get(COMMANDS, name_of(self.execution_id, id))
         if command and command.fingerprint != fingerprint:
             raise CommandConflict(self.execution_id, id)

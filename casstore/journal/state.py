@@ -9,22 +9,20 @@ from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
-from casstore_index.blob import Blob
 from casstore_index.errors import PayloadHashOnly, ValidationError
 from casstore_index.patience import Patience
 from casstore_index.scope import Scope
-from casstore_index.tables import Ordered, Row
 from casstore_index.transaction import Transaction
 from casstore_redaction import Redacted
 
-from ..blobs.drafts import Draft, draft_document
-from ..blobs.saving import save
+from ..blobs.tree import Draft, draft_document
+from ..blobs.write import save
 from ..contract import new_id
-from ..owners.arguments import check_count
-from ..owners.services import Kind, Services
-from ..owners.values import parse_json, redact_json
-from ..settings import to_seconds
-from .content import load
+from ..core.services import Kind, Services
+from ..core.settings import to_seconds
+from ..core.tables import STATE, StateRow
+from ..core.values import check_count, parse_json, redact_json
+from .events import load
 
 Document = dict[str, Any]
 
@@ -32,19 +30,6 @@ Document = dict[str, Any]
 _RACES = 3
 # A claimant that dies commits nothing, so those who wait for it must look again.
 _CLAIM_CHECK_SECONDS = 0.1
-
-
-class State(Row):
-    host_id: str
-    host_name: str
-    revision: int = 0
-    document: Blob | None = None
-    """None until the first update."""
-    claimant: bytes = b""
-    """While this beacon is lit, only its holder may update."""
-
-
-STATE = Ordered(37, "host state", State)
 
 
 class _Seen(NamedTuple):
@@ -107,7 +92,7 @@ class HostState:
 
         def create(txn: Transaction) -> _Seen:
             scope = txn.ensure(self._address)
-            state = scope.get(STATE, ()) or State(new_id(), self._host_name or os.uname().nodename)
+            state = scope.get(STATE, ()) or StateRow(new_id(), self._host_name or os.uname().nodename)
             scope.put(STATE, (), state)
             return _seen(scope, state)
 
@@ -153,11 +138,11 @@ class HostState:
             scope.put(STATE, (), state)
         return is_current
 
-    def _is_claimed_against(self, state: State, beacon_id: bytes) -> bool:
+    def _is_claimed_against(self, state: StateRow, beacon_id: bytes) -> bool:
         return state.claimant not in (b"", beacon_id) and self._index.engine.is_lit(state.claimant)
 
 
-def _seen(scope: Scope, state: State) -> _Seen:
+def _seen(scope: Scope, state: StateRow) -> _Seen:
     if state.document is None:
         document = {"host": {"id": state.host_id, "name": state.host_name}}
     else:

@@ -7,9 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from .log import Log
-from .records import AuditRecord
 from .scope import Scope
 from .tables import Ordered, Row
+from .types import AuditRecord
 
 Detail = dict[str, str | int | float | list[int] | None]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import cast
 
-from .engine import Snapshot, Update
+from .engine import EngineSnapshot, Update
 from .errors import StoreCorrupt
 from .keys import Sealer
 
@@ -25,7 +25,7 @@ class Buffer:
 
     __slots__ = ("changes", "hints", "is_write", "slots", "snapshot")
 
-    def __init__(self, snapshot: Snapshot, is_write: bool) -> None:
+    def __init__(self, snapshot: EngineSnapshot, is_write: bool) -> None:
         self.is_write = is_write
         self.snapshot = snapshot
         self.slots = snapshot.slots

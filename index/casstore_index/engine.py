@@ -35,7 +35,7 @@ class Slots(Protocol):
         """Overwrite every slot, atomically. Only within an `Engine.write` that locks everything."""
 
 
-class Snapshot(Protocol):
+class EngineSnapshot(Protocol):
     """One consistent state. It is valid only during the call that supplied it."""
 
     @property
@@ -53,7 +53,7 @@ class Snapshot(Protocol):
         """If damage to a key could hide it: the items on either side of its place."""
 
 
-class Update(Snapshot, Protocol):
+class Update(EngineSnapshot, Protocol):
     """A write transaction. It sees its own changes."""
 
     def lock(self, name: bytes) -> None:
@@ -94,7 +94,7 @@ class Engine(Protocol):
     def is_embedded(self) -> bool:
         """Whether it runs in this process, with reads that never wait and with one writer at a time."""
 
-    def read(self, work: Callable[[Snapshot], T]) -> T: ...
+    def read(self, work: Callable[[EngineSnapshot], T]) -> T: ...
 
     def write(
         self,
@@ -111,10 +111,12 @@ class Engine(Protocol):
         reserve, so that it works on a full disk.
         """
 
-    def freeze(self, work: Callable[[Snapshot, list[bytes]], T]) -> T:
+    def freeze(self, work: Callable[[EngineSnapshot, list[bytes]], T]) -> T:
         """Run `work` on a snapshot and the slots of that same moment, without holding writers up."""
 
-    def wait_for(self, probe: Callable[[Snapshot], T | None], lock: bytes, timeout: float | None) -> T | None:
+    def wait_for(
+        self, probe: Callable[[EngineSnapshot], T | None], lock: bytes, timeout: float | None
+    ) -> T | None:
         """Run `probe` now and after each write under `lock`, until it gives a result or time runs out."""
 
     def light_beacon(self) -> Beacon: ...
@@ -134,7 +136,7 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
-def all_rows(snapshot: Snapshot) -> Iterator[list[tuple[bytes, bytes]]]:
+def all_rows(snapshot: EngineSnapshot) -> Iterator[list[tuple[bytes, bytes]]]:
     """Everything, in order and in batches."""
     start = b"\0"
     while batch := snapshot.scan(start, PAST_ALL_KEYS, _ROWS_PER_BATCH):

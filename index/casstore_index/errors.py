@@ -7,7 +7,7 @@ capability.
 from casstore_redaction.errors import CasstoreError as CasstoreError
 from casstore_redaction.errors import ValidationError as ValidationError
 
-from .records import BindingRevision, Revision
+from .types import BindingRevision, Revision
 
 # The store itself cannot be used.
 

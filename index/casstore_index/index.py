@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from . import chores
 from .directory import Address, Chore
-from .engine import Engine, Snapshot, Update
+from .engine import Engine, EngineSnapshot, Update
 from .errors import StoreCorrupt, StoreFull, StoreUnavailable
 from .keyring import KeyGone, Keyring
 from .keys import Sealer, derive
@@ -86,7 +86,7 @@ class Index:
     def wait_for(self, probe: Work[T | None], address: Address, timeout: float | None) -> T | None:
         """Run `probe` now and whenever the scope may have changed. None means that time ran out."""
 
-        def wait(run: Callable[[Snapshot], T | None]) -> T | None:
+        def wait(run: Callable[[EngineSnapshot], T | None]) -> T | None:
             return self.engine.wait_for(run, address, timeout)
 
         return self._with_keys(wait, partial(self._run_read, probe))
@@ -133,7 +133,7 @@ class Index:
         """Do what is left of those that were cut short."""
         self._finish(lambda chore: not (chore.beacon_id and self.engine.is_lit(chore.beacon_id)))
 
-    def rehearsal(self, snapshot: Snapshot, beacon_id: bytes) -> Transaction:
+    def rehearsal(self, snapshot: EngineSnapshot, beacon_id: bytes) -> Transaction:
         """For a plan: its changes stay in its buffer, and only others' claims keep it out."""
 
         def is_binding(claim: bytes) -> bool:
@@ -192,7 +192,7 @@ class Index:
                 self.engine.write(run, None, alone=True, urgent=True)
         self._migrations = []
 
-    def _run_read(self, work: Work[T], snapshot: Snapshot) -> T:
+    def _run_read(self, work: Work[T], snapshot: EngineSnapshot) -> T:
         return work(Transaction(snapshot, self.keyring, self._sealer, False))
 
     def _run_write(self, kind: type[W], work: Callable[[W], T], update: Update) -> T:
@@ -204,7 +204,9 @@ class Index:
         txn.buffer.flush()
         return result
 
-    def _with_keys(self, begin: Callable[[Callable[[Snapshot], T]], T], work: Callable[[Snapshot], T]) -> T:
+    def _with_keys(
+        self, begin: Callable[[Callable[[EngineSnapshot], T]], T], work: Callable[[EngineSnapshot], T]
+    ) -> T:
         """An erasure may wipe a key just after a snapshot names it. A newer snapshot then names another."""
         gone = None
         while True:

@@ -1,12 +1,14 @@
-"""The keys below the master key, and the one way in which rows are sealed."""
+"""Where the master key comes from, the keys below it, and the one way in which rows are sealed."""
 
 import os
+import re
+from pathlib import Path
 
 from blake3 import blake3
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from .errors import StoreCorrupt
+from .errors import StoreCorrupt, ValidationError, WrongKey
 
 KEY_BYTES = 32
 KEY_ID_BYTES = 16
@@ -15,6 +17,9 @@ HASH_BYTES = 16
 _NONCE_BYTES = 12
 _TAG_BYTES = 16
 SEAL_BYTES = _NONCE_BYTES + _TAG_BYTES
+
+
+_HEX_KEY = re.compile(f"[0-9a-fA-F]{{{2 * KEY_BYTES}}}")
 
 
 def derive(secret: bytes, purpose: str) -> bytes:
@@ -44,3 +49,41 @@ class Sealer:
 
     def hash(self, name: bytes) -> bytes:
         return blake3(name, key=self._naming_key).digest(HASH_BYTES)
+
+
+def parse_key(key: bytes | str, source: str = "key") -> bytes:
+    """A key given as its 32 bytes or as 64 hex digits."""
+    if isinstance(key, bytes | bytearray) and len(key) == KEY_BYTES:
+        return bytes(key)
+    if isinstance(key, str) and _HEX_KEY.fullmatch(key.strip()):
+        return bytes.fromhex(key.strip())
+    raise ValidationError(source, f"must be {KEY_BYTES} bytes, or as text {2 * KEY_BYTES} hex digits")
+
+
+def read_key_file(path: Path, name: str = "") -> bytes:
+    """Give a `name` for messages if the path is the user's, who may have put the key itself there."""
+    source = f"key file {name or path}"
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(4096)
+    except OSError as error:
+        raise WrongKey(f"cannot read the {source} ({error.strerror})") from None
+    return parse_key(text, source)
+
+
+def given_key(key: bytes | str | None) -> bytes | None:
+    """The key that the caller or the environment names, if any.
+
+    A variable that is set but empty is refused. It is what a missing secret looks like, and carrying on
+    would put a new store's key beside its data.
+    """
+    if key is not None:
+        return parse_key(key)
+    if (text := os.environ.get("CASSTORE_KEY")) is not None:
+        return parse_key(text, "CASSTORE_KEY")
+    if (path := os.environ.get("CASSTORE_KEY_FILE")) is not None:
+        if not path:
+            raise ValidationError("CASSTORE_KEY_FILE", "is set, but empty")
+        path = os.path.expanduser(path)  # noqa: PTH111 (pathlib's raises for an unknown user)
+        return read_key_file(Path(path), "in CASSTORE_KEY_FILE")
+    return None

@@ -1,6 +1,7 @@
-"""An attribute that is computed on first use."""
+"""Attributes that are computed or imported on first use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -21,3 +22,17 @@ class lazy(Generic[T]):
             return self  # type: ignore[return-value]
         value: T = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
         return value
+
+
+def lazy_names(package: str, names: Mapping[str, Sequence[str]]) -> Callable[[str], object]:
+    """A package's `__getattr__`, given the names that each of its modules supplies."""
+    modules = {name: module for module, supplied in names.items() for name in supplied}
+
+    def load(name: str) -> object:
+        if name not in modules:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        module = import_module(f"{package}.{modules[name]}")
+        value = module if name == modules[name] else getattr(module, name)
+        return vars(import_module(package)).setdefault(name, value)
+
+    return load

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 from . import chores
 from .directory import Address
-from .engine import Snapshot
+from .engine import EngineSnapshot
 from .keyring import KeyGone
 from .scope import heap_prefix, row_prefix
 from .shredder import Shredder
@@ -42,7 +42,7 @@ class _Overtaken(Exception):
 class _Reads:
     """A snapshot that notes what is read from it, outside the scopes that are claimed."""
 
-    def __init__(self, snapshot: Snapshot, limit: int) -> None:
+    def __init__(self, snapshot: EngineSnapshot, limit: int) -> None:
         self.slots = snapshot.slots
         self.neighbours = snapshot.neighbours
         self.claimed: set[bytes] = set()
@@ -72,7 +72,7 @@ class _Reads:
     def is_claimed(self, key: bytes) -> bool:
         return key[:5] in self.claimed
 
-    def require_unchanged(self, now: Snapshot) -> None:
+    def require_unchanged(self, now: EngineSnapshot) -> None:
         found = now.get_many(list(self._values))
         if any(found.get(key) != value for key, value in self._values.items()) or any(
             now.scan(*bounds) != page for bounds, page in self._pages.items()
@@ -135,7 +135,7 @@ class Planner(Generic[T]):
     def _on_a_snapshot(self, beacon_id: bytes, claimed: list[Address]) -> T:
         index = self._index
 
-        def plan(snapshot: Snapshot) -> tuple[_Reads, Transaction, Callable[[Shredder], T]]:
+        def plan(snapshot: EngineSnapshot) -> tuple[_Reads, Transaction, Callable[[Shredder], T]]:
             reads = _Reads(snapshot, _NO_LIMIT if beacon_id else _UNCLAIMED_ROWS)
             txn = self._planned = index.rehearsal(reads, beacon_id)
             for address in claimed:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from importlib import import_module
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -19,8 +18,6 @@ Position = tuple[int, ...]
 
 TABLES: dict[int, "Table[Any, Any]"] = {}
 """Every table, by its code. Re-keying, collection, copying and `verify` work from this alone."""
-DEFINED_IN: list[str] = []
-"""Modules to import before a code is taken for unknown."""
 
 _encode = msgspec.msgpack.Encoder().encode
 _split_named = msgspec.msgpack.Decoder(tuple[bytes, msgspec.Raw]).decode
@@ -135,10 +132,7 @@ class Named(Table[bytes, R]):
 def table_at(location: bytes) -> Table[Any, Any]:
     code = location[0]
     if code not in TABLES:
-        for module in DEFINED_IN:
-            import_module(module)
-        if code not in TABLES:
-            raise StoreCorrupt("a row belongs to no table")
+        raise StoreCorrupt("a row belongs to no table")
     return TABLES[code]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from .buffer import Buffer, after
 from .directory import Address, Directory, Entry
-from .engine import PAST_ALL_KEYS, Snapshot
+from .engine import PAST_ALL_KEYS, EngineSnapshot
 from .errors import StoreCorrupt
 from .keyring import KeyGone, Keyring
 from .keys import Sealer
@@ -36,7 +36,7 @@ class Transaction:
 
     def __init__(
         self,
-        snapshot: Snapshot,
+        snapshot: EngineSnapshot,
         keyring: Keyring,
         sealer: Sealer,
         is_write: bool,

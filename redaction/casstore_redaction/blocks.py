@@ -13,8 +13,7 @@ from .finder import Finder
 from .layouts import HEAD, Text, layout_of
 from .results import Redacted
 from .scanner import Hit
-from .spans import REACH, Span, join_ranges, merge
-from .views import View
+from .spans import REACH, Span, View, join_ranges, merge
 
 BLOCK = 1 << 21
 MARGIN = 2 * REACH
@@ -23,7 +22,7 @@ _MAX_PASSES = 8
 _NEIGHBOURHOOD = 4096
 
 
-class Block(msgspec.Struct, frozen=True):
+class RedactedBlock(msgspec.Struct, frozen=True):
     """The redacted form of the content's bytes `[start, end)`. Spans have offsets in the whole content."""
 
     start: int
@@ -68,7 +67,7 @@ class Blocks:
     def _window_size(self) -> int:
         return self._block + self._margin * (2 if self._offset else 1)
 
-    def take(self, *, final: bool) -> Iterator[Block]:
+    def take(self, *, final: bool) -> Iterator[RedactedBlock]:
         """Redact each complete block, and if `final` the rest."""
         while self.ready:
             window = self._pop(self._window_size)
@@ -91,7 +90,7 @@ class Blocks:
             size -= len(parts[-1])
         return b"".join(parts)
 
-    def _redact(self, window: bytes, *, last: bool) -> Block:
+    def _redact(self, window: bytes, *, last: bool) -> RedactedBlock:
         offset, first = self._offset, not self._offset
         if first:
             self._head = window[:HEAD]
@@ -108,7 +107,7 @@ class Blocks:
                 output = memoryview(layout.output(replaced, spans))[low:high]
         self._done = end
         shifted = [span.at(offset + span.start, offset + span.end) for span in own]
-        return Block(offset + start, offset + end, output, shifted)
+        return RedactedBlock(offset + start, offset + end, output, shifted)
 
 
 def redact_small(finder: Finder, data: bytes, *, json: bool) -> Redacted:

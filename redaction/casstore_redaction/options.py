@@ -1,5 +1,6 @@
-"""A policy's options, checked, and the finder that they describe."""
+"""A policy's options, from arguments or `casstore.toml`, and the finder that they describe."""
 
+import os
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
@@ -8,15 +9,40 @@ import msgspec
 
 from .errors import ValidationError
 from .finder import Finder, RuleSet
-from .review import HOST_RULE, Classifier, Redactor
-from .rules import builtin_names, builtin_rules, key_names, known, personal
+from .rules import builtin_names, builtin_rules, custom, personal
+from .rules.custom import AllowList, Patterns
 from .rules.encodings import WIDE_TEXT
-from .rules.patterns import AllowList, Patterns
 from .scanner import LazyScanner, Scanner
 from .spans import Search, Trigger, regex
+from .stream import HOST_RULE, Classifier, Redactor
 
 WITHHELD_RULE = "withheld"
 _PATTERN_RULE = "pattern"
+
+
+def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Parse a `casstore.toml`. Each package reads its own table from the result.
+
+    Raises `ValidationError` naming the line of a syntax error, and `OSError` if the file cannot be read.
+    """
+    # Most processes have no settings file, and these imports cost 10 ms.
+    import re
+    import tomllib
+    from pathlib import Path
+
+    file = Path(path)
+    raw = file.read_bytes()
+    try:
+        return tomllib.loads(raw.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        reason = f"line {line} is not UTF-8"
+    except tomllib.TOMLDecodeError as error:
+        # The parser's message may quote the file, which can hold secrets, so only its position is kept.
+        position = re.search(r"\(at (line \d+, column \d+)\)$", str(error))
+        last_line = raw.rstrip().count(b"\n") + 1
+        reason = f"TOML syntax error at {position[1] if position else f'line {last_line}'}"
+    raise ValidationError(file.name, reason)
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
@@ -70,8 +96,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
 
     def finder(self, patterns: Patterns | None, allowed: AllowList | None) -> Finder:
         own: list[Trigger | Search] = [
-            *map(key_names.trigger, self.key_names),
-            *map(known.search, self.secrets),
+            *map(custom.trigger, self.key_names),
+            *map(custom.search, self.secrets),
             *personal.triggers(self.pii),
         ]
         if not self.builtin and (self.patterns or self.key_names or self.pii):
@@ -80,7 +106,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         if own:
             rule_sets.append(RuleSet(own, Scanner))
         names = [*builtin_names(), *personal.KINDS, *(name for name, _ in self.patterns)]
-        names += known.RULE, key_names.RULE, _PATTERN_RULE, HOST_RULE, WITHHELD_RULE
+        names += custom.KNOWN_RULE, custom.KEY_NAME_RULE, _PATTERN_RULE, HOST_RULE, WITHHELD_RULE
         return Finder(rule_sets, [patterns.search] if patterns else [], allowed, names)
 
 

@@ -10,11 +10,10 @@ from .errors import ValidationError
 from .finder import Finder
 from .options import WITHHELD_RULE, Options
 from .results import Finding, PolicySnapshot, Redacted, join
-from .review import HOST_RULE, Classifier, Redactor, Review
-from .rules import builtin_names, known
-from .rules.key_names import KeyNames
+from .rules import builtin_names, custom
+from .rules.custom import KeyNames
 from .spans import marker
-from .stream import Stream, as_bytes
+from .stream import HOST_RULE, Classifier, Redactor, Review, Stream, as_bytes
 from .structured import Walk, encode_each, encode_json, is_json, with_distinct_keys
 
 T = TypeVar("T")
@@ -71,7 +70,7 @@ class Policy:
         self._options = options
         self._compiled = options.compile_patterns()
         self._finder: Finder | None = None
-        self._margin = max([MARGIN, *map(known.reach, options.secrets)])
+        self._margin = max([MARGIN, *map(custom.reach, options.secrets)])
         self._reviewed = classifier is not None or redactor is not None
         self._metadata_only = False
 

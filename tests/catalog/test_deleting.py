@@ -16,12 +16,11 @@ from casstore import (
     WorktreeDeleted,
     contract,
 )
-from casstore.blobs.reading import read
-from casstore.catalog.rows import COPIES, PROJECTION
-from casstore.owners.catalogs import catalog_address
-from casstore.owners.custody import RETAINED
-from casstore.owners.owner import session_address
-from casstore_index.local.folder import KEYRING
+from casstore.blobs.read import read
+from casstore.core.owner import session_address
+from casstore.core.tables import COPIES, PROJECTION, RETAINED
+from casstore.core.workspaces import catalog_address
+from casstore_index.local.engine import KEYRING
 from tests.catalog.support import ADMISSION, activate, claim, demolish, names, project, say
 from tests.support import KEY, prose
 

@@ -4,7 +4,7 @@ import pytest
 
 import casstore
 from casstore import Message, SessionAdmission, ValidationError, contract
-from casstore.owners.head import HEAD
+from casstore.core.tables import HEAD
 from casstore_index import heap
 from tests.catalog.support import ADMISSION, activate, claim, names, project, say
 from tests.relay import Relay
@@ -77,7 +77,7 @@ def test_sessions_are_filtered_and_newest_first(store, clock):
 
 
 def test_listings_span_batches(store, catalog, monkeypatch):
-    monkeypatch.setattr("casstore.sessions.listing._SESSIONS_PER_READ", 2)
+    monkeypatch.setattr("casstore.conversation.listing._SESSIONS_PER_READ", 2)
     for id in "abcde":
         project(catalog, claim(store, id, None), b"x", model=id)
     assert [info.id for info in store.sessions()] == [info.model for info in catalog.list()] == list("abcde")

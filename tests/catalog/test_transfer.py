@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from casstore import SessionCatalogInfo, ValidationError, WorktreeInstance
 from casstore import catalog as transfer
-from casstore.blobs.reading import read
-from casstore.owners.catalogs import catalog_address
+from casstore.blobs.read import read
+from casstore.core.workspaces import catalog_address
 from tests.catalog.support import ADMISSION, activate, names, project, say
 from tests.support import github_token, prose
 

@@ -9,8 +9,8 @@ import click
 import pytest
 
 import casstore
-from casstore.cli import progress
-from casstore.cli.options import SHARED_OPTIONS
+from casstore.cli import output
+from casstore.cli.command import SHARED_OPTIONS
 from casstore.cli.root import root
 from tests.support import MIB, prose
 
@@ -136,7 +136,7 @@ def test_a_bug_is_one_line_without_its_text(cli, chat, monkeypatch):
 
 
 def test_progress_is_drawn_only_on_a_terminal(cli, monkeypatch):
-    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(output, "QUIET_SECONDS", 0)
     monkeypatch.setenv("TERM", "xterm")
     Path("log").write_bytes(prose(3 * MIB))
     assert "storing" in cli("put", "log", terminal=True).err

@@ -6,7 +6,7 @@ import pytest
 
 import casstore
 from casstore import Message
-from casstore.cli.times import parse_lifetime, parse_moment
+from casstore.cli.wording import parse_lifetime, parse_moment
 from tests.support import DAY
 
 

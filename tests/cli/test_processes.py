@@ -156,5 +156,5 @@ def test_a_command_works_with_its_messages_stream_closed(cli):
 def test_a_small_put_imports_nothing_that_it_does_not_use(cli):
     script = "import sys; from casstore.cli import main; main(['put']); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], input="x", text=True).split()
-    assert "casstore.cli.storing" in modules
-    assert not {"rich", "platformdirs", "asyncio", "casstore.cli.erasing"} & set(modules)
+    assert "casstore.cli.payloads" in modules
+    assert not {"rich", "platformdirs", "asyncio", "casstore.cli.erasure"} & set(modules)

@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import casstore
-import casstore.deferred
 from casstore import JournalEvent, Message, Policy, Principal, SessionAdmission
 from casstore_index.tables import TABLES
 from tests.exports.support import SESSION, everything_in, fill, forge, state_of

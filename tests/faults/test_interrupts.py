@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 import casstore
-from casstore.blobs import threads
+from casstore.blobs import pool
 from casstore_index.local import commits
 from casstore_index.postgres import server
 from tests.support import KEY, MIB, Child, prose
@@ -52,7 +52,7 @@ def test_no_interrupt_stops_later_large_reads(folder):
             ref = chat.put(data)
             for step in itertools.count():
                 with suppress(KeyboardInterrupt):
-                    interrupt_at(step, threads)
+                    interrupt_at(step, pool)
                     assert chat.get(ref) == data
                     break
                 assert chat.get(ref) == data

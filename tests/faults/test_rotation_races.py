@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 import casstore
-from casstore_index import master_key
+from casstore_index import keys
 from casstore_index.local import slots
 from tests.support import Child
 
@@ -18,7 +18,7 @@ def racing(folder, step, work):
     steps = itertools.count()
 
     def profile(frame, event, argument):
-        if frame.f_code.co_filename in (slots.__file__, master_key.__file__) and event == "c_call":
+        if frame.f_code.co_filename in (slots.__file__, keys.__file__) and event == "c_call":
             is_reading = frame.f_code.co_name in ("read_key_file", "read_many", "<listcomp>")
             if is_reading and not is_writing(frame) and next(steps) == step:
                 rotations.send(None)

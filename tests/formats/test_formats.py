@@ -7,7 +7,6 @@ import lmdb
 import pytest
 
 import casstore
-import casstore.deferred
 from casstore import JournalEvent, Message
 from casstore_index.keyring import FORMAT
 from casstore_index.tables import TABLES

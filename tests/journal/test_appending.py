@@ -218,7 +218,7 @@ def test_ids_are_found_however_the_stream_grows_and_is_trimmed(journal):
 
 
 def test_ids_whose_short_hashes_collide_stay_apart(journal, monkeypatch):
-    monkeypatch.setattr("casstore.journal.batches.hash_ids", lambda ids: [bytes(4) for _ in ids])
+    monkeypatch.setattr("casstore.journal.journal.hash_ids", lambda ids: [bytes(4) for _ in ids])
     for number in 1, 2, 3:
         journal.append([event(number)])
     assert [e.sequence for e in journal.append([event(2), event(4), event(3)])] == [2, 4, 3]

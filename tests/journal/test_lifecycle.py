@@ -6,10 +6,9 @@ import pytest
 
 import casstore
 from casstore import JournalEvent, Policy
-from casstore.blobs.reading import read
-from casstore.journal import Stream, list_streams, restore_commands, restore_stream
-from casstore.journal.streams import BLOCKS
-from casstore.owners.custody import RETAINED
+from casstore.blobs.read import read
+from casstore.core.tables import BLOCKS, RETAINED
+from casstore.journal import OpenStream, list_streams, restore_commands, restore_stream
 from tests.support import prose
 
 SECRET = "tangerine-walrus"
@@ -138,7 +137,7 @@ def test_a_hold_retains_trimmed_events_and_replaced_checkpoints(store, chat):
 def read_streams(session):
     scope, streams = session.scope, []
     for execution in list_streams(scope):
-        stream = Stream(scope, execution.stream_id)
+        stream = OpenStream(scope, execution.stream_id)
         events = stream.events(stream.retained)
         streams.append((execution, events, stream.checkpoint()))
     return streams

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from casstore import PayloadRevoked, ValidationError
-from casstore.blobs import grep, patterns
+from casstore.blobs import grep
 from tests.support import MIB, Child, noise, prose
 
 PIECES = [b"a", b"err", b"\n", b"\r\n", "é".encode(), "😀".encode(), b"\xff", b"\xe2\x82", b"x" * 300, b" "]
@@ -129,7 +129,7 @@ def test_grep_finds_the_one_error_deep_in_a_log(chat):
 @pytest.mark.parametrize("pattern", ["err", "", "^$", "^a", "r$", "a.*err", "^[^x]+$", "é ?a", "^.a", "$"])
 def test_grep_agrees_with_a_search_of_each_line(chat, monkeypatch, pattern):
     monkeypatch.setattr(grep, "BLOCK_BYTES", 16)
-    monkeypatch.setattr(patterns, "_WORTH_SCANNING_BYTES", 8)
+    monkeypatch.setattr(grep, "_WORTH_SCANNING_BYTES", 8)
 
     @settings(max_examples=40)
     @given(awkward.filter(lambda data: b"\xe2" not in data), st.integers(0, 2), st.integers(1, 3))

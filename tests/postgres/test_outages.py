@@ -8,7 +8,7 @@ import pytest
 
 import casstore
 from casstore import JournalEvent
-from casstore.owners.drafts import DraftSession
+from casstore.core.owner import HiddenSession
 from casstore_index.postgres import transaction
 from tests.postgres.support import blocked_writes, connections, schema_of, waiting
 from tests.servers import Postgres
@@ -93,13 +93,13 @@ def test_a_sweep_gives_a_host_that_is_cut_off_time_to_return(postgres, relay, lo
 
 
 def test_a_fork_outlasts_a_lost_connection_and_a_sweep(postgres, location, named, store, monkeypatch):
-    def publish(*arguments, publish=DraftSession.publish):
+    def publish(*arguments, publish=HiddenSession.publish):
         cut_off(postgres, location)
         assert not store.admin.sweep().erased
         publish(*arguments)
 
     ref = store.session("s").put(noise(MIB))
-    monkeypatch.setattr(DraftSession, "publish", publish)
+    monkeypatch.setattr(HiddenSession, "publish", publish)
     with casstore.open(named, key=KEY) as other:
         assert other.session("s").fork("fork").get(ref) == noise(MIB)
 
@@ -126,7 +126,7 @@ def test_the_servers_timeouts_stop_neither_an_upload_nor_an_erasure(postgres, ow
             ask = "SELECT 1 FROM pg_stat_activity WHERE pid = %s", idler.info.backend_pid
             until(lambda: not postgres.sql(*ask))
 
-    def commit(txn, commit_id, commit=transaction.Transaction.commit):
+    def commit(txn, commit_id, commit=transaction.PostgresTransaction.commit):
         txn.ask(("SELECT pg_sleep(0.6)", ()))
         outlast_the_timeouts()
         commit(txn, commit_id)
@@ -140,7 +140,7 @@ def test_the_servers_timeouts_stop_neither_an_upload_nor_an_erasure(postgres, ow
         upload_around(store, lambda: (outlast_the_timeouts(), other.admin.sweep()))
     postgres.sql(f"ALTER DATABASE {name} SET statement_timeout = '500ms'")
     with casstore.open(url, key=KEY) as store:
-        monkeypatch.setattr(transaction.Transaction, "commit", commit)
+        monkeypatch.setattr(transaction.PostgresTransaction, "commit", commit)
         assert store.session("small").revoke(ref).complete
 
 
@@ -153,7 +153,7 @@ def test_a_write_that_the_server_ends_for_idling_is_made_once(postgres, location
     with casstore.open(named + "&options=-cidle_in_transaction_session_timeout%3D300", key=KEY) as store:
         chat = store.session("s")
         chat.commit([casstore.Message("user", "first")])
-        monkeypatch.setattr(transaction.Transaction, "commit", commit)
+        monkeypatch.setattr(transaction.PostgresTransaction, "commit", commit)
         assert chat.commit([casstore.Message("user", "second")]).source == 2
 
 

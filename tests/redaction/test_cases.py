@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 
 from casstore_redaction import Policy
-from casstore_redaction.rules.formats import FORMATS
+from casstore_redaction.rules.tokens import FORMATS
 
 from .cases import SETTINGS, fill, templates, token_templates
 from .support import redacted

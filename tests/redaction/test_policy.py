@@ -9,8 +9,8 @@ from urllib.parse import quote
 import pytest
 
 from casstore_redaction import Finding, Policy, ValidationError, read_settings
-from casstore_redaction.review import WINDOW
 from casstore_redaction.rules import builtin_names, personal
+from casstore_redaction.stream import WINDOW
 
 from .cases import fill
 from .support import MARKED_TOKEN, PASSWORD, TOKEN, redacted, streamed

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from casstore.compliance.locations import open_index
+from casstore.core.locations import open_index
 from casstore_index.engine import SLOT_BYTES
 from tests.support import KEY, Child
 

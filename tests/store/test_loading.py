@@ -26,16 +26,15 @@ def test_rows_of_features_that_were_never_loaded_are_kept(store, clock, location
         chat = store.session("chat")
         print("casstore.journal" in sys.modules)
         {CALLS[call]}
-        print("casstore.journal" in sys.modules)
     """
-    assert in_new_interpreter(location, program).split() == ["False", "True"]
+    assert in_new_interpreter(location, program) == "False"
     assert features("chat") == before
     assert call != "fork" or features("copy") == features("control")
 
 
-def test_one_module_defines_every_table(folder):
+def test_every_table_is_defined_on_import(folder):
     program = """
-        import importlib, pkgutil, casstore.deferred
+        import importlib, pkgutil
         from casstore_index.tables import TABLES
         known = set(TABLES)
         for module in pkgutil.walk_packages(casstore.__path__, "casstore."):

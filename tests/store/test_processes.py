@@ -70,7 +70,7 @@ def test_readers_killed_in_mid_read_do_not_pin_space(folder):
         ref = chat.put(prose(100_000))
 
         def die_reading():
-            environment.Transaction.get_many = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+            environment.LmdbUpdate.get_many = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
             chat.get(ref)
 
         for _ in range(200):
@@ -90,8 +90,8 @@ def test_a_writer_killed_in_mid_commit_leaves_no_lock_and_no_trace(folder):
         chat.put("before")
 
         def die_writing():
-            apply = environment.Transaction.apply
-            environment.Transaction.apply = lambda *args: (apply(*args), os.kill(os.getpid(), signal.SIGKILL))
+            apply = environment.LmdbUpdate.apply
+            environment.LmdbUpdate.apply = lambda *args: (apply(*args), os.kill(os.getpid(), signal.SIGKILL))
             chat.put("never")
 
         Child(die_writing).process.join()

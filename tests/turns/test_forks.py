@@ -1,10 +1,12 @@
+""""""
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import casstore
 from casstore import BindingRevision, CheckpointConflict, Principal, Revision, ValidationError
-from casstore.sessions import forks
+from casstore.turns import forks
 from tests.support import MIB, noise, prose
 from tests.turns.support import said, say
 

@@ -23,11 +23,11 @@ from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
 import casstore
 from casstore import aio
 
-from . import copying, layout, removing, transcripts, writing
+from . import checkpoints, layout, upkeep, values
+from .checkpoints import CheckpointDecoder
 from .owners import Owner, Threads
-from .reading import Decoder
-from .thread import Change, Seen, Thread
-from .values import Encoder
+from .thread import KnownMessages, Thread, ThreadChange
+from .values import ChannelEncoder
 
 
 class CasstoreSaver(BaseCheckpointSaver[int]):
@@ -87,11 +87,13 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
         if (thread := self._threads.of(config)) is None:
             return {channel: {"writes": []} for channel in channels}
         place = _ns(config), get_checkpoint_id(config)
-        return thread.read(lambda seen: Decoder(self.serde, thread, seen).histories(*place, channels))
+        return thread.read(
+            lambda seen: CheckpointDecoder(self.serde, thread, seen).histories(*place, channels)
+        )
 
     def get_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
         thread = self._threads.require(config)
-        return thread.read(lambda seen: transcripts.read(self.serde, thread, seen, _ns(config), ref))
+        return thread.read(lambda seen: values.read(self.serde, thread, seen, _ns(config), ref))
 
     def put(
         self,
@@ -101,18 +103,18 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         metadata = get_checkpoint_metadata(config, metadata)
-        thread = self._write(config, (), writing.put_checkpoint, checkpoint, metadata, new_versions)
+        thread = self._write(config, (), checkpoints.put_checkpoint, checkpoint, metadata, new_versions)
         return self._threads.config(thread, _ns(config), checkpoint["id"])
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        self._write(config, (task_id,), writing.put_writes, writes, task_id, task_path)
+        self._write(config, (task_id,), checkpoints.put_writes, writes, task_id, task_path)
 
     def delete_thread(self, thread_id: str) -> None:
         """Erase the thread's session, and leave its id usable. Under a legal hold, the thread only goes."""
         if thread := self._threads.named(thread_id):
-            removing.erase(thread)
+            upkeep.erase(thread)
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         """Keep each namespace's latest checkpoint, whole, or with `delete`, delete the threads."""
@@ -120,23 +122,21 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
             raise casstore.ValidationError("strategy", "must be keep_latest or delete")
         for thread in [self._threads.named(id) for id in _ids("thread_ids", thread_ids)]:
             if thread and strategy == "delete":
-                removing.erase(thread)
+                upkeep.erase(thread)
             elif thread:
-                thread.write(partial(removing.keep_latest, thread))
+                thread.write(partial(upkeep.keep_latest, thread))
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         """Delete these runs' checkpoints, and keep the others whole. It reads every thread."""
         doomed = set(_ids("run_ids", run_ids))
         for thread in self._threads.all() if doomed else ():
-            thread.write(partial(removing.remove_runs, thread, run_ids=doomed))
+            thread.write(partial(upkeep.remove_runs, thread, run_ids=doomed))
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         """Fork the thread's session. Raises `CheckpointConflict` if the target has checkpoints."""
         if (source := self._threads.named(source_thread_id)) and source.groups(layout.ORDER):
             session = source.session
-            copying.copy(
-                source, self._threads.open(str(target_thread_id), session.workspace, session.subject)
-            )
+            upkeep.copy(source, self._threads.open(str(target_thread_id), session.workspace, session.subject))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await aio.run(self.get_tuple, config)
@@ -192,19 +192,19 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
     ) -> Thread:
         thread = self._threads.require(config)
 
-        def encode(change: Change) -> None:
-            encoder = Encoder(self.serde, self.store.policy, thread, change)
+        def encode(change: ThreadChange) -> None:
+            encoder = ChannelEncoder(self.serde, self.store.policy, thread, change)
             plan(encoder, _ns(config), get_checkpoint_id(config), *args)
 
         thread.write(encode, (_ns(config), *topic))
         return thread
 
     def _load(
-        self, thread: Thread, ns: str, id: str | None, filter: dict[str, Any], seen: Seen
+        self, thread: Thread, ns: str, id: str | None, filter: dict[str, Any], seen: KnownMessages
     ) -> CheckpointTuple | None:
         if not (stored := thread.checkpoint(ns, id)):
             return None
-        decoder = Decoder(self.serde, thread, seen)
+        decoder = CheckpointDecoder(self.serde, thread, seen)
         checkpoint, metadata = decoder.fields(stored)
         if any(metadata.get(name) != value for name, value in filter.items()):
             return None

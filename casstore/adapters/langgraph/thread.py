@@ -27,7 +27,7 @@ class Vanished(Exception):
 
 
 @dataclass(repr=False)
-class Seen:
+class KnownMessages:
     """The messages met in one epoch, and since the last erasure in the session."""
 
     generation: bytes | None = None
@@ -47,7 +47,7 @@ class Memory:
     """What is known of the thread as of one tick."""
 
     tick: Key | None
-    seen: Seen = field(default_factory=Seen)
+    seen: KnownMessages = field(default_factory=KnownMessages)
     last_numbers: dict[Key, int] = field(default_factory=dict)
     latest: tuple[str, str, Outline] | None = None
     """The namespace, id and outline of the last checkpoint put, if it is its namespace's newest."""
@@ -56,7 +56,7 @@ class Memory:
 
 
 @dataclass(repr=False)
-class Change:
+class ThreadChange:
     """The arguments of one `Records.write`, and what will be known once it succeeds."""
 
     learned: Memory
@@ -69,7 +69,7 @@ class Change:
 
 @dataclass(eq=False)
 class _Job:
-    plan: Callable[[Change], object]
+    plan: Callable[[ThreadChange], object]
     topic: Key | None
     is_done: bool = False
 
@@ -83,13 +83,13 @@ class Thread:
         self._lock = threading.Lock()
         self._waiting: list[_Job] = []
 
-    def read(self, work: Callable[[Seen], T]) -> T:
+    def read(self, work: Callable[[KnownMessages], T]) -> T:
         """Repeat `work` until nothing was removed while it ran."""
         while True:
             with self._lock:
                 memory, generation = self._refresh(), self.records.generation()
                 if memory.seen.generation not in (None, generation):
-                    memory.seen = Seen()
+                    memory.seen = KnownMessages()
                 seen = memory.seen
                 seen.generation = generation
             try:
@@ -100,7 +100,7 @@ class Thread:
             if _epoch(self._last_tick()) == _epoch(memory.tick):
                 return result
 
-    def write(self, plan: Callable[[Change], object], topic: Key | None = None) -> None:
+    def write(self, plan: Callable[[ThreadChange], object], topic: Key | None = None) -> None:
         """Repeat `plan` until its change follows on what it read.
 
         Plans that wait at the same time share a commit if each has a `topic` of its own, which promises
@@ -126,7 +126,7 @@ class Thread:
         with self._lock:
             self.memory = Memory(None)
 
-    def append(self, change: Change, group: Key, document: object) -> int:
+    def append(self, change: ThreadChange, group: Key, document: object) -> int:
         """Add a record to a numbered group, and give its number."""
         last = change.learned.last_numbers.get(group) or self.memory.last_numbers.get(group)
         number = change.learned.last_numbers[group] = (last or (self.last_key(group) or (0,))[0]) + 1
@@ -159,7 +159,7 @@ class Thread:
         if self.memory.tick is None:
             self._refresh()
         while not batch[0].is_done:
-            change = Change(Memory(None, latest=self.memory.latest))
+            change = ThreadChange(Memory(None, latest=self.memory.latest))
             try:
                 for job in batch:
                     job.plan(change)
@@ -180,7 +180,7 @@ class Thread:
                 for job in batch:
                     job.is_done = True
 
-    def _commit(self, change: Change) -> None:
+    def _commit(self, change: ThreadChange) -> None:
         memory, learned, last = self.memory, change.learned, self.memory.tick
         tick: Key = (last[0], last[1] + 1) if last else ()
         present, absent = ([(TICKS, last)], [(TICKS, tick)]) if last else ([], [_BEGUN])

@@ -1,5 +1,8 @@
 """Channel values as documents, in which each message is only the number of a record of its own.
 
+A node may change a message in place, so its identity proves nothing. What counts is its *image*: its class
+and fields as bytes, which take well under a microsecond to make.
+
 A document is `[{name: plain}, shape]`, with the name so that a rule about names sees it. If messages were
 taken out, there follows a *plan* for putting them back.
 """
@@ -9,21 +12,91 @@ from enum import IntEnum
 from itertools import islice
 from typing import Any
 
+import ormsgpack
+from langchain_core import messages
+from langgraph.checkpoint.base import TranscriptConflictError
 from langgraph.checkpoint.serde.base import SerializerProtocol
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.checkpoint.serde.types import (
+    _DeltaSnapshot,
+    _Transcript,
+    _TranscriptEntry,
+    _TranscriptRef,
+    _TranscriptWrite,
+)
 from langgraph.constants import START
 
 import casstore
 
+from . import layout
 from .layout import MESSAGES, Document
-from .messages import can_thaw, image_of, is_message, thaw
 from .plain import flatten, revive
-from .thread import Change, Seen, Thread
+from .thread import KnownMessages, Thread, ThreadChange
+
+# These are nothing but their fields, which a subclass need not be.
+_CLASSES: tuple[type[messages.BaseMessage], ...] = (
+    messages.AIMessage,
+    messages.AIMessageChunk,
+    messages.ChatMessage,
+    messages.HumanMessage,
+    messages.SystemMessage,
+    messages.ToolMessage,
+)
+_CODES = {kind: code for code, kind in enumerate(_CLASSES)}
+_ONLY_EXACT_TYPES = (
+    ormsgpack.OPT_PASSTHROUGH_DATACLASS
+    | ormsgpack.OPT_PASSTHROUGH_DATETIME
+    | ormsgpack.OPT_PASSTHROUGH_ENUM
+    | ormsgpack.OPT_PASSTHROUGH_SUBCLASS
+    | ormsgpack.OPT_PASSTHROUGH_UUID
+)
+_SERIALISED = b"\xc1"
+"""Starts the image of any other message. No MessagePack starts this way."""
+
 
 Plan = list[Any]
 
 
-class _Tag(IntEnum):
+def is_message(value: object) -> bool:
+    if type(value) in _CODES:
+        return True
+    if type(value) is dict:
+        return "role" in value and "content" in value
+    return isinstance(value, messages.BaseMessage)
+
+
+def image_of(serde: SerializerProtocol, message: Any) -> bytes:
+    try:
+        if type(message) is dict:
+            return ormsgpack.packb(message, option=_ONLY_EXACT_TYPES)
+        fields = _CODES[type(message)], message.__dict__, message.__pydantic_extra__
+        return ormsgpack.packb(fields, option=_ONLY_EXACT_TYPES)
+    except (KeyError, TypeError):  # It is, or holds, an object that only the serializer understands.
+        return _SERIALISED + serde.dumps_typed(message)[1]
+
+
+def can_thaw(image: bytes) -> bool:
+    return not image.startswith(_SERIALISED)
+
+
+def thaw(image: bytes) -> Any:
+    """A new message, made as `pickle` would make it. It was validated when it was first loaded."""
+    unpacked = ormsgpack.unpackb(image)
+    if type(unpacked) is dict:
+        return unpacked
+    code, fields, extra = unpacked
+    message = object.__new__(_CLASSES[code])
+    message.__setstate__(
+        {
+            "__dict__": fields,
+            "__pydantic_extra__": extra,
+            "__pydantic_fields_set__": {*fields, *extra},
+            "__pydantic_private__": None,
+        }
+    )
+    return message
+
+
+class _Shape(IntEnum):
     ONE = 0
     """`[tag, number]`."""
     LIST = 1
@@ -34,11 +107,11 @@ class _Tag(IntEnum):
     """A graph's input: `[tag, [position, plan], ...]`."""
 
 
-class Encoder:
+class ChannelEncoder:
     """Adds the messages that are new to one change."""
 
     def __init__(
-        self, serde: SerializerProtocol, policy: casstore.Policy, thread: Thread, change: Change
+        self, serde: SerializerProtocol, policy: casstore.Policy, thread: Thread, change: ThreadChange
     ) -> None:
         self._serde = serde
         self._policy = policy
@@ -68,15 +141,15 @@ class Encoder:
 
     def _take_messages(self, name: str, value: Any) -> tuple[object, Plan | None]:
         if is_message(value):
-            return None, [_Tag.ONE, *self.numbers(name, [value])]
+            return None, [_Shape.ONE, *self.numbers(name, [value])]
         if type(value) is list and value and all(map(is_message, value)):
             return None, _list_plan(self.numbers(name, value))
         if isinstance(value, _DeltaSnapshot) and (plan := self._take_messages(name, value.value)[1]):
-            return None, [_Tag.SNAPSHOT, plan]
+            return None, [_Shape.SNAPSHOT, plan]
         if name == START and type(value) is dict and all(type(key) is str and key != START for key in value):
             taken = {key: self._take_messages(key, item) for key, item in value.items()}
             if plans := [[at, plan] for at, (_, plan) in enumerate(taken.values()) if plan]:
-                return {key: rest for key, (rest, _) in taken.items()}, [_Tag.INPUT, *plans]
+                return {key: rest for key, (rest, _) in taken.items()}, [_Shape.INPUT, *plans]
         return value, None
 
 
@@ -88,7 +161,9 @@ def numbers_in(document: Document) -> list[int]:
     return list(_numbers(document[2])) if document[2:] else []
 
 
-def decode(serde: SerializerProtocol, thread: Thread, seen: Seen, documents: list[Document]) -> list[Any]:
+def decode(
+    serde: SerializerProtocol, thread: Thread, seen: KnownMessages, documents: list[Document]
+) -> list[Any]:
     """The values. A message that occurs twice is two objects, as it would be from any other saver."""
     numbers = [number for document in documents for number in numbers_in(document)]
     images = list(map(seen.loaded.get, numbers))
@@ -118,7 +193,7 @@ def _named(document: Document) -> tuple[str, Any]:
 
 
 def _list_plan(numbers: list[int]) -> Plan:
-    plan: Plan = [_Tag.LIST]
+    plan: Plan = [_Shape.LIST]
     expected = None
     for number in numbers:
         if number == expected:
@@ -130,14 +205,14 @@ def _list_plan(numbers: list[int]) -> Plan:
 
 
 def _numbers(plan: Plan) -> Iterator[int]:
-    if plan[0] == _Tag.ONE:
+    if plan[0] == _Shape.ONE:
         yield plan[1]
-    elif plan[0] == _Tag.LIST:
+    elif plan[0] == _Shape.LIST:
         end = 0
         for gap, length in zip(plan[1::2], plan[2::2], strict=True):
             end += gap + length
             yield from range(end - length, end)
-    elif plan[0] == _Tag.SNAPSHOT:
+    elif plan[0] == _Shape.SNAPSHOT:
         yield from _numbers(plan[1])
     else:
         for _, inner in plan[1:]:
@@ -145,11 +220,47 @@ def _numbers(plan: Plan) -> Iterator[int]:
 
 
 def _put_back(rest: Any, plan: Plan, supply: Iterator[Any]) -> Any:
-    if plan[0] == _Tag.ONE:
+    if plan[0] == _Shape.ONE:
         return next(supply)
-    if plan[0] == _Tag.LIST:
+    if plan[0] == _Shape.LIST:
         return list(islice(supply, sum(plan[2::2])))
-    if plan[0] == _Tag.SNAPSHOT:
+    if plan[0] == _Shape.SNAPSHOT:
         return _DeltaSnapshot(_put_back(None, plan[1], supply))
     keys = list(rest)
     return rest | {keys[at]: _put_back(None, inner, supply) for at, inner in plan[1:]}
+
+
+def append(encoder: ChannelEncoder, ns: str, channel: str, write: _TranscriptWrite, is_replay: bool) -> None:
+    if [entry.seq for entry in write.entries] != list(range(write.base + 1, write.head + 1)):
+        raise casstore.ValidationError("transcript", "its entries must run from its base to its head")
+    own = _transcript_numbers(encoder.thread, ns, write.transcript_id)
+    if own is not None and len(own) >= write.head and (is_replay or not write.entries):
+        return
+    if own is not None and len(own) > write.base:
+        raise TranscriptConflictError(f"transcript {write.transcript_id} goes beyond entry {write.base}")
+    if own is None and write.parent_transcript_id:
+        own = _transcript_numbers(encoder.thread, ns, write.parent_transcript_id)
+    numbers = _up_to(own, write.base) + encoder.numbers(channel, [entry.value for entry in write.entries])
+    encoder.change.put.append(
+        (layout.transcript(ns, write.transcript_id), (write.head,), list_document(numbers))
+    )
+
+
+def read(
+    serde: SerializerProtocol, thread: Thread, seen: KnownMessages, ns: str, ref: _TranscriptRef
+) -> _Transcript:
+    numbers = _transcript_numbers(thread, ns, ref.transcript_id) or []
+    (values,) = decode(serde, thread, seen, [list_document(_up_to(numbers, ref.head))])
+    entries = [_TranscriptEntry(seq, getattr(value, "id", ""), value) for seq, value in enumerate(values, 1)]
+    return _Transcript(ref.transcript_id, entries, len(numbers) > ref.head)
+
+
+def _transcript_numbers(thread: Thread, ns: str, id: str) -> list[int] | None:
+    last = thread.records.scan(layout.transcript(ns, id), reverse=True, limit=1)
+    return numbers_in(last[0][1]) if last else None
+
+
+def _up_to(numbers: list[int] | None, head: int) -> list[int]:
+    if len(numbers or ()) < head:
+        raise casstore.ValidationError("transcript", f"has no entry {head}; it may have been pruned")
+    return (numbers or [])[:head]

@@ -3,12 +3,28 @@
 from typing import Any
 
 from .base import Arrival, Listing
-from .catalogs import ADMISSION_LIST, ROUTE_LIST, SNAPSHOT_LIST, restore_projection
-from .imports import BATCH_LIST, IMPORT_LIST, restore_imports
 from .journals import COMMAND_LIST, JOURNAL_LIST, STREAM_LIST, restore_journals
 from .payloads import ALIAS_LIST, PAYLOAD_LIST, restore_payloads
-from .records import RECORD_LIST, RETAINED_LIST, restore_records
-from .turns import CHECKPOINT_LIST, EVENT_LIST, HEAD_LIST, MOVE_LIST, OPERATION_LIST, restore_turns
+from .state import (
+    ADMISSION_LIST,
+    RECORD_LIST,
+    RETAINED_LIST,
+    ROUTE_LIST,
+    SNAPSHOT_LIST,
+    restore_projection,
+    restore_records,
+)
+from .turns import (
+    BATCH_LIST,
+    CHECKPOINT_LIST,
+    EVENT_LIST,
+    HEAD_LIST,
+    IMPORT_LIST,
+    MOVE_LIST,
+    OPERATION_LIST,
+    restore_imports,
+    restore_turns,
+)
 
 LISTINGS: tuple[Listing[Any], ...] = (
     HEAD_LIST,

@@ -8,19 +8,18 @@ from typing import Any, Generic, TypeVar
 from msgspec.structs import replace
 
 from casstore_index.blob import Withheld
-from casstore_index.records import Principal
+from casstore_index.types import Principal
 
-from ...blobs.drafts import Document, Draft
-from ...blobs.reading import BLOCK_BYTES
-from ...blobs.saving import save_many
-from ...compliance.scopes import OpenScope
-from ...owners.owner import OpenSession, Owner
-from ..captures import Capture
-from ..checking import Bag
-from ..entries import Entry, Plain, decode_entries
-from ..meters import Meter
+from ...blobs.read import BLOCK_BYTES
+from ...blobs.tree import Document, Draft
+from ...blobs.write import save_many
+from ...core.owner import OpenSession, Owner
+from ...core.scopes import OpenScope
+from ..captures import Capture, Meter
+from ..checks import Bag
+from ..entries import ListingEntry, Plain, decode_entries
 
-E = TypeVar("E", bound=Entry)
+E = TypeVar("E", bound=ListingEntry)
 T = TypeVar("T")
 
 _COMMIT_ENTRIES = 2048
@@ -38,11 +37,11 @@ class Listing(Generic[E]):
     """That of its entries in the file."""
     read: Callable[[OpenScope], Iterable[E]]
     """Runs in the export's one transaction, and leaves content unread."""
-    expand: Callable[[Capture, Iterator[E]], Iterator[Entry]] = lambda capture, entries: entries
+    expand: Callable[[Capture, Iterator[E]], Iterator[ListingEntry]] = lambda capture, entries: entries
     """Runs later, for a listing in which one row holds many entries."""
 
 
-class Source:
+class PartSource:
     """One part of a bag."""
 
     def __init__(self, bag: Bag, folder: str, meter: Meter) -> None:
@@ -68,7 +67,7 @@ class Source:
 class Arrival:
     """A session on its way in, as a draft."""
 
-    def __init__(self, source: Source, owner: Owner) -> None:
+    def __init__(self, source: PartSource, owner: Owner) -> None:
         self.source = source
         self.owner = owner
         self.principal: Principal = owner.principal
@@ -81,14 +80,14 @@ class Arrival:
         """Redact and save the listing's content, and have `put` make rows of each batch of entries."""
         policy, document = self.owner.services.policy, Document()
 
-        def draft(entry: Entry, data: Plain) -> Draft:
+        def draft(entry: ListingEntry, data: Plain) -> Draft:
             if isinstance(data, Withheld):
                 return data
             redacted = entry.redact(policy, data)
             self.is_changed |= redacted.data != data
             return document.draft(redacted)
 
-        def drafts_of(entry: Entry) -> dict[str, Draft]:
+        def drafts_of(entry: ListingEntry) -> dict[str, Draft]:
             return {field: draft(entry, data) for field, data in entry.contents().items()}
 
         def commit(batch: list[tuple[E, dict[str, Draft]]], session: OpenSession) -> None:
@@ -123,5 +122,5 @@ def require(holds: object, problem: str) -> None:
         raise ValueError(problem)
 
 
-def _size(entry: Entry) -> int:
+def _size(entry: ListingEntry) -> int:
     return sum(len(data) for data in entry.contents().values() if isinstance(data, bytes))

@@ -7,31 +7,30 @@ from typing import Any, Generic
 
 from casstore_index.blob import Blob, Withheld
 
-from ...compliance.scopes import OpenScope
+from ...core.scopes import OpenScope
+from ...core.services import to_datetime
+from ...core.tables import COMMANDS, Form
+from ...core.values import restore
 from ...journal import (
-    Block,
     CommandRecord,
     CommandStatus,
+    EventBlock,
     Execution,
     JournalCheckpoint,
     JournalEvent,
+    OpenStream,
     Origin,
-    Stream,
     list_streams,
     restore_commands,
     restore_stream,
 )
-from ...journal.blocks import items_of
-from ...journal.command_rows import COMMANDS
-from ...owners.services import to_datetime
-from ...owners.values import Form, restore
+from ...journal.events import items_of
 from ..captures import Capture
-from ..entries import FORM_NAMES, FORMS, C, Entry, FormName, Plain, Time, to_seconds
-from ..values import Count, Value
+from ..entries import FORM_NAMES, FORMS, C, Count, FormName, ListingEntry, Plain, Time, Value, to_seconds
 from .base import Arrival, Listing, require
 
 
-class StreamEntry(Entry, Generic[C], frozen=True):
+class StreamEntry(ListingEntry, Generic[C], frozen=True):
     _content = ("checkpoint",)
 
     stream: Execution
@@ -39,18 +38,18 @@ class StreamEntry(Entry, Generic[C], frozen=True):
     checkpoint: C | None = None
 
 
-class BlockEntry(Entry, frozen=True):
+class BlockEntry(ListingEntry, frozen=True):
     """Several events, until their payloads are read."""
 
     _content = ("payloads",)
 
     stream_id: str
     first: int
-    block: Block
+    block: EventBlock
     payloads: Blob
 
 
-class JournalEntry(Entry, Generic[C], frozen=True, kw_only=True):
+class JournalEntry(ListingEntry, Generic[C], frozen=True, kw_only=True):
     _content = ("payload",)
 
     stream_id: str
@@ -66,7 +65,7 @@ class JournalEntry(Entry, Generic[C], frozen=True, kw_only=True):
     payload: C
 
 
-class CommandEntry(Entry, Generic[C], frozen=True, kw_only=True):
+class CommandEntry(ListingEntry, Generic[C], frozen=True, kw_only=True):
     _content = ("result", "error")
 
     execution_id: str
@@ -81,13 +80,13 @@ class CommandEntry(Entry, Generic[C], frozen=True, kw_only=True):
 
 def _read_streams(opened: OpenScope) -> Iterator[StreamEntry[Blob]]:
     for execution in list_streams(opened.scope):
-        row = Stream(opened.scope, execution.stream_id).row
+        row = OpenStream(opened.scope, execution.stream_id).row
         yield StreamEntry(execution, row.checkpoint_sequence, row.checkpoint)
 
 
 def _read_blocks(opened: OpenScope) -> Iterator[BlockEntry]:
     for execution in list_streams(opened.scope):
-        for first, block in Stream(opened.scope, execution.stream_id).blocks():
+        for first, block in OpenStream(opened.scope, execution.stream_id).blocks():
             yield BlockEntry(execution.stream_id, first, block, block.payloads)
 
 

@@ -10,24 +10,23 @@ import msgspec
 
 from casstore_index.blob import Blob, Withheld
 
-from ...blobs.reading import BLOCK_BYTES
-from ...blobs.uploads import content_of
-from ...compliance.scopes import OpenScope
+from ...blobs.read import BLOCK_BYTES
+from ...blobs.write import content_of
 from ...contract import format_ref, parse_ref, ref_id
-from ...owners.owner import OpenSession
-from ...owners.services import to_datetime
-from ...sessions.intake import Intake
-from ...sessions.payloads import ALIASES, PAYLOADS, NewPayload, Payload, publish
-from ...sessions.putting import new_payload
-from ..entries import C, Entry, Plain, Time, redact_json, to_seconds
-from ..values import Count, Value
+from ...core.owner import OpenSession
+from ...core.scopes import OpenScope
+from ...core.services import to_datetime
+from ...core.tables import ALIASES, PAYLOADS, Payload
+from ...payloads.puts import Intake, new_payload
+from ...payloads.rows import NewPayload, publish
+from ..entries import C, Count, ListingEntry, Plain, Time, Value, redact_json, to_seconds
 from .base import Arrival, Listing, in_commits, require
 
 JSON_SUFFIX = ".json"
 """That of a message that was given as a JSON value."""
 
 
-class PayloadEntry(Entry, Generic[C], frozen=True, kw_only=True):
+class PayloadEntry(ListingEntry, Generic[C], frozen=True, kw_only=True):
     _content = ("name",)
 
     serial: Count
@@ -46,7 +45,7 @@ class PayloadEntry(Entry, Generic[C], frozen=True, kw_only=True):
     """Whether only imports of transcripts stored it, so that a rollback erases it."""
 
 
-class AliasEntry(Entry, frozen=True):
+class AliasEntry(ListingEntry, frozen=True):
     """In a fork: an ancestor's ref, and the session's own for the same payload."""
 
     inherited: str

@@ -1,4 +1,4 @@
-"""A session's head, events, checkpoints and operations."""
+"""A session's head, events, checkpoints and operations, and what it keeps of imported transcripts."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,25 +7,55 @@ from unicodedata import category
 
 from casstore_index.blob import Blob, Withheld
 from casstore_index.log import Log
-from casstore_index.records import BindingRevision, RedactionStatus, Revision
+from casstore_index.types import BindingRevision, RedactionStatus, Revision
 from casstore_redaction import Policy, Redacted
 
-from ...compliance.scopes import OpenScope
 from ...contract import check_dir, check_identifier, check_name, format_ref, parse_ref, validate
-from ...owners.head import Binding, pack_binding
-from ...owners.owner import OpenSession
-from ...owners.services import to_datetime
-from ...sessions.checkpoints import CHECKPOINTS, Checkpoint, all_checkpoints, format_key, parse_key
-from ...sessions.events import EVENTS, Event, read_events, source_event
-from ...sessions.operations import MOVES, OPERATIONS, Done, Move
-from ...sessions.payloads import PAYLOADS
-from ..entries import FORM_NAMES, FORMS, C, Entry, FormName, Time, to_seconds
-from ..values import Count, Value
+from ...core.owner import OpenSession
+from ...core.scopes import OpenScope
+from ...core.services import to_datetime
+from ...core.tables import (
+    CHECKPOINTS,
+    EVENTS,
+    IMPORT_BATCHES,
+    IMPORTS,
+    MOVES,
+    OPERATIONS,
+    PAYLOADS,
+    Binding,
+    Checkpoint,
+    Done,
+    Event,
+    Form,
+    Import,
+    ImportBatch,
+    ImportMark,
+    ImportRun,
+    Move,
+    pack_binding,
+    parse_key,
+)
+from ...core.values import restore
+from ...importers import outlines
+from ...turns.checkpoints import all_checkpoints, format_key
+from ...turns.events import read_events, source_event
+from ..entries import (
+    FORM_NAMES,
+    FORMS,
+    C,
+    Count,
+    FormName,
+    ListingEntry,
+    Time,
+    Value,
+    redact_json,
+    to_seconds,
+)
 from .base import Arrival, Listing, require
 from .payloads import own_id
 
 
-class HeadEntry(Entry, Generic[C], frozen=True, kw_only=True):
+class HeadEntry(ListingEntry, Generic[C], frozen=True, kw_only=True):
     _content = ("title",)
 
     title: C | None = None
@@ -46,7 +76,7 @@ class HeadEntry(Entry, Generic[C], frozen=True, kw_only=True):
         return policy.sanitize(data)
 
 
-class EventEntry(Entry, frozen=True, kw_only=True):
+class EventEntry(ListingEntry, frozen=True, kw_only=True):
     sequence: Count
     time: Time
     role: str
@@ -59,7 +89,7 @@ class EventEntry(Entry, frozen=True, kw_only=True):
     provenance: str
 
 
-class CheckpointEntry(Entry, Generic[C], frozen=True, kw_only=True):
+class CheckpointEntry(ListingEntry, Generic[C], frozen=True, kw_only=True):
     _content = ("context", "summary")
 
     key: str
@@ -77,7 +107,7 @@ class CheckpointEntry(Entry, Generic[C], frozen=True, kw_only=True):
     summary: C | None = None
 
 
-class OperationEntry(Entry, frozen=True):
+class OperationEntry(ListingEntry, frozen=True):
     """By this a retry is recognised."""
 
     id: str
@@ -85,7 +115,7 @@ class OperationEntry(Entry, frozen=True):
     fingerprint: str
 
 
-class MoveEntry(Entry, frozen=True):
+class MoveEntry(ListingEntry, frozen=True):
     """A revision that switched or cleared the active checkpoint, or changed the binding."""
 
     revision: Count
@@ -259,3 +289,100 @@ def _bound(binding: BindingRevision | None) -> Binding | None:
         return None
     validate(binding)
     return pack_binding(binding)
+
+
+class ImportEntry(ListingEntry, Generic[C], frozen=True, kw_only=True):
+    _content = ("title",)
+
+    number: Count
+    key: str
+    digest: str
+    revision: Revision
+    runs: list[tuple[str, Count, Count]]
+    marks: dict[str, tuple[Count, str]]
+    redactions: dict[str, Count]
+    made_session: bool
+    title: C | None = None
+
+
+class BatchEntry(ListingEntry, Generic[C], frozen=True):
+    _content = ("outlines",)
+
+    position: tuple[Count, Count]
+    last_sequence: Count
+    records: list[tuple[str, Count]]
+    outlines: C
+
+    def redact(self, policy: Policy, data: bytes) -> Redacted:
+        """Each line must stay one line of JSON."""
+        lines = [redact_json(policy, line) for line in data.split(b"\n")]
+        require(len(lines) == len(self.records), "some imported records are missing")
+        for (_, count), line in zip(self.records, lines, strict=True):
+            require(
+                outlines.fits(restore(line.data, Form.JSON), count), "a record lacks some of its messages"
+            )
+        joined = b"\n".join([line.data.replace(b"\n", b" ") for line in lines])
+        return Redacted(joined, {}, any(line.withheld for line in lines))
+
+
+def _read_imports(opened: OpenScope) -> Iterator[ImportEntry[Blob]]:
+    for (number,), row in opened.scope.rows(IMPORTS):
+        yield ImportEntry(
+            number=number,
+            key=row.key,
+            digest=row.digest.hex(),
+            revision=Revision(*row.counters),
+            runs=list(row.runs),
+            marks={source: (mark.records, mark.digest.hex()) for source, mark in row.marks.items()},
+            redactions=row.redactions,
+            made_session=row.made_session,
+            title=row.title,
+        )
+
+
+def _read_batches(opened: OpenScope) -> Iterator[BatchEntry[Blob]]:
+    for (number, index), row in opened.scope.rows(IMPORT_BATCHES):
+        yield BatchEntry((number, index), row.last, row.records, row.outlines)
+
+
+IMPORT_LIST = Listing("imports.json", "Transcripts that were imported", ImportEntry[Value], _read_imports)
+BATCH_LIST = Listing(
+    "imported-records.json", "The rest of those transcripts' records", BatchEntry[Value], _read_batches
+)
+
+
+def restore_imports(arrival: Arrival) -> None:
+    """The events must be there already."""
+    arrival.store(IMPORT_LIST, _put_imports)
+    arrival.store(BATCH_LIST, _put_batches)
+
+
+def _put_imports(session: OpenSession, entries: list[ImportEntry[Blob]]) -> None:
+    for entry in entries:
+        row = Import(
+            check_identifier("key", entry.key),
+            bytes.fromhex(entry.digest),
+            counters_of(entry.revision),
+            [ImportRun(*run) for run in entry.runs],
+            {
+                source: ImportMark(count, bytes.fromhex(digest))
+                for source, (count, digest) in entry.marks.items()
+            },
+            entry.redactions,
+            entry.made_session,
+            entry.title,
+        )
+        require(
+            row.runs and row.first > 0 and row.last <= session.head.counters[2],
+            "an import's events are missing",
+        )
+        session.scope.put(IMPORTS, (entry.number,), row)
+
+
+def _put_batches(session: OpenSession, entries: list[BatchEntry[Blob]]) -> None:
+    for entry in entries:
+        messages = sum(count for _, count in entry.records)
+        require(messages <= entry.last_sequence <= session.head.counters[2], "an import's events are missing")
+        session.scope.put(
+            IMPORT_BATCHES, entry.position, ImportBatch(entry.last_sequence, entry.records, entry.outlines)
+        )

@@ -13,23 +13,21 @@ from typing import Self, TypeVar
 import lmdb
 
 from .. import patience
-from ..engine import Beacon, Snapshot, Update, all_rows
+from ..engine import Beacon, EngineSnapshot, Update, all_rows
 from ..errors import StoreFull, StoreUnavailable
 from ..patience import Patience
-from . import beacons, files, maps
-from .batch import Batch
-from .commits import Job, SharedCommits
-from .data_file import write_data_draft
-from .environment import DATA, Environment, Transaction, explain
+from . import beacons, files
+from .commits import Job, SharedCommits, SharedUpdate
+from .environment import DATA, Environment, LmdbUpdate, explain, is_outgrown, larger_size, write_new_data_file
 from .gate import Gate, Visitor
 from .imports import is_another_thread_importing
-from .reader import ENDED, Detached, Reader
+from .reader import ENDED, Detached, LmdbSnapshot
 from .slots import SlotFile
 from .waiters import ALARM, Waiters, Witness
 from .write_lock import WriteLock
 
 T = TypeVar("T")
-R = TypeVar("R", bound=Reader)
+R = TypeVar("R", bound=LmdbSnapshot)
 
 KEYRING = "keyring"
 
@@ -71,8 +69,8 @@ class LmdbEngine:
                 raise
         return engine
 
-    def read(self, work: Callable[[Reader], T]) -> T:
-        return self._read(Reader, work)
+    def read(self, work: Callable[[LmdbSnapshot], T]) -> T:
+        return self._read(LmdbSnapshot, work)
 
     def write(
         self,
@@ -90,17 +88,19 @@ class LmdbEngine:
         result: T = self._commits.run(Job(work, alone=True, bare=True), self._commit)
         return result
 
-    def freeze(self, work: Callable[[Snapshot, list[bytes]], T]) -> T:
-        def begin(reader: Reader) -> list[bytes]:
+    def freeze(self, work: Callable[[EngineSnapshot, list[bytes]], T]) -> T:
+        def begin(reader: LmdbSnapshot) -> list[bytes]:
             reader.begin(self._attached)
             return self._slots.read_all()
 
-        def run(reader: Reader) -> T:
+        def run(reader: LmdbSnapshot) -> T:
             return work(reader, self.without_writers(partial(begin, reader)))
 
-        return self._read(Reader, run, begins=False)
+        return self._read(LmdbSnapshot, run, begins=False)
 
-    def wait_for(self, probe: Callable[[Snapshot], T | None], lock: bytes, timeout: float | None) -> T | None:
+    def wait_for(
+        self, probe: Callable[[EngineSnapshot], T | None], lock: bytes, timeout: float | None
+    ) -> T | None:
         def look(witness: Witness) -> tuple[Witness, T | None]:
             witness.compared_at = witness.commit_id()
             return witness, probe(witness)
@@ -141,7 +141,7 @@ class LmdbEngine:
             with files.explained(self.folder), files.locked(self.folder):
                 if self._exclusively(lambda: self._environment and self._environment.is_shared()):
                     raise StoreUnavailable(self.location, "another process has it open; stop that one first")
-                self.read(lambda reader: write_data_draft(self.folder, all_rows(reader)))
+                self.read(lambda reader: write_new_data_file(self.folder, all_rows(reader)))
                 self._exclusively(replace)
 
         self.without_writers(rewrite)
@@ -166,7 +166,7 @@ class LmdbEngine:
 
     def _reset_threads(self) -> None:
         self._writers: Gate[Visitor] = Gate(self.location, "another thread's write to end")
-        self._readers: Gate[Reader] = Gate(self.location, "another thread's read of the disk to end")
+        self._readers: Gate[LmdbSnapshot] = Gate(self.location, "another thread's read of the disk to end")
         self._commits = SharedCommits(self.location)
         self._waiters = Waiters(self.read)
 
@@ -216,9 +216,9 @@ class LmdbEngine:
             environment.close()
 
     def _remap(self, is_full: bool) -> None:
-        if self._environment and (is_full or maps.is_outgrown(self._environment.lmdb)):
+        if self._environment and (is_full or is_outgrown(self._environment.lmdb)):
             with files.explained(self.folder):
-                size = maps.larger_size(self._environment.lmdb)
+                size = larger_size(self._environment.lmdb)
             self._end_readers()
             try:
                 self._environment.lmdb.set_mapsize(size)
@@ -240,7 +240,7 @@ class LmdbEngine:
             raise explain(error, self.folder) from error
 
     def _read(
-        self, kind: Callable[[Gate[Reader], SlotFile], R], work: Callable[[R], T], begins: bool = True
+        self, kind: Callable[[Gate[LmdbSnapshot], SlotFile], R], work: Callable[[R], T], begins: bool = True
     ) -> T:
         gate, wait = self._readers, None
         while True:
@@ -308,8 +308,8 @@ class LmdbEngine:
             self._readers_checked = now
             environment.lmdb.reader_check()
         with environment.lmdb.begin(write=True) as txn:
-            direct = Transaction(txn, self._slots)
-            batch = Batch(direct) if len(jobs) > 1 else None
+            direct = LmdbUpdate(txn, self._slots)
+            batch = SharedUpdate(direct) if len(jobs) > 1 else None
             for job in jobs:
                 try:
                     job.result, job.error = job.work(batch or direct), None

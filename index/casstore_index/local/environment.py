@@ -1,9 +1,10 @@
-"""LMDB's files, options and errors, and its transactions in the engine's terms."""
+"""LMDB's files, map, options and errors, and its write transactions in the engine's terms."""
 
 import errno
 import fcntl
+import mmap
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from io import FileIO
 from itertools import islice, takewhile
@@ -15,11 +16,11 @@ import lmdb
 from ..engine import Slots
 from ..errors import CasstoreError, StoreCorrupt, StoreFull, StoreUnavailable
 from ..patience import Patience
-from . import files, maps
+from . import files
 from .gate import Visitor
 from .pages import structure_faults
 from .reserve import Reserve
-from .semaphore import Semaphore
+from .write_lock import Semaphore
 
 T = TypeVar("T")
 
@@ -53,6 +54,10 @@ _DAMAGE = (
 )
 
 
+_STEP_BYTES = 1 << 20
+_LEFT_FOR_THE_HOST_BYTES = 128 << 20
+
+
 def open_lmdb(path: Path, *, draft: bool = False) -> lmdb.Environment:
     """Open a store's folder, or a lone data file that nobody else can see yet."""
     return lmdb.open(
@@ -62,7 +67,7 @@ def open_lmdb(path: Path, *, draft: bool = False) -> lmdb.Environment:
         lock=not draft,
         create=False,
         mode=0o600,
-        map_size=maps.first_size(FIRST_MAP_BYTES),
+        map_size=first_size(FIRST_MAP_BYTES),
         max_readers=_MAX_READERS,
         max_spare_txns=0,  # A spare would keep its reader slot across a fork.
         sync=True,
@@ -135,7 +140,7 @@ class Environment:
     def _check_length(self) -> None:
         """Touching a page past the end of the file would kill the process with SIGBUS."""
         patience = Patience(self._data.parent, "a pause between commits, to check the data file's length")
-        while maps.used_bytes(self.lmdb) > self._file_bytes():
+        while used_bytes(self.lmdb) > self._file_bytes():
             # LMDB may leave free pages at the end unwritten, so only a walk of the tree can tell.
             commit = self.lmdb.info()["last_txnid"]
             if not structure_faults(self._data):
@@ -153,7 +158,7 @@ def _descriptors_of(path: Path) -> Iterator[int]:
                 yield int(name.name)
 
 
-class Transaction(Visitor):
+class LmdbUpdate(Visitor):
     """An `Update`, and the part of a `Reader` that reads.
 
     A cursor keeps its transaction alive, so each is closed before its method returns.
@@ -174,7 +179,7 @@ class Transaction(Visitor):
         return {key: value for key, value in zip(keys, values, strict=True) if value is not None}
 
     def scan(self, start: bytes, stop: bytes, limit: int, reverse: bool = False) -> list[tuple[bytes, bytes]]:
-        Transaction.neighbours(self, stop if reverse else start)
+        LmdbUpdate.neighbours(self, stop if reverse else start)
         with self.txn.cursor() as cursor:
             if reverse:
                 found = cursor.prev() if cursor.set_range(stop) else cursor.last()
@@ -234,3 +239,63 @@ def explain(error: lmdb.Error, folder: Path) -> CasstoreError:
     if isinstance(error, _DAMAGE):
         return StoreCorrupt(f"LMDB reports {error.reason}")
     return StoreUnavailable(str(folder), str(error))
+
+
+def affordable(wanted: int) -> int:
+    """As much of this as the process can map while leaving as much again, or 0."""
+    while wanted >= _STEP_BYTES:
+        try:
+            mmap.mmap(-1, wanted + max(wanted, _LEFT_FOR_THE_HOST_BYTES), mmap.MAP_PRIVATE, prot=0).close()
+        except OSError:
+            wanted //= 2
+        else:
+            break
+    return wanted - wanted % _STEP_BYTES
+
+
+def first_size(wanted: int) -> int:
+    """LMDB raises it to the size of the data."""
+    return affordable(wanted) or _STEP_BYTES
+
+
+def is_outgrown(env: lmdb.Environment) -> bool:
+    """Whether another process has written past the end of this one's map."""
+    return used_bytes(env) > env.info()["map_size"]
+
+
+def used_bytes(env: lmdb.Environment) -> int:
+    return (env.info()["last_pgno"] + 1) * env.stat()["psize"]
+
+
+def larger_size(env: lmdb.Environment) -> int:
+    """Fourfold, if there is room. It looks first, since LMDB is left with no map if a new one fails."""
+    size = env.info()["map_size"]
+    more = affordable(3 * size)
+    if not more:
+        raise OSError(errno.ENOMEM, "mmap")
+    return size + more
+
+
+def write_new_data_file(folder: Path, batches: Iterable[Sequence[tuple[bytes, bytes]]]) -> None:
+    """Build a data file from rows in key order. It holds them and nothing else, not even in free pages."""
+    draft = files.temporary_of(folder / DATA)
+    draft.unlink(missing_ok=True)
+    try:
+        with open_lmdb(draft, draft=True) as env:
+            for batch in batches:
+                while not _try_append(env, batch):
+                    env.set_mapsize(larger_size(env))
+    except BaseException as error:
+        draft.unlink(missing_ok=True)
+        if isinstance(error, lmdb.Error):
+            raise explain(error, folder) from error
+        raise
+
+
+def _try_append(env: lmdb.Environment, batch: Sequence[tuple[bytes, bytes]]) -> bool:
+    try:
+        with env.begin(write=True) as txn:
+            txn.cursor().putmulti(batch)
+    except lmdb.MapFullError:
+        return False
+    return True

@@ -12,7 +12,7 @@ from pathlib import Path
 from ..errors import CasstoreError, StoreFull, StoreUnavailable
 from ..patience import Patience
 
-DRAFT_SUFFIX = ".new"
+TEMPORARY_SUFFIX = ".new"
 
 _PROBE_BYTES = 4096
 
@@ -59,18 +59,18 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def draft_of(path: Path) -> Path:
+def temporary_of(path: Path) -> Path:
     """Where a file is built before `publish` gives it its name."""
-    return path.with_name(path.name + DRAFT_SUFFIX)
+    return path.with_name(path.name + TEMPORARY_SUFFIX)
 
 
-def write_draft(path: Path, data: bytes) -> None:
-    with open_private(draft_of(path), "w") as file:
+def write_temporary(path: Path, data: bytes) -> None:
+    with open_private(temporary_of(path), "w") as file:
         write_durably(file, data)
 
 
 def publish(path: Path) -> None:
-    draft_of(path).replace(path)
+    temporary_of(path).replace(path)
     sync_folder(path.parent)
 
 
@@ -81,11 +81,11 @@ def publish_over(path: Path) -> None:
         _blank(old)
 
 
-def destroy_draft(path: Path) -> None:
+def destroy_temporary(path: Path) -> None:
     """Leave nothing of a draft that was never published."""
-    with suppress(FileNotFoundError), FileIO(draft_of(path), "r+") as draft:
+    with suppress(FileNotFoundError), FileIO(temporary_of(path), "r+") as draft:
         _blank(draft)
-        draft_of(path).unlink()
+        temporary_of(path).unlink()
 
 
 def _blank(file: FileIO) -> None:

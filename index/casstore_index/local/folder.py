@@ -14,12 +14,10 @@ from ..directory import first_rows
 from ..errors import NotAStore, StoreCorrupt, StoreNotFound, ValidationError, WrongKey
 from ..index import Index, directory_sealer
 from ..keyring import BLANK, FORMAT, Keyring, make_header
-from ..keys import KEY_BYTES, Sealer
-from ..master_key import given_key, read_key_file
+from ..keys import KEY_BYTES, Sealer, given_key, read_key_file
 from . import files
-from .data_file import write_data_draft
 from .engine import KEYRING, LmdbEngine
-from .environment import DATA, LOCK
+from .environment import DATA, LOCK, write_new_data_file
 from .pages import check_meta_pages
 from .slots import SlotFile
 from .write_lock import WRITE_LOCK
@@ -27,7 +25,9 @@ from .write_lock import WRITE_LOCK
 MASTER_KEY = "master.key"
 SETTINGS = "casstore.toml"
 
-_OWN_FILES = {name + suffix for name in (MASTER_KEY, KEYRING, DATA) for suffix in ("", files.DRAFT_SUFFIX)}
+_OWN_FILES = {
+    name + suffix for name in (MASTER_KEY, KEYRING, DATA) for suffix in ("", files.TEMPORARY_SUFFIX)
+}
 # What a folder may hold and still count as empty, besides hidden files.
 _ALLOWED = _OWN_FILES | {LOCK, WRITE_LOCK, SETTINGS, "lost+found"}
 
@@ -50,14 +50,14 @@ def open_folder(folder: Path, key: bytes | str | None, create: bool) -> Index:
 def kept_keys(folder: Path) -> Iterator[bytes]:
     """A rotation's new key is first in the draft and then in the key file, and may move as this looks."""
     path = folder / MASTER_KEY
-    for candidate in path, files.draft_of(path):
+    for candidate in path, files.temporary_of(path):
         with suppress(WrongKey, ValidationError):
             yield read_key_file(candidate)
     yield read_key_file(path)
 
 
-def write_master_key_draft(folder: Path, key: bytes) -> None:
-    files.write_draft(folder / MASTER_KEY, key.hex().encode() + b"\n")
+def write_new_master_key(folder: Path, key: bytes) -> None:
+    files.write_temporary(folder / MASTER_KEY, key.hex().encode() + b"\n")
 
 
 def make_folder(folder: Path) -> None:
@@ -91,12 +91,12 @@ def _create(folder: Path, key: bytes | None, create: bool) -> None:
             files.sync_folder(folder.parent)
         if key is None:
             if MASTER_KEY not in names:
-                write_master_key_draft(folder, os.urandom(KEY_BYTES))
+                write_new_master_key(folder, os.urandom(KEY_BYTES))
                 files.publish(folder / MASTER_KEY)
             key = read_key_file(folder / MASTER_KEY)
         root = os.urandom(KEY_BYTES)
         slots.create([make_header(Sealer(key), root), BLANK])
-        write_data_draft(folder, [list(first_rows(directory_sealer(root)).items())])
+        write_new_data_file(folder, [list(first_rows(directory_sealer(root)).items())])
         files.publish(folder / DATA)
 
 

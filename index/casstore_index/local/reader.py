@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import lmdb
 
 from ..engine import Slots
-from .environment import Transaction
+from .environment import LmdbUpdate
 from .gate import Gate
 
 
@@ -27,12 +27,12 @@ class _Ended:
 ENDED: Any = _Ended()
 
 
-class Reader(Transaction):
+class LmdbSnapshot(LmdbUpdate):
     """A `Snapshot`, for one thread at a time. It passes the gate for each call, and is idle in between."""
 
     __slots__ = ("_gate",)
 
-    def __init__(self, gate: "Gate[Reader]", slots: Slots) -> None:
+    def __init__(self, gate: "Gate[LmdbSnapshot]", slots: Slots) -> None:
         self.txn = ENDED
         self.slots = slots
         self.is_busy = False
@@ -51,16 +51,16 @@ class Reader(Transaction):
                 return self.txn.get(key)
         finally:
             self.is_busy = False
-        return self._gate.passing(self, Transaction.get, self, key)
+        return self._gate.passing(self, LmdbUpdate.get, self, key)
 
     def get_many(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        return self._gate.passing(self, Transaction.get_many, self, keys)
+        return self._gate.passing(self, LmdbUpdate.get_many, self, keys)
 
     def scan(self, start: bytes, stop: bytes, limit: int, reverse: bool = False) -> list[tuple[bytes, bytes]]:
-        return self._gate.passing(self, Transaction.scan, self, start, stop, limit, reverse)
+        return self._gate.passing(self, LmdbUpdate.scan, self, start, stop, limit, reverse)
 
     def neighbours(self, key: bytes) -> list[tuple[bytes, bytes]]:
-        return self._gate.passing(self, Transaction.neighbours, self, key)
+        return self._gate.passing(self, LmdbUpdate.neighbours, self, key)
 
     def _begin(self, attached: Callable[[], lmdb.Environment]) -> None:
         try:

@@ -44,11 +44,11 @@ class SlotFile:
 
     def replace_all(self, values: Sequence[bytes]) -> None:
         with files.explained(self._path):
-            files.write_draft(self._path, b"".join(values))
+            files.write_temporary(self._path, b"".join(values))
             files.publish_over(self._path)
 
     def create(self, values: Sequence[bytes]) -> None:
-        files.write_draft(self._path, b"".join(values))
+        files.write_temporary(self._path, b"".join(values))
         files.publish(self._path)
 
     def _settle_rotation(self, header: bytes) -> None:
@@ -59,7 +59,7 @@ class SlotFile:
         if header != self._durable_header:
             files.sync_folder(self._path.parent)
             self._durable_header = header
-        files.destroy_draft(self._path)
+        files.destroy_temporary(self._path)
 
     def _open(self, mode: str) -> FileIO:
         try:

@@ -3,17 +3,16 @@
 from contextlib import suppress
 from pathlib import Path
 
-from ..engine import Snapshot, all_rows
+from ..engine import EngineSnapshot, all_rows
 from ..errors import CasstoreError, WrongKey
 from ..index import Index
 from ..keyring import Keyring
-from ..master_key import read_key_file
+from ..keys import read_key_file
 from ..transaction import Transaction
 from . import files
-from .data_file import write_data_draft
 from .engine import KEYRING, LmdbEngine
-from .environment import DATA
-from .folder import MASTER_KEY, SETTINGS, kept_keys, write_master_key_draft
+from .environment import DATA, write_new_data_file
+from .folder import MASTER_KEY, SETTINGS, kept_keys, write_new_master_key
 from .pages import structure_faults
 from .slots import SlotFile
 
@@ -26,20 +25,20 @@ def copy_to_folder(index: Index, target: Path) -> None:
     """Fill an empty folder with the store as of one moment, and its master key if its folder holds that."""
     source = folder_of(index)
 
-    def copy(snapshot: Snapshot, slots: list[bytes]) -> bool:
+    def copy(snapshot: EngineSnapshot, slots: list[bytes]) -> bool:
         key = _key_in(source, slots[0]) if source else None
         if source and SlotFile(source / KEYRING).read(0) != slots[0]:
             return False  # A rotation has since destroyed the key that opens these slots.
         if key:
-            write_master_key_draft(target, key)
+            write_new_master_key(target, key)
             files.publish(target / MASTER_KEY)
         SlotFile(target / KEYRING).create(slots)
-        write_data_draft(target, all_rows(snapshot))
+        write_new_data_file(target, all_rows(snapshot))
         return True
 
     with files.explained(target):
         if source and (source / SETTINGS).exists():
-            files.write_draft(target / SETTINGS, (source / SETTINGS).read_bytes())
+            files.write_temporary(target / SETTINGS, (source / SETTINGS).read_bytes())
             files.publish(target / SETTINGS)
         while not index.engine.freeze(copy):
             continue
@@ -78,7 +77,7 @@ def rotate_master_key(index: Index, txn: Transaction, new_key: bytes) -> None:
     with files.explained(path):
         if old_key != read_key_file(path):  # An earlier rotation stopped before its last step.
             files.publish(path)
-        write_master_key_draft(folder, new_key)
+        write_new_master_key(folder, new_key)
         files.sync_folder(folder)
         index.keyring.rotate(slots, new_key)
         files.publish_over(path)

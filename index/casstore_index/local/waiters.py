@@ -9,13 +9,13 @@ from typing import Protocol
 from ..engine import Slots
 from ..errors import CasstoreError
 from .gate import Gate
-from .reader import Reader
+from .reader import LmdbSnapshot
 
 _POLL_SECONDS = 0.01
 # However many wait, looking for them takes no more than this share of a core.
 _POLL_SHARE = 0.1
 
-Read = Callable[[Callable[[Reader], None]], None]
+Read = Callable[[Callable[[LmdbSnapshot], None]], None]
 
 
 class Alarm(Protocol):
@@ -30,10 +30,10 @@ ALARM: ContextVar[Alarm | None] = ContextVar("alarm", default=None)
 """For a task, which should not keep a thread: a wait that finds nothing leaves this to be set by a change."""
 
 
-class Witness(Reader):
+class Witness(LmdbSnapshot):
     """A snapshot that notes what was read from it."""
 
-    def __init__(self, gate: Gate[Reader], slots: Slots) -> None:
+    def __init__(self, gate: Gate[LmdbSnapshot], slots: Slots) -> None:
         super().__init__(gate, slots)
         self.compared_at = -1
         self.seen: dict[bytes, bytes | None] = {}
@@ -95,7 +95,7 @@ class Waiters:
                     alarm.set()
             cost = time.thread_time() - began
 
-    def _compare(self, reader: Reader) -> None:
+    def _compare(self, reader: LmdbSnapshot) -> None:
         latest = reader.commit_id()
         behind = [(alarm, each) for alarm, each in self._waiting.copy().items() if each.compared_at != latest]
         now = reader.get_many(list({key for _, witness in behind for key in witness.seen}))

@@ -1,5 +1,8 @@
 """The lock that a process holds while it writes. LMDB's own has no time limit, and is not fair.
 
+So a writer marks LMDB's lock file while it may hold the semaphore. Whoever has the store's own write lock
+and finds that mark knows that the writer is dead, and does what LMDB does for a robust mutex.
+
 It is made of POSIX locks on an empty file, which the kernel drops when their process dies. A waiter locks
 the byte whose offset is the time at which it came. To write, it locks every byte up to that one, which it
 can do only after all who came earlier have left.
@@ -7,16 +10,25 @@ can do only after all who came earlier have left.
 
 import fcntl
 import os
+import struct
 import time
+import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
+
+import lmdb
 
 from ..errors import StoreUnavailable
 from ..patience import Patience
 from . import files
 
 T = TypeVar("T")
+
+# The lock file's header in LMDB 0.9, when it is built with semaphores. The mark lies in its padding.
+_COMMIT_OFFSET, _NAME_OFFSET, _MARK_OFFSET = 40, 64, 127
+_NAME_BYTES = 32
+
 
 WRITE_LOCK = "write.lock"
 AWAITED = "the write lock, which a stopped process or a long write may be holding"
@@ -25,6 +37,37 @@ AWAITED = "the write lock, which a stopped process or a long write may be holdin
 _TURN_NANOSECONDS = 15_000_000
 # After this long a waiter takes the lock whenever it is free, since one that came earlier may be stopped.
 _COURTESY_SECONDS = 1.0
+
+
+class Semaphore:
+    def __init__(self, lock_file: int, name: bytes) -> None:
+        import ctypes
+
+        self._lock_file = lock_file
+        self._libc = ctypes.CDLL(None, use_errno=True)
+        self._libc.sem_open.restype = ctypes.c_void_p
+        self._handle = ctypes.c_void_p(self._libc.sem_open(name, 0))
+        if self._handle.value in (None, ctypes.c_void_p(-1).value):
+            raise OSError(ctypes.get_errno(), "sem_open")
+        weakref.finalize(self, self._libc.sem_close, self._handle).atexit = False
+
+    @classmethod
+    def named_in(cls, lock_file: int) -> Self | None:
+        """Give it LMDB's own descriptor, since closing any other would drop LMDB's locks."""
+        name = os.pread(lock_file, _NAME_BYTES, _NAME_OFFSET).partition(b"\0")[0]
+        return cls(lock_file, name) if name.startswith(b"/MDBw") else None
+
+    def guarding(self, env: lmdb.Environment, write: Callable[[], T]) -> T:
+        if os.pread(self._lock_file, 1, _MARK_OFFSET) == b"\1":
+            # The writer may have died between making its commit and announcing it.
+            os.pwrite(self._lock_file, struct.pack("=Q", env.info()["last_txnid"]), _COMMIT_OFFSET)
+            self._libc.sem_trywait(self._handle)  # It may also have died without the semaphore.
+            self._libc.sem_post(self._handle)
+        os.pwrite(self._lock_file, b"\1", _MARK_OFFSET)
+        try:
+            return write()
+        finally:
+            os.pwrite(self._lock_file, b"\0", _MARK_OFFSET)
 
 
 class WriteLock:

@@ -1,4 +1,4 @@
-"""Opening a store in PostgreSQL, creating one, and copying one there."""
+"""Opening a store in PostgreSQL, creating its tables, and copying a store there."""
 
 import os
 import re
@@ -9,20 +9,67 @@ from functools import partial
 import psycopg
 
 from ..directory import first_rows
-from ..engine import PAST_ALL_KEYS, Snapshot, Update, all_rows
-from ..errors import StoreCorrupt, StoreNotFound, ValidationError, WrongKey
+from ..engine import PAST_ALL_KEYS, EngineSnapshot, Update, all_rows
+from ..errors import NotAStore, StoreCorrupt, StoreNotFound, ValidationError, WrongKey
 from ..extras import needs_extra
 from ..index import Index, directory_sealer
-from ..keyring import Keyring, make_header
-from ..keys import KEY_BYTES, Sealer
-from ..master_key import given_key
+from ..keyring import FORMAT, Keyring, make_header
+from ..keys import KEY_BYTES, Sealer, given_key
 from .connection import Connection, require_own_sessions
 from .engine import PostgresEngine
-from .schema import has_tables
-from .server import Again
+from .server import Again, Server
 from .url import parse_url
 
+_TABLES = {
+    # A row's key starts with its scope, so the primary key keeps each scope together.
+    # Its value is here, or else is one heap segment at `start` in a pack.
+    "rows": """(key bytea PRIMARY KEY, value bytea, pack uuid, start integer)
+        WITH (toast_tuple_target = 8160)""",
+    "keyring": "(slot integer PRIMARY KEY, value bytea NOT NULL)",
+    # Each connection's last commit, for the client that lost the answer.
+    "commits": "(connection bigint PRIMARY KEY, id bigint NOT NULL, time timestamptz NOT NULL)",
+    "bucket": "(url text NOT NULL)",
+    # `size` is null until rows name the pack. The `suspect` ones are the queue of those to delete.
+    "packs": """(name uuid PRIMARY KEY, size integer, suspect boolean NOT NULL DEFAULT true,
+        time timestamptz NOT NULL DEFAULT now())""",
+}
+_TUNING = (
+    "ALTER TABLE rows ALTER value SET STORAGE EXTERNAL",  # Ciphertext does not compress.
+    # ANALYZE would keep samples of the values in the catalog, where no erasure reaches.
+    "ALTER TABLE keyring ALTER value SET STATISTICS 0",
+    "ALTER TABLE rows ALTER value SET STATISTICS 0",
+    "CREATE INDEX ON rows (pack) WHERE pack IS NOT NULL",
+    "CREATE INDEX ON packs (name) WHERE suspect",
+    "CREATE UNIQUE INDEX ON bucket ((true))",
+)
+_LIST = """
+    SELECT relname::text FROM pg_namespace LEFT JOIN pg_class ON relnamespace = pg_namespace.oid
+        AND relkind IN ('r', 'p', 'v', 'm', 'f')
+    WHERE nspname = %s
+"""
+
+
 _OBJECTS = re.compile(r"s3://[A-Za-z0-9][\w.-]*(/[\w.=+-]+)*", re.ASCII)
+
+
+def has_tables(server: Server, connection: Connection, create: bool) -> bool:
+    """Raises `NotAStore` if the schema holds something else."""
+    schema = server.url.schema
+    found = connection.trip(
+        ("BEGIN", ()),
+        ("SELECT pg_advisory_xact_lock(%s)", (server.lock_number(b"schema"),)),
+        (_LIST, (schema,)),
+    )
+    names = {name for (name,) in found if name}
+    if names and not names >= _TABLES.keys():
+        raise NotAStore(server.location, FORMAT)
+    if names or not create:
+        return bool(names)
+    # A role that was handed an empty schema need not have the right to create one.
+    steps = [] if found else [f'CREATE SCHEMA "{schema}"']
+    steps += [f'CREATE TABLE "{schema}".{name} {columns}' for name, columns in _TABLES.items()]
+    connection.execute(";".join([*steps, *_TUNING, "COMMIT"]))
+    return True
 
 
 def open_database(url: str, key: bytes | str | None, create: bool, objects: str | None) -> Index:
@@ -48,7 +95,7 @@ def database_copier(index: Index, url: str, objects: str | None) -> Iterator[Cal
         if engine.read(lambda snapshot: snapshot.slots.read(0)):
             raise _taken(engine)
 
-        def copy(snapshot: Snapshot, slots: list[bytes]) -> None:
+        def copy(snapshot: EngineSnapshot, slots: list[bytes]) -> None:
             try:
                 header = _fill(engine, slots, partial(_source_rows, snapshot))
             except _SourceFailed as failure:
@@ -64,7 +111,7 @@ class _SourceFailed(Exception):
     """Carries an error past the target's engine, which would try again in vain, to the source's."""
 
 
-def _source_rows(snapshot: Snapshot) -> Iterator[dict[bytes, bytes]]:
+def _source_rows(snapshot: EngineSnapshot) -> Iterator[dict[bytes, bytes]]:
     try:
         yield from map(dict, all_rows(snapshot))
     except (psycopg.Error, Again) as error:

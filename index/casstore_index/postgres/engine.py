@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import psycopg
 
-from ..engine import Beacon, Snapshot, Update
+from ..engine import Beacon, EngineSnapshot, Update
 from ..errors import StoreUnavailable
 from .connection import ADVISORY_LOCKS, Connection, random_lock
 from .packs import Packs
 from .presence import LockBeacon, Presence
-from .rehearsal import Recent, Rehearsal
+from .rehearsal import RecentRows, Rehearsal
 from .server import Server, is_connection_trouble
-from .transaction import Transaction
+from .transaction import PostgresTransaction
 from .url import Url
 from .wakeups import Wakeups
 
@@ -80,7 +80,7 @@ class PostgresEngine:
         self.location = url.location
         self._url = url
         self.bucket = bucket
-        self._recent = Recent()
+        self._recent = RecentRows()
         self._links = [_Link(url, bucket)]
         self._is_closed = False
 
@@ -88,7 +88,7 @@ class PostgresEngine:
     def server(self) -> Server:
         return self._link.server
 
-    def read(self, work: Callable[[Snapshot], T]) -> T:
+    def read(self, work: Callable[[EngineSnapshot], T]) -> T:
         def attempt(connection: Connection) -> T:
             txn = self._transaction(connection)
             rehearsal = Rehearsal(work, self._recent.get)
@@ -142,7 +142,7 @@ class PostgresEngine:
                 raise StoreUnavailable(self.location, reason) from None
             raise
 
-    def freeze(self, work: Callable[[Snapshot, list[bytes]], T]) -> T:
+    def freeze(self, work: Callable[[EngineSnapshot, list[bytes]], T]) -> T:
         def attempt(connection: Connection) -> T:
             txn = self._transaction(connection, is_long=True)
             txn.begin_read()
@@ -151,7 +151,9 @@ class PostgresEngine:
         with self._link.presence.holding(self._link.packs.lock):
             return self.server.run(attempt)
 
-    def wait_for(self, probe: Callable[[Snapshot], T | None], lock: bytes, timeout: float | None) -> T | None:
+    def wait_for(
+        self, probe: Callable[[EngineSnapshot], T | None], lock: bytes, timeout: float | None
+    ) -> T | None:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         result = self.read(probe)
         while result is None and time.monotonic() < deadline:
@@ -208,11 +210,15 @@ class PostgresEngine:
             self._links.append(_Link(self._url, self.bucket))
         return self._links[-1]
 
-    def _transaction(self, connection: Connection, is_long: bool = False) -> Transaction:
-        return Transaction(self.server, connection, self._link.packs, self._recent, is_long)
+    def _transaction(self, connection: Connection, is_long: bool = False) -> PostgresTransaction:
+        return PostgresTransaction(self.server, connection, self._link.packs, self._recent, is_long)
 
     def _perform(
-        self, txn: Transaction, work: Callable[[Update], T], locks: Sequence[bytes] | None, rehearse: bool
+        self,
+        txn: PostgresTransaction,
+        work: Callable[[Update], T],
+        locks: Sequence[bytes] | None,
+        rehearse: bool,
     ) -> T:
         named = None if locks is None or len(locks) > _MAX_LOCKS else sorted(locks)
         if not rehearse:

@@ -18,7 +18,7 @@ MAX_KEYS = 1024
 _GENERATION_KEYS = 4096
 
 
-class Recent:
+class RecentRows:
     """Rows lately read or written. It forgets the older half when the newer is full."""
 
     def __init__(self) -> None:

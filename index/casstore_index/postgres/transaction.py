@@ -6,7 +6,7 @@ from typing import Any
 from ..engine import SLOT_BYTES
 from .connection import UNHURRIED, Connection, Statement
 from .packs import Packs
-from .rehearsal import MAX_KEYS, Recent, Values
+from .rehearsal import MAX_KEYS, RecentRows, Values
 from .server import Server
 from .wakeups import notify
 
@@ -33,14 +33,14 @@ _NOTE_COMMIT = """
 _ROWS_PER_TRIP = 4096
 
 
-class Transaction:
+class PostgresTransaction:
     """A `Snapshot` once `begin_read` is called, and an `Update` once `begin_write` is.
 
     Before either, each `fetch` is a transaction of its own.
     """
 
     def __init__(
-        self, server: Server, connection: Connection, packs: Packs, recent: Recent, is_long: bool
+        self, server: Server, connection: Connection, packs: Packs, recent: RecentRows, is_long: bool
     ) -> None:
         self._server = server
         self._connection = connection
@@ -154,7 +154,7 @@ class Transaction:
 class SlotRows:
     is_transactional = True
 
-    def __init__(self, transaction: Transaction) -> None:
+    def __init__(self, transaction: PostgresTransaction) -> None:
         self._transaction = transaction
 
     def read(self, number: int) -> bytes:

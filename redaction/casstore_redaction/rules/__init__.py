@@ -1,11 +1,11 @@
 """The rules. Each module holds one way of knowing a secret, as triggers for the finder."""
 
 from ..spans import Search, Trigger
-from . import commands, cookies, encodings, kubernetes, named, places, positions, private_keys, tables, tokens
-from .formats import FORMATS
+from . import cookies, encodings, kubernetes, named, places, positions, private_keys, tables, tokens
 from .names import RULES as NAME_RULES
+from .tokens import FORMATS
 
-_POSITIONS = (*places.POSITIONS, *commands.POSITIONS)
+_POSITIONS = (*places.POSITIONS, *positions.POSITIONS)
 
 
 def builtin_rules() -> list[Trigger | Search]:

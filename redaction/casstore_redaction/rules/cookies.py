@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from ..spans import BY_POSITION, Span, Trigger, regex
-from .values import is_code, is_placeholder
-from .words import is_random
+from .values import is_code, is_placeholder, is_random
 
 RULE = "cookie"
 

@@ -7,11 +7,9 @@ stretch of text, which is decoded and searched again with every rule.
 import binascii
 from collections.abc import Iterator
 
-from ..spans import REACH, Find, Search, Span, join_ranges, regex
-from ..views import View, unescaped
-from .formats import FORMATS
+from ..spans import REACH, Find, Search, Span, View, join_ranges, regex, unescaped
 from .literals import LINE_BREAK
-from .tokens import is_inside_blob
+from .tokens import FORMATS, is_inside_blob
 from .values import BASE64
 
 _ESCAPE_HINTS = (

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..spans import BY_NAME, REACH, Span, Trigger, regex
-from ..views import View, unescaped
+from ..spans import BY_NAME, REACH, Span, Trigger, View, regex, unescaped
 from .literals import GUTTER
 from .values import is_placeholder
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..spans import REACH, regex
-from .words import is_random
+from .values import is_random
 
 QUOTE = rb"\\*+[\"'`]"
 LINE_BREAK = rb"(?:\r?\n|(?:\\++r)?\\++n)"

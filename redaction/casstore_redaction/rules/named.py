@@ -14,9 +14,8 @@ from .literals import (
     read_quoted,
     wrapped_end,
 )
-from .name_hints import HINTS
-from .names import AUTHORIZATION, PASSWORD, Name, Syntax, classify_name, is_secret
-from .words import is_random
+from .names import AUTHORIZATION, HINTS, PASSWORD, Name, Syntax, classify_name, is_secret
+from .values import is_random
 
 _NAME_BYTES = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
 _KEYWORD = rb"pass|pw|psk|secret|token|key|credential|auth|jwt|bearer|_pat|_salt"

@@ -5,8 +5,7 @@ import binascii
 from ..spans import regex
 from .names import PASSWORD, SECRET, Name, Syntax, is_secret
 from .positions import Position, is_password
-from .values import is_sample
-from .words import is_random
+from .values import is_random, is_sample
 
 
 def _is_unusual_password(value: bytes) -> bool:

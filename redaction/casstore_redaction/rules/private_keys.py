@@ -7,11 +7,9 @@ line break or its escape, indentation, a line number, a file name, quotes, colou
 from collections.abc import Iterator
 from functools import partial
 
-from ..spans import BY_FORMAT, REACH, Span, Trigger, regex
-from ..views import COLOUR
+from ..spans import BY_FORMAT, COLOUR, REACH, Span, Trigger, regex
 from .tokens import starts_word
-from .values import BASE64
-from .words import is_random
+from .values import BASE64, is_random
 
 RULE = "private-key"
 

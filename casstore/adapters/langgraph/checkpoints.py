@@ -1,0 +1,156 @@
+"""Reading checkpoints, with what a `DeltaChannel` is rebuilt from, and planning their writes."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+from langgraph.checkpoint.base import WRITES_IDX_MAP, ChannelVersions, DeltaChannelHistory, PendingWrite
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.types import _TranscriptRef, _TranscriptWrite
+
+from . import layout, values
+from .layout import FIELDS, METADATA_FIELDS, OUTLINE, VALUES, WRITE, Outline, Source, Stored, Write
+from .thread import KnownMessages, Thread
+from .values import ChannelEncoder, decode
+
+
+class CheckpointDecoder:
+    def __init__(self, serde: SerializerProtocol, thread: Thread, seen: KnownMessages) -> None:
+        self._serde = serde
+        self._thread = thread
+        self._seen = seen
+
+    def fields(self, stored: Stored) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The checkpoint without its values, and its metadata."""
+        content = decode(self._serde, self._thread, self._seen, [stored.content]) if stored.content else []
+        # A revoke may have put its marker in the place of either.
+        metadata, rest = (part if isinstance(part, dict) else {} for part in (content or [({}, {})])[0])
+        return {"id": stored.id, **stored.outline.fields, **rest}, stored.outline.metadata | metadata
+
+    def values(
+        self, sources: Mapping[str, Source], writes: Sequence[Write]
+    ) -> tuple[dict[str, Any], list[PendingWrite]]:
+        """The channels' values and the writes', from two reads however many they are."""
+        numbers = {channel: at for channel, at in sources.items() if at and isinstance(at, int)}
+        stored = self._thread.numbered(VALUES, numbers.values())
+        documents = [stored[number] for number in numbers.values()] + [write[2] for write in writes]
+        decoded = iter(decode(self._serde, self._thread, self._seen, documents))
+        values = {
+            channel: _TranscriptRef(*at) if isinstance(at, tuple) else next(decoded) if at else None
+            for channel, at in sources.items()
+        }
+        return values, [(task, channel, next(decoded)) for task, channel, _ in writes]
+
+    def histories(self, ns: str, id: str | None, channels: Sequence[str]) -> dict[str, DeltaChannelHistory]:
+        seeds, writes = self.values(
+            *ancestry(self._thread.checkpoint, self._thread.checkpoint(ns, id), channels)
+        )
+        histories: dict[str, DeltaChannelHistory] = {channel: {"writes": []} for channel in channels}
+        for write in writes:
+            histories[write[1]]["writes"].append(write)
+        for channel, seed in seeds.items():
+            histories[channel]["seed"] = seed
+        return histories
+
+
+def ancestry(
+    load: Callable[[str, str], Stored], stored: Stored, channels: Iterable[str]
+) -> tuple[dict[str, Source], list[Write]]:
+    """Each channel's nearest value before a checkpoint, and the writes since then, oldest first."""
+    remaining = set(channels)
+    seeds: dict[str, Source] = {}
+    writes: list[Write] = []
+    while remaining and stored:
+        parent = load(stored.ns, stored.outline.parent) if stored.outline.parent else Stored("", "", [])
+        sources, earlier = (parent.outline.sources, parent.writes) if parent else (stored.seeds, stored.past)
+        writes += [write for write in reversed(earlier) if write[1] in remaining]
+        seeds |= {channel: sources[channel] for channel in remaining & sources.keys()}
+        remaining -= sources.keys()
+        stored = parent
+    return seeds, writes[::-1]
+
+
+def put_checkpoint(
+    encoder: ChannelEncoder,
+    ns: str,
+    parent_id: str | None,
+    checkpoint: Mapping[str, Any],
+    metadata: Mapping[str, Any],
+    new_versions: ChannelVersions,
+) -> None:
+    thread, change, id = encoder.thread, encoder.change, checkpoint["id"]
+    group = layout.checkpoint(ns, id)
+    if (known := thread.memory.latest) and known[:2] == (ns, parent_id):
+        _, latest_id, parent = known
+    else:
+        latest_id = thread.last_key(layout.order(ns)) or ""
+        parent = thread.checkpoint(ns, parent_id).outline if parent_id else Outline(None, {}, {}, {})
+
+    later: list[Any] = []
+    is_replay = False
+    if id <= latest_id:
+        later = [other for other in map(str, thread.records.keys(layout.order(ns))) if other > id]
+        replaced = thread.checkpoint(ns, id)
+        is_replay = bool(replaced)
+        parent_id = replaced.outline.parent if parent_id == id else parent_id
+        change.delete += [(group, key) for key in replaced.outline_keys]
+    change.delete += [(layout.order(ns), other) for other in later]
+    change.put += [(layout.order(ns), each, "") for each in [id, *later]]
+
+    versions = checkpoint["channel_versions"]
+    sources = {
+        channel: source
+        for channel, source in parent.sources.items()
+        if channel in versions
+        and channel not in new_versions
+        and versions[channel] == parent.fields["channel_versions"].get(channel)
+    }
+    for channel, value in checkpoint["channel_values"].items():
+        if channel not in sources:
+            sources[channel] = _store(encoder, ns, channel, value, is_replay)
+
+    fields = {name: checkpoint[name] for name in FIELDS if name in checkpoint}
+    identifiers = {name: metadata[name] for name in METADATA_FIELDS if name in metadata}
+    pieces = layout.to_pieces(msgspec.structs.astuple(Outline(parent_id, fields, identifiers, sources)))
+    content = [
+        {name: value for name, value in metadata.items() if name not in identifiers},
+        {name: value for name, value in checkpoint.items() if name not in (*FIELDS, "id", "channel_values")},
+    ]
+    document = encoder.whole("", content) if any(content) else ""
+    change.put += [(group, (OUTLINE, *piece), "" if piece[0] else document) for piece in pieces]
+    remembered = Outline(parent_id, {"channel_versions": dict(versions)}, {}, sources)
+    change.learned.latest = None if later else (ns, id, remembered)
+
+
+def put_writes(
+    encoder: ChannelEncoder, ns: str, id: str, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
+) -> None:
+    """A task's first ordinary writes stand. Errors, interrupts and resumes replace earlier ones."""
+    thread, change, group = encoder.thread, encoder.change, layout.checkpoint(ns, id)
+    if group in change.learned.writes:
+        stored = change.learned.writes[group]
+    elif group in thread.memory.writes:
+        stored = dict(thread.memory.writes[group])
+    else:
+        keys: list[Any] = thread.records.keys(group)
+        stored = {key[1:3]: key for key in keys if key[0] == WRITE}
+    change.learned.writes[group] = stored
+    indexed = {WRITES_IDX_MAP.get(write[0], index): write for index, write in enumerate(writes)}
+    for index, (channel, value) in indexed.items():
+        if (task_id, index) in stored:
+            if index >= 0:
+                continue
+            change.delete.append((group, stored[task_id, index]))
+        key = stored[task_id, index] = WRITE, task_id, index, channel, task_path
+        change.put.append((group, key, encoder.document(channel, value)))
+
+
+def _store(encoder: ChannelEncoder, ns: str, channel: str, value: object, is_replay: bool) -> Source:
+    if isinstance(value, _TranscriptRef):
+        value = _TranscriptWrite(value.transcript_id, value.head, value.head)
+    if isinstance(value, _TranscriptWrite):
+        values.append(encoder, ns, channel, value, is_replay)
+        return value.transcript_id, value.head
+    if value is None:
+        return 0
+    return encoder.thread.append(encoder.change, VALUES, encoder.document(channel, value))

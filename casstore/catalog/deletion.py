@@ -1,0 +1,197 @@
+"""The catalog's erasures: of snapshots, and of all that lies in a worktree instance."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from casstore_index.audit import AuditEntry, Detail
+from casstore_index.directory import Address
+from casstore_index.errors import ValidationError
+from casstore_index.scope import Scope
+from casstore_index.shredder import Shredder
+from casstore_index.transaction import Transaction
+from casstore_index.types import Principal, WorktreeInstance
+from casstore_index.types import WorktreeInstanceState as State
+
+from ..contract import check_name
+from ..conversation.listing import live_sessions
+from ..core.owner import NO_WORKTREE, Owner, open_session
+from ..core.services import Kind, Services
+from ..core.tables import (
+    ADMISSIONS,
+    CATALOG_OWNER,
+    COPIES,
+    INSTANCES,
+    RETAINED,
+    ROUTES,
+    Instance,
+    SnapshotRow,
+)
+from ..core.workspaces import instance_name, put_instance, require_state, workspace_address
+from ..erasure import endings
+from ..erasure.receipts import Receipt
+from ..erasure.steps import Erasure, Step, held_reason, item_about
+from .shelf import OpenShelf, Shelf, Slot, retained_entry
+from .snapshots import named_session
+
+DELETE_SNAPSHOT = "delete-snapshot"
+DELETE_WORKTREE = "delete-worktree"
+
+# Each leaves a tombstone, whose new key takes a sync.
+_SESSIONS_PER_STEP = 16
+
+
+def delete(shelf: Shelf, name: str, dry_run: bool) -> Receipt:
+    check_name("name", name)
+
+    def is_only_a_session(opened: OpenShelf) -> bool:
+        found = opened.find(name)
+        return found.snapshot is None and bool(named_session(shelf, found, name))
+
+    if not shelf.read(is_only_a_session):
+        return prune(shelf, [name], dry_run)
+    # In this order a legal hold changes nothing, and a repeat completes what a crash left.
+    receipt = endings.delete(Owner(shelf.services, shelf.principal(name), None), dry_run)
+    if not dry_run:
+        shelf.write(lambda opened: opened.slot(ADMISSIONS, name).remove())
+    return receipt
+
+
+def prune(shelf: Shelf, names: Iterable[str], dry_run: bool) -> Receipt:
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        raise ValidationError("names", "must be a list of names")
+    checked = list(dict.fromkeys(check_name("names", name) for name in names))
+    erasure = Erasure(shelf.services, DELETE_SNAPSHOT, dry_run)
+    erasure.step(lambda step: _prune(step, shelf.open(step.txn, step.now), checked), shelf.locks(checked))
+    return erasure.receipt()
+
+
+def _prune(step: Step, opened: OpenShelf, names: Sequence[str]) -> None:
+    shelf, pruned = opened.shelf, set()
+    touched: dict[Address, Slot[Any]] = {}
+    for name in names:
+        found = opened.find(name)
+        if row := found.snapshot:
+            pruned.add(name)
+            # An earlier version may linger in whichever of the two places does not hold this one.
+            slots: list[Slot[Any] | None] = [found.copy, found.projection, opened.slot(ADMISSIONS, name)]
+            for slot in filter(None, slots):
+                _remove(step, shelf, slot)
+                touched[slot.scope.address] = slot
+            detail: Detail = {"instance": _tag(shelf.services, shelf.instance)}
+            step.record(DELETE_SNAPSHOT, shelf.principal(name), detail, size=row.content.size)
+    for slot in touched.values():
+        if not slot.custody.holds:
+            _purge(step, slot.scope, shelf.instance, pruned)
+
+
+def _remove(step: Step, shelf: Shelf, slot: Slot[Any]) -> None:
+    slot.remove()
+    if isinstance(row := slot.row, SnapshotRow):
+        holds, owner = slot.custody.holds, shelf.principal("" if slot.table is COPIES else row.name)
+        reason = held_reason(holds) if holds else ""
+        item = item_about("snapshot", owner, name=row.name, size=row.content.size, reason=reason)
+        (step.held if holds else step.erased).append(item)
+
+
+def _purge(step: Step, scope: Scope, instance: WorktreeInstance, names: set[str] | None = None) -> None:
+    """Erase what was removed from a scope that is not held, and what a past hold kept of the same."""
+    for position, kept in scope.rows(RETAINED):
+        entry = retained_entry(kept)
+        if entry and entry.instance == instance and (names is None or entry.name in names):
+            scope.delete(RETAINED, position)
+            scope.mark()
+    if scope.entry.marked:
+        step.purge(scope)
+
+
+class _Occupants(NamedTuple):
+    sessions: list[Address]
+    """Those bound to the instance."""
+    subjects: list[str]
+    """Those with a catalog in its workspace."""
+
+
+def finish_deletion(services: Services, workspace: str, instance: WorktreeInstance, dry_run: bool) -> Receipt:
+    states = [State.DELETING, State.DELETED, *([State.ACTIVE] if dry_run else [])]
+
+    def survey(txn: Transaction) -> _Occupants:
+        require_state(txn.view(workspace_address(services.index, workspace)), instance, *states)
+        return _occupants(services, txn, workspace, instance)
+
+    # Nothing can enter a fenced instance, so the search need not hold up other writers.
+    occupants = services.index.read(survey)
+    erasure = Erasure(services, DELETE_WORKTREE, dry_run)
+    erasure.in_steps(occupants.sessions, _SESSIONS_PER_STEP, partial(_delete_sessions, instance))
+    erasure.step(partial(_close, workspace, instance, occupants.subjects), None)
+    return erasure.receipt()
+
+
+def _occupants(
+    services: Services, txn: Transaction, workspace: str, instance: WorktreeInstance
+) -> _Occupants:
+    """Damage to one scope must not stand in the way of the others' erasure, so it is passed over."""
+    sessions = live_sessions(services, txn, workspace, None)
+    owners = Scope.get_across(txn.view_intact(txn.directory.addresses(Kind.CATALOG)), CATALOG_OWNER, ())
+    return _Occupants(
+        [session.scope.address for session in sessions if session.head.worktree_instance == instance],
+        sorted(owner.subject for owner in owners if owner and owner.workspace == workspace),
+    )
+
+
+def _delete_sessions(instance: WorktreeInstance, addresses: Sequence[Address], step: Step) -> None:
+    for address in addresses:
+        session = open_session(step.services.index, step.txn, address, step.now)
+        if session is None or session.head.worktree_instance != instance:
+            continue  # It was erased since the search.
+        if holds := session.custody.holds:
+            head = session.head
+            step.held.append(item_about("session", head.principal, size=head.size, reason=held_reason(holds)))
+        else:
+            endings.end_session(step, session, "delete", "its worktree was deleted")
+
+
+def _close(workspace: str, instance: WorktreeInstance, subjects: list[str], step: Step) -> None:
+    """Empty the catalogs of what belongs to the instance, and mark it as deleted."""
+
+    def mark(txn: Shredder) -> None:
+        scope = txn.ensure(workspace_address(step.services.index, workspace))
+        # A restored backup may be older than the instance.
+        row = scope.get(INSTANCES, instance_name(instance))
+        put_instance(scope, Instance(instance.worktree, instance.id, row.path if row else "", State.DELETED))
+
+    for subject in subjects:
+        opened = OpenShelf(Shelf(step.services, workspace, subject, instance), step.txn, step.now)
+        slots: list[Slot[Any]] = [*opened.slots(COPIES), *opened.slots(ADMISSIONS), *opened.slots(ROUTES)]
+        for slot in slots:
+            if slot.row and slot.row.instance == instance:
+                _remove(step, opened.shelf, slot)
+        if not opened.custody.holds:
+            _purge(step, opened.scope, instance)
+    step.then(mark)
+    step.record(
+        DELETE_WORKTREE, Principal(workspace), {"worktree": instance.worktree, "instance": instance.id}
+    )
+
+
+def replay_deletion(step: Step, entry: AuditEntry) -> None:
+    """Repeat one of the catalog's erasures on a restored backup, whatever state its worktree was in."""
+    services, workspace = step.services, entry.workspace_id
+    if entry.action == DELETE_WORKTREE:
+        instance = WorktreeInstance(str(entry.detail["worktree"]), str(entry.detail["instance"]))
+        occupants = _occupants(services, step.txn, workspace, instance)
+        _delete_sessions(instance, occupants.sessions, step)
+        _close(workspace, instance, occupants.subjects, step)
+        return
+    rows = step.txn.view(workspace_address(services.index, workspace)).rows(INSTANCES)
+    for instance in NO_WORKTREE, *(row.info.instance for _, row in rows):
+        if _tag(services, instance) == entry.detail["instance"]:
+            shelf = Shelf(services, workspace, entry.subject_id, instance)
+            _prune(step, OpenShelf(shelf, step.txn, step.now), [entry.session_id])
+
+
+def _tag(services: Services, instance: WorktreeInstance) -> str:
+    """Stands for an instance in an audit record, which has no room for two more identifiers."""
+    return (
+        "" if instance.is_zero else services.index.address(Kind.WORKSPACE, instance_name(instance))[1:9].hex()
+    )

@@ -1,0 +1,222 @@
+"""`revoke`, `scrub`, `delete`, `erase-subject`, `sweep`, `hold` and `retention`."""
+
+import click
+
+import casstore
+
+from . import wording
+from .command import SharedOptions, command, json_option
+from .exits import INCOMPLETE, NO, Failure
+from .inputs import read_text
+from .output import progress, say, show, show_json, show_table
+from .receipts import Consent, consent_options, status
+from .targets import find_payload, find_session, short
+
+
+@command(
+    examples="""
+    casstore revoke 3fa9
+    casstore revoke 3fa9 77c0 --yes --receipt revoked.json
+    """
+)
+@click.argument("refs", metavar="REF...", nargs=-1, required=True)
+@consent_options
+def revoke(options: SharedOptions, refs: tuple[str, ...], consent: Consent) -> int:
+    """Erase payloads of one session, and their text wherever it quotes them."""
+    store = options.open_store()
+    found = [find_payload(store, options, ref) for ref in refs]
+    session, targets = found[0][0], [info.ref for _, info in found]
+    if len({(each.workspace, each.id) for each, _ in found}) > 1:
+        raise Failure("these payloads are in different sessions; revoke each session's on their own")
+    question = f"revoke {', '.join(map(short, targets))} in {_name(session)}"
+    return status(consent.erase(question, lambda dry_run: session.revoke(*targets, dry_run=dry_run)))
+
+
+@command(
+    examples="""
+    casstore scrub                       # asks for the secret, without showing it
+    casstore scrub --file leaked-key.txt --dry-run
+    printenv OLD_TOKEN | casstore scrub --yes --receipt scrubbed.json
+    """,
+    takes_secret=True,
+)
+@click.option("-f", "--file", "path", default="-", metavar="FILE", help="Where the secret is. Else stdin.")
+@consent_options
+def scrub(options: SharedOptions, path: str, consent: Consent) -> int:
+    """Erase a secret that redaction missed, wherever it is.
+
+    It searches the whole store, or only --session. Each payload that held the secret gives way to a cleaned
+    copy. The exit status is 1 if the secret was nowhere.
+    """
+    if options.session is None and (options.workspace or options.subject):
+        raise click.UsageError("scrub covers the whole store or one session; name that with --session")
+    store = options.open_store()
+    session = find_session(store, options, anywhere=False) if options.session else None
+    secret = read_text(path, "the secret")
+    question = f"erase this secret from {_name(session) if session else f'all of {store.location}'}"
+    receipt = consent.erase(question, lambda dry_run: (session or store.admin).scrub(secret, dry_run=dry_run))
+    if receipt.erased and not receipt.dry_run:
+        say("exports and backups are separate copies, and may still hold it")
+    elif not receipt.erased and receipt.complete:
+        say("the input was searched for as one text; give one secret, with no name or quotes around it")
+    return status(receipt) or (0 if receipt.erased else NO)
+
+
+@command(
+    examples="""
+    casstore delete chat-1 --workspace acme
+    casstore delete scratch --keep-id --yes
+    """
+)
+@click.argument("id", metavar="SESSION", required=False)
+@click.option("--keep-id", is_flag=True, help="Leave the id free to use again, instead of a tombstone.")
+@consent_options
+def delete(options: SharedOptions, id: str | None, keep_id: bool, consent: Consent) -> int:
+    """Erase a session, and refuse its id from then on."""
+    options.take("session", id)
+    if options.session is None:
+        raise click.UsageError("name the session to delete")
+    session = find_session(options.open_store(), options, anywhere=False)
+    end = session.erase if keep_id else session.delete
+    return status(consent.erase(f"delete {_name(session)}", lambda dry_run: end(dry_run=dry_run)))
+
+
+@command(
+    owner=("workspace", "subject"),
+    examples="""
+    casstore erase-subject alice --dry-run
+    casstore erase-subject alice --receipt alice-erased.json
+    """,
+)
+@click.argument("id", metavar="SUBJECT", required=False)
+@consent_options
+def erase_subject(options: SharedOptions, id: str | None, consent: Consent) -> int:
+    """Erase everything about a subject: the answer to an erasure request.
+
+    It covers every workspace, or only --workspace. What a legal hold or the compliance class keeps is
+    listed, and makes the exit status 3.
+    """
+    options.take("subject", id)
+    if (subject := options.subject) is None:
+        raise click.UsageError("name the subject to erase")
+    admin, workspace = options.open_store().admin, options.workspace
+    receipt = consent.erase(
+        f"erase everything about {wording.owner(workspace or '', '', subject)}",
+        lambda dry_run: admin.erase_subject(subject, workspace=workspace, dry_run=dry_run),
+    )
+    return status(receipt)
+
+
+@command(
+    owner=(),
+    examples="""
+    casstore sweep --dry-run
+    casstore sweep --yes                 # from cron
+    """,
+)
+@consent_options
+def sweep(options: SharedOptions, consent: Consent) -> int:
+    """Erase what has expired, or was deleted, overwritten or left unfinished.
+
+    Retention rules take effect only here. Passing over what is under a legal hold counts as success.
+    """
+    store = options.open_store()
+
+    def erasure(dry_run: bool) -> casstore.Receipt:
+        with progress("sweeping") as report:
+            return store.admin.sweep(dry_run=dry_run, progress=report)
+
+    receipt = consent.erase(f"erase what is due in {store.location}", erasure)
+    return INCOMPLETE if any(item.kind == "leftovers" for item in receipt.retained) else 0
+
+
+def _name(session: casstore.Session) -> str:
+    return wording.owner(session.workspace, session.id, session.subject)
+
+
+@command(
+    examples="""
+    casstore hold --subject alice --reason 'case 2026-114'
+    casstore hold --session chat-1 --workspace acme
+    casstore hold
+    casstore hold --release hold_5c1f0e9a7b3d2c48
+    """
+)
+@click.option("--reason", metavar="TEXT", help="Why the hold is placed.")
+@click.option("--release", metavar="ID", help="End this hold.")
+@json_option
+def hold(options: SharedOptions, reason: str | None, release: str | None, as_json: bool) -> None:
+    """Place, list or release legal holds.
+
+    With --session or --subject it places one, and prints its id. Nothing under a hold can be erased.
+    """
+    places = bool(options.session or options.subject)
+    if release is not None and (places or options.workspace or reason):
+        raise click.UsageError("--release takes a hold's id, and nothing else")
+    if not places and reason is not None:
+        raise click.UsageError("name what to hold, with --session or --subject")
+    if options.workspace and not options.session:
+        raise click.UsageError("--workspace goes with --session; a hold on a subject covers every workspace")
+    store = options.open_store()
+    if release is not None:
+        store.admin.release_hold(release)
+        say(f"released {release}; the next sweep erases what was kept only for it")
+    elif places:
+        placed = _place(store, options, reason or "")
+        say(f"holding {_target(placed)}")
+        if as_json:
+            show_json(placed)
+        else:
+            show(placed.id)
+    elif as_json:
+        show_json(store.admin.holds())
+    else:
+        rows = ((h.id, wording.minute(h.created_at), _target(h), h.reason) for h in store.admin.holds())
+        show_table(["hold", "placed", "on", "reason"], rows, "no holds")
+
+
+def _place(store: casstore.Store, options: SharedOptions, reason: str) -> casstore.Hold:
+    if options.session:
+        session = find_session(store, options)
+        return store.admin.hold(session=session.id, workspace=session.workspace, reason=reason)
+    if not store.sessions(subject=options.subject):
+        say(f"subject {options.subject!r} has no sessions yet; check its spelling and letter case")
+    return store.admin.hold(subject=options.subject, reason=reason)
+
+
+def _target(hold: casstore.Hold) -> str:
+    return wording.owner(hold.workspace or "", hold.session or "", hold.subject or "")
+
+
+@command(
+    owner=("workspace",),
+    examples="""
+    casstore retention 90d
+    casstore retention 6 months --workspace acme
+    casstore retention off --workspace acme
+    casstore retention
+    """,
+)
+@click.argument("words", metavar="[DURATION|off]", nargs=-1)
+@json_option
+def retention(options: SharedOptions, words: tuple[str, ...], as_json: bool) -> None:
+    """Set or list how long idle sessions are kept.
+
+    A sweep erases each session that was not written for that long. A workspace's own rule takes the place
+    of the one for all workspaces. A month is 30 days, and a year 365.
+    """
+    typed = " ".join(words)
+    idle = wording.parse_lifetime(typed) if words and typed.strip().lower() != "off" else None
+    admin = options.open_store(create=bool(idle)).admin
+    if words:
+        admin.set_retention(idle, options.workspace)
+    if idle:
+        say("the rule takes effect at each sweep; casstore sweep --dry-run shows what would go")
+    rules = admin.retention()
+    if as_json:
+        show_json(
+            [{"workspace": rule.workspace, "idle_seconds": rule.idle.total_seconds()} for rule in rules]
+        )
+    else:
+        rows = ((rule.workspace or "(all)", wording.describe(rule.idle)) for rule in rules)
+        show_table(["workspace", "erased when idle for"], rows, "no rules, so no session expires")

@@ -1,1 +1,0 @@
-"""The operator's side of a store: revoking, scrubbing, retention, holds, export, backup and verification."""

@@ -1,0 +1,116 @@
+"""The store's evidence: its audit records, and the key that signs for it."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from casstore_index.audit import AuditEntry, AuditLog, Detail
+from casstore_index.directory import Address
+from casstore_index.errors import BadSignature, ValidationError
+from casstore_index.index import Index
+from casstore_index.transaction import Transaction
+from casstore_index.types import Principal, RetentionClass
+
+from ..contract import new_audit_id
+from .services import Kind, Services, to_datetime
+from .settings import DAY
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+
+NOBODY = Principal()
+
+
+def audit_address(index: Index) -> Address:
+    return index.address(Kind.AUDIT)
+
+
+def record(
+    services: Services,
+    txn: Transaction,
+    now: float,
+    action: str,
+    about: Principal = NOBODY,
+    detail: Detail | None = None,
+    *,
+    revision: int = 0,
+    size: int = 0,
+) -> AuditEntry:
+    """In the transaction that does the thing. Keep `detail` small, and free of content, refs and digests.
+
+    The log is locked here, after the scopes that the record is about. Naming it sooner invites a deadlock.
+    """
+    entry = AuditEntry(
+        new_audit_id(),
+        action,
+        about.workspace_id,
+        about.session_id,
+        about.subject_id,
+        revision,
+        size,
+        RetentionClass.COMPLIANCE.value,
+        to_datetime(now),
+        to_datetime(now + services.lifetimes.audit_days * DAY),
+        detail=detail or {},
+    )
+    return AuditLog(txn.ensure(audit_address(services.index))).append(entry)
+
+
+def record_now(
+    services: Services,
+    action: str,
+    about: Principal = NOBODY,
+    detail: Detail | None = None,
+    *,
+    revision: int = 0,
+    size: int = 0,
+) -> AuditEntry:
+    """In a transaction of its own, for something that changes no rows."""
+    now = services.clock()
+    return services.index.write(
+        lambda txn: record(services, txn, now, action, about, detail, revision=revision, size=size),
+        [audit_address(services.index)],
+        urgent=True,
+    )
+
+
+def public_key(index: Index) -> str:
+    return _private_key(index).public_key().public_bytes_raw().hex()
+
+
+def sign(index: Index, purpose: str, message: bytes) -> str:
+    """The purpose is signed too, so that one kind of document cannot pass as another."""
+    return _private_key(index).sign(_framed(purpose, message)).hex()
+
+
+def check_signature(
+    purpose: str, message: bytes, signature: str, signer: str, expected: str | bytes | None
+) -> None:
+    """Without an `expected` key this shows only that the document is whole, since anyone can sign one."""
+    from cryptography.exceptions import InvalidSignature
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+    if expected is not None and _parse_public_key(expected).hex() != signer:
+        raise BadSignature(purpose, "another key signed it")
+    try:
+        key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(signer))
+        key.verify(bytes.fromhex(signature), _framed(purpose, message))
+    except (InvalidSignature, ValueError):
+        raise BadSignature(purpose, "it was changed after it was signed") from None
+
+
+def _private_key(index: Index) -> "Ed25519PrivateKey":
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+    return Ed25519PrivateKey.from_private_bytes(index.secret("signing"))
+
+
+def _parse_public_key(key: str | bytes) -> bytes:
+    with suppress(ValueError, TypeError):
+        if len(raw := key if isinstance(key, bytes) else bytes.fromhex(key)) == 32:
+            return raw
+    raise ValidationError("public_key", "must be 32 bytes, or as text 64 hex digits")
+
+
+def _framed(purpose: str, message: bytes) -> bytes:
+    return f"casstore {purpose}\n".encode() + message

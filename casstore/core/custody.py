@@ -1,0 +1,46 @@
+"""Legal holds as a write meets them: what a host deletes under a hold is retained instead."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from casstore_index.blob import Blob
+from casstore_index.directory import Address
+from casstore_index.index import Index
+from casstore_index.lazy import lazy
+from casstore_index.scope import Scope
+from casstore_index.transaction import Transaction
+
+from .services import Kind
+from .tables import HELD, RETAINED, Retained
+
+
+def governance(index: Index) -> Address:
+    return index.address(Kind.GOVERNANCE)
+
+
+class Custody:
+    """The holds on one scope, which is about a subject and perhaps is one of its sessions."""
+
+    def __init__(self, index: Index, txn: Transaction, scope: Scope, now: float, *targets: bytes) -> None:
+        self._index = index
+        self._txn = txn
+        self._scope = scope
+        self._now = now
+        self._targets = targets
+
+    @lazy
+    def holds(self) -> list[str]:
+        found = self._txn.view(governance(self._index)).get_many(HELD, self._targets)
+        return [hold for holds in found for hold in holds or ()]
+
+    def retire(self, kind: str, about: Mapping[str, Any], content: Blob | None) -> None:
+        """Call this for whatever is deleted or overwritten. A sweep erases it once no hold covers it."""
+        self._scope.mark()
+        if self.holds:
+            self._last += 1
+            self._scope.put(RETAINED, (self._last,), Retained(kind, dict(about), self._now, content))
+
+    @lazy
+    def _last(self) -> int:
+        rows = self._scope.between(RETAINED, (0,), (2**63,), reverse=True)
+        return next((position[0] for position, _ in rows), 0)

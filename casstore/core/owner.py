@@ -1,0 +1,239 @@
+"""The one way to a session's rows: a transaction in which the caller's right to them has been checked."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Self, TypeVar
+
+from blake3 import blake3
+
+from casstore_index.directory import Address
+from casstore_index.errors import (
+    CasstoreError,
+    CheckpointConflict,
+    PrincipalMismatch,
+    SessionNotFound,
+    SessionTombstoned,
+    StoreCorrupt,
+)
+from casstore_index.index import Index
+from casstore_index.lazy import lazy
+from casstore_index.scope import Scope
+from casstore_index.shredder import Shredder
+from casstore_index.tables import name_of
+from casstore_index.transaction import Transaction
+from casstore_index.types import Principal, WorktreeInstance
+
+from ..contract import check_identifier
+from .custody import Custody
+from .services import Kind, Services
+from .tables import HEAD, Head, session_target, subject_target
+from .workspaces import require_active, require_bound_to
+
+T = TypeVar("T")
+
+NO_WORKTREE = WorktreeInstance()
+
+
+class OpenSession:
+    """A session within one transaction. `now` is set only in a write."""
+
+    def __init__(self, index: Index, txn: Transaction, scope: Scope, head: Head, now: float = 0) -> None:
+        self.index = index
+        self.txn = txn
+        self.scope = scope
+        self.head = head
+        self.now = now
+
+    @lazy
+    def custody(self) -> Custody:
+        head = self.head
+        targets = session_target(head.workspace, head.session), subject_target(head.subject)
+        return Custody(self.index, self.txn, self.scope, self.now, *targets)
+
+    def require(self) -> None:
+        """For a call to which a session that was never written is an error, rather than empty."""
+        if not self.scope.exists:
+            raise SessionNotFound(self.head.session)
+
+    def save_head(self) -> None:
+        self.scope.put(HEAD, (), self.head)
+
+
+def open_session(index: Index, txn: Transaction, address: Address, now: float = 0) -> OpenSession | None:
+    """A session, tombstone or archive, unchecked. This is for the store's own work."""
+    scope = txn.open(address)
+    if scope is None:
+        return None
+    head = scope.get(HEAD, ())
+    if head is None:
+        raise StoreCorrupt("a session has lost its head")
+    return OpenSession(index, txn, scope, head, now)
+
+
+def session_address(index: Index, workspace: str, session: str) -> Address:
+    return index.address(Kind.SESSION, workspace, session)
+
+
+def archive_prefix(session: Address) -> bytes:
+    """What the addresses of a session's archives start with. It has one for each erasure that left some."""
+    return Kind.ARCHIVE + session[1:]
+
+
+def host_principal(index: Index, workspace: str, session: str, subject: str) -> Principal:
+    """The principal that every process with the master key can derive."""
+    for field, value in ("workspace", workspace), ("session", session), ("subject", subject):
+        check_identifier(field, value)
+    capability = blake3(name_of(workspace, session, subject), key=index.secret("capabilities")).digest()
+    return Principal.bind(workspace, session, subject, capability)
+
+
+class Owner:
+    """A caller's claim to one session.
+
+    A principal without a capability is matched on its subject alone. A `worktree` of None stands for
+    whichever instance the session is bound to. An `is_admin` owner is not fenced by worktrees, and sees
+    the session's archives.
+    """
+
+    def __init__(
+        self,
+        services: Services,
+        principal: Principal,
+        worktree: WorktreeInstance | None = NO_WORKTREE,
+        *,
+        is_admin: bool = False,
+    ) -> None:
+        self.services = services
+        self.index = services.index
+        self.principal = principal
+        self.worktree = worktree
+        self.is_admin = is_admin
+        self.address = session_address(self.index, principal.workspace_id, principal.session_id)
+        self.capability_digest = principal.capability_digest
+        self.incarnation: bytes | None = None
+        """If set, only that incarnation of the session is this owner's."""
+
+    def by_subject(self) -> "Owner":
+        """The same claim without the capability, for the few calls that need none."""
+        owner = self.principal
+        unbound = Principal(owner.workspace_id, owner.session_id, owner.subject_id)
+        return Owner(self.services, unbound, self.worktree, is_admin=self.is_admin)
+
+    def read(self, work: Callable[[OpenSession], T]) -> T:
+        """A session that was never written reads as empty."""
+        return self.index.read(lambda txn: work(self.open(txn)))
+
+    def write(self, work: Callable[[OpenSession], T], *, alone: bool = False) -> T:
+        return self.index.write(self.writing(work), [self.address], alone=alone)
+
+    def writing(self, work: Callable[[OpenSession], T]) -> Callable[[Transaction], T]:
+        """`work` as part of a write, which creates the session if need be, and saves its head afterwards."""
+        now = self.services.clock()
+
+        def run(txn: Transaction) -> T:
+            session = self.open(txn, now)
+            if session.head.ended is not None:
+                raise SessionTombstoned(session.head.session)
+            if not session.scope.exists:
+                if not self.capability_digest:
+                    raise SessionNotFound(session.head.session)
+                session.scope = txn.ensure(self.address, self.index.group(session.head.subject))
+            result = work(session)
+            session.head.updated = now
+            session.save_head()
+            return result
+
+        return run
+
+    def open(self, txn: Transaction, now: float = 0, *, tombstone: bool = False) -> OpenSession:
+        """Checks the worktree, the owner and then, unless one will do, that this is no tombstone."""
+        session = open_session(self.index, txn, self.address, now)
+        if session is None:
+            session = OpenSession(self.index, txn, txn.view(self.address), self.new_head(now), now)
+        head = session.head
+        if not self.is_admin:
+            self._check_worktree(txn, head)
+        if head.subject != self.principal.subject_id:
+            raise PrincipalMismatch(head.session, "it belongs to another subject")
+        if self.capability_digest and head.capability_digest != self.capability_digest:
+            raise PrincipalMismatch(head.session, "it is held under another capability")
+        if self.incarnation not in (None, head.incarnation):
+            raise PrincipalMismatch(head.session, "it was erased in the meantime")
+        if head.ended is not None and not tombstone:
+            if not self.archives(session):
+                raise SessionTombstoned(head.session)
+            head.counters = 0, 0, 0  # Its archives can be read, and it has no turns.
+        return session
+
+    def archives(self, session: OpenSession) -> list[OpenSession]:
+        if not self.is_admin:
+            return []
+        addresses = session.txn.directory.addresses(archive_prefix(self.address))
+        found = (open_session(self.index, session.txn, address, session.now) for address in addresses)
+        return [archive for archive in found if archive]
+
+    def new_head(self, now: float) -> Head:
+        owner, worktree = self.principal, self.worktree or NO_WORKTREE
+        names = owner.workspace_id, owner.session_id, owner.subject_id
+        head = Head(*names, self.capability_digest, os.urandom(8), now, now)
+        head.worktree, head.worktree_id = worktree.worktree, worktree.id
+        return head
+
+    def stage(self, work: Callable[[Scope], T]) -> T:
+        return self.write(lambda session: work(session.scope))
+
+    def _check_worktree(self, txn: Transaction, head: Head) -> None:
+        if not head.worktree_id and self.worktree is NO_WORKTREE:
+            return
+        if head.ended is not None:  # A tombstone keeps no instance.
+            if self.worktree and not self.worktree.is_zero:
+                require_active(self.index, txn, head.workspace, self.worktree)
+            return
+        if self.worktree is not None:
+            require_bound_to(head, self.worktree)
+        if head.worktree_id:
+            require_active(self.index, txn, head.workspace, head.worktree_instance)
+
+
+class HiddenSession:
+    """Write through `owner`, then `publish`. Leaving erases a draft that is still one; so does a sweep."""
+
+    def __init__(self, final: Owner) -> None:
+        self._final = final
+        self._index = final.index
+        self._index.read(self._require_vacant)
+        self._beacon = self._index.engine.light_beacon()
+        self.owner = Owner(final.services, final.principal, final.worktree)
+        self.owner.address = Address(Kind.HIDDEN + self._beacon.id)
+        # If its subject is erased meanwhile, later writes must fail rather than start it again.
+        try:
+            self.owner.incarnation = self.owner.write(lambda session: session.head.incarnation)
+        except BaseException:
+            self._beacon.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._beacon.close()
+        address = self.owner.address
+        with suppress(CasstoreError):
+            if self._index.read(lambda txn: txn.directory.get(address)):
+                self._index.erase(lambda _: partial(Shredder.drop, address=address), [address])
+
+    def publish(self, last_step: Callable[[Transaction], object]) -> None:
+        def rename(txn: Transaction) -> None:
+            self._require_vacant(txn)
+            last_step(txn)
+            txn.rename(self.owner.open(txn).scope, self._final.address)
+
+        self._index.write(rename, [self.owner.address, self._final.address])
+
+    def _require_vacant(self, txn: Transaction) -> None:
+        if session := open_session(self._index, txn, self._final.address):
+            if session.head.ended is not None:
+                raise SessionTombstoned(session.head.session)
+            raise CheckpointConflict(session.head.session, "is already a session; choose a new id")

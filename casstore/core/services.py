@@ -1,0 +1,44 @@
+"""What every part of an open store works with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from casstore_index.index import Index
+from casstore_index.types import Limits
+from casstore_redaction import Policy
+
+from .settings import Lifetimes
+
+
+class Kind:
+    """The kinds of scope. Each is the first byte of a scope's address, and so part of the format."""
+
+    ARCHIVE = b"a"
+    """What must outlive an erased session."""
+    CATALOG = b"c"
+    HIDDEN = b"d"
+    """A session that is being built, and that nobody can open yet."""
+    GOVERNANCE = b"g"
+    """Legal holds and retention rules."""
+    HOST_STATE = b"h"
+    AUDIT = b"l"
+    SESSION = b"s"
+    WORKSPACE = b"w"
+
+    READ_UNLOCKED = GOVERNANCE, WORKSPACE
+    """Other scopes' writers read these without a lock, so they change only under the whole store's."""
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Services:
+    index: Index
+    policy: Policy
+    limits: Limits
+    lifetimes: Lifetimes
+    clock: Callable[[], float]
+    """It may be the host's code, so read it before a transaction and not within one."""
+
+
+def to_datetime(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

@@ -1,0 +1,575 @@
+"""Every table, and the rows that it holds. Their codes and the order of their fields are the format."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from enum import IntEnum, StrEnum
+from struct import pack, unpack
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import asdict
+
+from casstore_index.blob import Blob, Chunk, Withheld
+from casstore_index.tables import Named, Ordered, Row, name_of
+from casstore_index.types import (
+    BindingRevision,
+    CheckpointID,
+    Principal,
+    Record,
+    RedactionStatus,
+    RetentionClass,
+    Revision,
+    SessionAdmission,
+    SourceID,
+    SourceRange,
+    WorktreeInstance,
+    WorktreeInstanceInfo,
+    WorktreeInstanceState,
+)
+
+from ..contract import CHECKPOINT_PREFIX, checkpoint_key
+
+# Sessions
+
+UNBOUND = BindingRevision("default", "default", 1)
+"""What a session that was never given a binding reports."""
+
+Binding = tuple[str, str, int]
+
+
+class Head(Row):
+    workspace: str
+    session: str
+    subject: str
+    capability_digest: str
+    incarnation: bytes
+    """Tells this session from an earlier one of the same name, which was erased."""
+    created: float
+    updated: float
+    payloads: int = 0
+    """How many were ever stored, which is also the last serial number."""
+    size: int = 0
+    """The bytes of the payloads that can be read."""
+    counters: tuple[int, int, int] = (0, 0, 0)
+    turns: int = 0
+    active: bytes = b""
+    """The key of the active checkpoint."""
+    oldest: bytes = b""
+    """The key of the first checkpoint."""
+    bound: Binding | None = None
+    title: Blob | None = None
+    dir: str = ""
+    worktree: str = ""
+    worktree_id: str = ""
+    """Set if the worktree is a managed one."""
+    leased: float | None = None
+    """When the lease was last renewed."""
+    ended: float | None = None
+    """When the session was deleted, in a tombstone; when it was erased, in an archive."""
+
+    @property
+    def principal(self) -> Principal:
+        return Principal(self.workspace, self.session, self.subject)
+
+    @property
+    def revision(self) -> Revision:
+        return Revision(*self.counters)
+
+    @property
+    def binding(self) -> BindingRevision:
+        return BindingRevision(*self.bound) if self.bound else UNBOUND
+
+    @property
+    def worktree_instance(self) -> WorktreeInstance:
+        return WorktreeInstance(self.worktree, self.worktree_id) if self.worktree_id else WorktreeInstance()
+
+
+HEAD = Ordered(3, "head", Head, inherited=False)
+
+
+def pack_binding(binding: BindingRevision) -> Binding:
+    return binding.provider, binding.model, binding.generation
+
+
+class Form(IntEnum):
+    TEXT = 0
+    BYTES = 1
+    JSON = 2
+
+
+# Chunks
+
+DIGESTS = Named(1, "chunks by digest", Chunk, inherited=False)
+
+
+class PendingUpload(Row):
+    """What an unfinished upload has stored so far. It keeps those chunks alive while its beacon is lit."""
+
+    content: Blob
+
+
+UPLOADS = Named(2, "uploads", PendingUpload, inherited=False)
+
+
+# Holds, retention and erasure
+
+
+class Retained(Row):
+    """Something that its host deleted or overwrote while it was held."""
+
+    kind: str
+    about: dict[str, Any]
+    """Its identifiers, and never content."""
+    retired: float
+    content: Blob | None
+
+
+HELD = Named(4, "holds by target", list[str])
+RETAINED = Ordered(5, "retained", Retained, inherited=False)
+
+
+def session_target(workspace: str, session: str) -> bytes:
+    return name_of(workspace, session)
+
+
+def subject_target(subject: str) -> bytes:
+    return name_of(subject)
+
+
+class HoldRow(Row):
+    workspace: str
+    session: str
+    subject: str
+    created: float
+    reason: Blob | None
+
+    @property
+    def target(self) -> bytes:
+        return session_target(self.workspace, self.session) if self.session else subject_target(self.subject)
+
+    @property
+    def about(self) -> Principal:
+        return Principal(self.workspace, self.session, self.subject)
+
+
+HOLDS = Named(20, "holds", HoldRow)
+
+
+IDLE_RULES = Named(21, "retention rules", float)
+"""Seconds, by workspace. The empty name stands for every workspace that has no rule of its own."""
+
+
+RECEIPT = Ordered(19, "deletion receipt", bytes)
+"""In a tombstone, so that deleting again gives the same answer."""
+
+
+# Payloads
+
+
+class Payload(Row):
+    sha256: bytes
+    size: int
+    lines: int
+    serial: int
+    created: float
+    content: Blob | None
+    """None once revoked."""
+    name: Blob | None = None
+    redactions: dict[str, int] | None = None
+    retention: str = RetentionClass.SESSION.value
+    replacement: bytes = b""
+    """The cleaned copy that a scrub made."""
+    is_imported: bool = False
+    """Whether only imports have stored it, so that a rollback may erase it."""
+
+    @property
+    def is_readable(self) -> bool:
+        return not isinstance(self.content, Withheld | None)
+
+
+PAYLOADS = Named(7, "payloads", Payload)
+ALIASES = Named(8, "inherited refs", bytes)
+"""In a fork: an ancestor's ref, and this session's ref for the same payload."""
+
+
+# Turns
+
+
+class Event(Row):
+    role: str
+    payload: bytes
+    """The bytes of its ref, if it has a payload."""
+    size: int
+    created: float
+    form: Form | None = Form.TEXT
+    """None if the message gave a ref, and so should get one back."""
+    tool_call_id: str = ""
+    kind: str = "message"
+    status: str = RedactionStatus.SANITIZED.value
+    provenance: str = "host"
+
+
+EVENTS = Ordered(9, "events", Event)
+
+
+ALGORITHM = "verbatim"
+"""What a checkpoint made by `commit` names as its algorithm."""
+
+CHECKPOINT_KEY = re.compile(CHECKPOINT_PREFIX + "([0-9a-f]{64})")
+
+
+class Checkpoint(Row):
+    idempotency_key: str
+    counters: tuple[int, int, int]
+    first_sequence: int
+    turn: int
+    created: float
+    context: Blob
+    bound: Binding | None = None
+    summary: Blob | None = None
+    algorithm: str = ALGORITHM
+    schema_version: int = 1
+    summary_model: str = ""
+
+    def id(self, session_id: str) -> CheckpointID:
+        span = SourceRange(SourceID(session_id, self.first_sequence), SourceID(session_id, self.counters[2]))
+        made_by = self.algorithm, self.schema_version, self.summary_model, self.idempotency_key
+        return CheckpointID(session_id, span, *made_by)
+
+    def key(self, session_id: str) -> bytes:
+        return parse_key(checkpoint_key(self.id(session_id)))
+
+    @property
+    def binding(self) -> BindingRevision:
+        return BindingRevision(*self.bound) if self.bound else UNBOUND
+
+
+CHECKPOINTS = Named(10, "checkpoints", Checkpoint)
+
+
+def parse_key(key: str) -> bytes:
+    """Text that is no key at all gives one that no checkpoint has."""
+    return bytes.fromhex(match[1]) if (match := CHECKPOINT_KEY.fullmatch(key)) else b""
+
+
+class Done(Row):
+    fingerprint: bytes
+    """Empty once forgotten, and then any retry matches."""
+    counters: tuple[int, int, int]
+
+
+class Move(Row):
+    """An advance or a change of binding. With the checkpoints, these give the head at any past revision."""
+
+    active: bytes
+    turns: int
+    was_bound: Binding | None
+
+
+OPERATIONS = Named(11, "operations", Done)
+MOVES = Ordered(25, "moves", Move)
+"""By the `session` counter that each made."""
+
+
+# Imports
+
+
+class ImportMark(NamedTuple):
+    """How far a source has been imported: its number of records, and a digest of them as redacted."""
+
+    records: int = 0
+    digest: bytes = b""
+
+
+class ImportRun(NamedTuple):
+    """Consecutive records of one source, and how many messages they hold."""
+
+    source: str
+    records: int
+    messages: int
+
+
+class Import(Row):
+    key: str
+    digest: bytes
+    counters: tuple[int, int, int]
+    """The head's, afterwards."""
+    runs: list[ImportRun]
+    marks: dict[str, ImportMark]
+    redactions: dict[str, int]
+    made_session: bool
+    title: Blob | None
+    """The title that it gave the session."""
+
+    @property
+    def last(self) -> int:
+        return self.counters[2]
+
+    @property
+    def first(self) -> int:
+        return self.last - sum(run.messages for run in self.runs) + 1
+
+
+class ImportBatch(Row):
+    last: int
+    """The sequence of the session's last event, once this batch's were added."""
+    records: list[tuple[str, int]]
+    """Each one's source and number of messages."""
+    outlines: Blob
+    """One line of JSON for each."""
+
+
+IMPORTS = Ordered(50, "imports", Import)
+IMPORT_BATCHES = Ordered(51, "imported records", ImportBatch)
+"""By the import's number, and then their own."""
+
+
+ORIGIN = Ordered(55, "imported from", str, inherited=False)
+"""The id of the export that a session came from, by which an import that was cut short can go on."""
+
+
+# Records
+
+
+class RecordGroup(Row):
+    number: int
+    last: int = 0
+    """The last place that was given out."""
+    count: int = 0
+
+
+class RecordRow(Row):
+    key: bytes
+    content: Blob
+    form: Form = Form.TEXT
+
+
+LAST_GROUP = Ordered(13, "last record group", int)
+GROUPS = Named(14, "record groups", RecordGroup)
+PLACES = Named(15, "records by key", tuple[int, int])
+RECORDS = Ordered(16, "records", RecordRow)
+
+
+# The journal, commands and host state
+
+
+class Origin(Record, frozen=True):
+    """Where an event came from. Its fields are identifiers, in the host's own terms."""
+
+    kind: str = ""
+    provider: str = ""
+    driver: str = ""
+    channel: str = ""
+    confidence: str | float = ""
+
+
+class Labels(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """What many events have in common. A block stores each distinct set once."""
+
+    type: str
+    execution_id: str
+    turn_id: str
+    caused_by: str
+    origin: Origin
+
+
+class EventFacts(Row, gc=False):
+    """An event's own facts. A time that is None is the block's."""
+
+    event_id: str
+    labels: int
+    occurred_at: datetime | None = None
+    recorded_at: datetime | None = None
+
+
+class EventBlock(Row):
+    entries: list[EventFacts]
+    labels: list[Labels]
+    appended: datetime
+    payloads: Blob
+
+
+class StreamRow(Row):
+    number: int
+    """Zero until it is first saved."""
+    execution_id: str
+    first: int = 1
+    head: int = 0
+    checkpoint_sequence: int = 0
+    checkpoint: Blob | None = None
+
+
+LAST_STREAM = Ordered(30, "last journal stream", int)
+STREAMS = Named(31, "journal streams", StreamRow)
+BLOCKS = Ordered(32, "journal events", EventBlock)
+
+
+ID_HASH_BYTES = 4
+ID_SEQUENCE_BYTES = 8
+
+
+class RecentIds(Row):
+    hashes: bytes = b""
+    """Of the events up to the stream's head."""
+    buckets: int = 0
+
+
+class IdBucket(Row, gc=False):
+    """Two packed columns, in sequence order. A search reads the first alone."""
+
+    hashes: bytes = b""
+    sequences: bytes = b""
+
+    def sequence(self, index: int) -> int:
+        return int.from_bytes(self.sequences[index * ID_SEQUENCE_BYTES : (index + 1) * ID_SEQUENCE_BYTES])
+
+    def entries(self) -> Iterator[tuple[int, int]]:
+        hashes = unpack_hashes(self.hashes)
+        return zip(hashes, unpack(f">{len(hashes)}Q", self.sequences), strict=True)
+
+    def extend(self, entries: Sequence[tuple[int, int]]) -> None:
+        if entries:
+            hashes, sequences = zip(*entries, strict=True)
+            self.hashes += pack(f">{len(entries)}I", *hashes)
+            self.sequences += pack(f">{len(entries)}Q", *sequences)
+
+    def drop_before(self, first: int) -> None:
+        if self.sequence(0) < first:
+            count = bisect_left(range(len(self.hashes) // ID_HASH_BYTES), first, key=self.sequence)
+            self.hashes = self.hashes[count * ID_HASH_BYTES :]
+            self.sequences = self.sequences[count * ID_SEQUENCE_BYTES :]
+
+
+RECENT_IDS = Ordered(33, "recent event ids", RecentIds)
+ID_BUCKETS = Ordered(34, "event ids", IdBucket)
+
+
+def unpack_hashes(hashes: bytes) -> tuple[int, ...]:
+    return unpack(f">{len(hashes) // ID_HASH_BYTES}I", hashes)
+
+
+class CommandStatus(StrEnum):
+    PENDING = "pending"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    """It was admitted and no outcome was recorded, so it may or may not have had its effect."""
+
+
+class CommandRow(Row):
+    execution_id: str
+    command_id: str
+    fingerprint: str
+    created: float
+    status: CommandStatus = CommandStatus.PENDING
+    result: Blob | None = None
+    form: Form = Form.JSON
+    error: Blob | None = None
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status in (CommandStatus.COMPLETED, CommandStatus.FAILED)
+
+
+COMMANDS = Named(35, "commands", CommandRow)
+PENDING_COMMANDS = Named(36, "pending commands", float)
+"""When each was admitted. It spares reconciling a read of every finished command."""
+
+
+class StateRow(Row):
+    host_id: str
+    host_name: str
+    revision: int = 0
+    document: Blob | None = None
+    """None until the first update."""
+    claimant: bytes = b""
+    """While this beacon is lit, only its holder may update."""
+
+
+STATE = Ordered(37, "host state", StateRow)
+
+
+# Catalogs and worktrees
+
+
+class CatalogOwner(Row):
+    workspace: str
+    subject: str
+
+
+CATALOG_OWNER = Ordered(12, "catalog owner", CatalogOwner)
+
+
+class CatalogRow(Row):
+    """What every row has: a name, and the worktree that it lies in."""
+
+    name: str
+    worktree: str
+    worktree_id: str
+    """Set if the worktree is a managed one."""
+
+    @property
+    def instance(self) -> WorktreeInstance:
+        return WorktreeInstance(self.worktree, self.worktree_id) if self.worktree_id else WorktreeInstance()
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """Everything but content."""
+        return {field: value for field, value in asdict(self).items() if field != "content"}
+
+
+class SnapshotRow(CatalogRow):
+    dir: str
+    created: float
+    updated: float
+    model: str
+    provider: str
+    turn_count: int
+    token_count: int
+    message_count: int
+    session_revision: int | None
+    content: Blob
+
+
+class Admission(CatalogRow):
+    agent: str
+    digest: str
+    names: list[str]
+
+    @property
+    def record(self) -> SessionAdmission:
+        return SessionAdmission(self.agent, self.digest, self.names)
+
+
+class Route(CatalogRow):
+    """Its name is its worktree's."""
+
+    dir: str
+    created: float
+    updated: float
+
+
+COPIES = Named(40, "snapshots", SnapshotRow)
+PROJECTION = Ordered(41, "projection", SnapshotRow, inherited=False)
+"""In the session's own scope, so that whatever erases from the session reaches it."""
+ADMISSIONS = Named(42, "admissions", Admission)
+ROUTES = Named(43, "routes", Route)
+
+
+class Instance(Row):
+    worktree: str
+    id: str
+    path: str
+    state: WorktreeInstanceState
+
+    @property
+    def info(self) -> WorktreeInstanceInfo:
+        return WorktreeInstanceInfo(WorktreeInstance(self.worktree, self.id), self.path, self.state)
+
+
+INSTANCES = Named(6, "worktree instances", Instance)
+"""In the workspace's scope, by `instance_name`. It changes only under the whole store's lock."""
+LIVE_INSTANCES = Named(44, "live worktree instances", str)
+"""By worktree, the id of its one instance that is not deleted."""

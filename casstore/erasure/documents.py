@@ -1,0 +1,125 @@
+"""Rewriting the content that a scope's rows hold, whatever kind of row holds it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from casstore_index.blob import Blob, Chunk, Withheld
+from casstore_index.scope import Scope
+from casstore_index.tables import Table
+from casstore_redaction import Redacted
+
+from ..blobs.collect import reach
+from ..blobs.read import read_many
+from ..blobs.tree import Document
+from ..blobs.write import save
+from ..core.tables import CHECKPOINTS, PAYLOADS, UPLOADS
+from ..turns.moves import forget_fingerprint
+
+_LEAVES_PER_READ = 256
+
+
+class Place(NamedTuple):
+    """A field of a row that holds content."""
+
+    table: Table[Any, Any]
+    key: Any
+    row: Any
+    field: str
+    blob: Blob
+
+
+class Version(NamedTuple):
+    """A document, and the ranges that it shares with the one before it."""
+
+    data: bytes
+    shared: Sequence[tuple[int, int, int]] = ()
+    """Each one's start and end here, and how much further on it lies than it did."""
+
+
+def documents(scope: Scope) -> list[Place]:
+    """All content but that of payloads, which cannot change under their refs."""
+    return [
+        Place(table, key, row, field, blob)
+        for table, key, row in scope.all_rows()
+        if table is not UPLOADS
+        for field, blob in table.blobs(row)
+        if not ((table is PAYLOADS and field == "content") or isinstance(blob, Withheld))
+    ]
+
+
+def rewrite(
+    scope: Scope, places: list[Place], clean: Callable[[Version], bytes], *, only_count: bool = False
+) -> dict[str, int]:
+    """Store what `clean` leaves of each, and count those that changed. The caller must purge the scope."""
+    changed: Counter[str] = Counter()
+    document = Document()
+    for place, version in _versions(scope, places):
+        if (cleaned := clean(version)) != version.data:
+            changed[place.table.name] += 1
+            if not only_count:
+                # It was redacted on its way in, and has only lost text since.
+                setattr(place.row, place.field, save(scope, document.draft(Redacted(cleaned, {}))))
+                scope.put(place.table, place.key, place.row)
+                if place.table is CHECKPOINTS:
+                    forget_fingerprint(scope, place.row.idempotency_key)
+    return dict(changed)
+
+
+def _versions(scope: Scope, places: list[Place]) -> Iterator[tuple[Place, Version]]:
+    """Small documents in batches, and then the others in the order of their writing."""
+    small: list[Place] = []
+    trees: list[tuple[Place, Chunk]] = []
+    for place in places:
+        if isinstance(place.blob, Chunk) and place.blob.is_node:
+            trees.append((place, place.blob))
+        else:
+            small.append(place)
+    for start in range(0, len(small), _LEAVES_PER_READ):
+        batch = small[start : start + _LEAVES_PER_READ]
+        for place, data in zip(batch, read_many(scope, [place.blob for place in batch]), strict=True):
+            yield place, Version(data or b"")
+    reader = _TreeReader(scope, [root for _, root in trees])
+    for place, root in sorted(trees, key=lambda tree: (tree[0].table.code, tree[0].field, tree[1].offset)):
+        yield place, reader.read(root)
+
+
+class _TreeReader:
+    """Reads from the scope only the leaves that the last document lacked."""
+
+    def __init__(self, scope: Scope, roots: list[Chunk]) -> None:
+        self._scope = scope
+        self._children = reach(scope, roots).children
+        self._last = b""
+        self._positions: dict[int, int] = {}
+        """Where each leaf lies in the last document, by its offset in the heap."""
+
+    def read(self, root: Chunk) -> Version:
+        leaves, last = self._leaves(root), memoryview(self._last)
+        new = [leaf for leaf in leaves if leaf.offset not in self._positions]
+        contents = iter(read_many(self._scope, new))
+        pieces: list[bytes | memoryview] = []
+        shared: list[list[int]] = []
+        positions, start = {}, 0
+        for leaf in leaves:
+            positions[leaf.offset], end = start, start + leaf.size
+            if (was := self._positions.get(leaf.offset)) is None:
+                pieces.append(next(contents) or b"")
+            else:
+                pieces.append(last[was : was + leaf.size])
+                if shared and shared[-1][1:] == [start, start - was]:
+                    shared[-1][1] = end
+                else:
+                    shared.append([start, end, start - was])
+            start = end
+        self._last, self._positions = b"".join(pieces), positions
+        return Version(self._last, [(start, end, shift) for start, end, shift in shared])
+
+    def _leaves(self, node: Chunk) -> list[Chunk]:
+        leaves: list[Chunk] = []
+        for child in self._children[node.offset]:
+            if child.is_node:
+                leaves += self._leaves(child)
+            else:
+                leaves.append(child)
+        return leaves

@@ -1,0 +1,119 @@
+"""Placing and releasing legal holds. `casstore.core.custody` is where writes meet them."""
+
+import os
+from datetime import datetime
+
+from casstore_index.directory import Address
+from casstore_index.errors import SessionNotFound, ValidationError
+from casstore_index.index import Index
+from casstore_index.scope import Scope
+from casstore_index.transaction import Transaction
+from casstore_index.types import Record
+
+from ..blobs.read import read_many
+from ..blobs.tree import draft_document
+from ..blobs.write import save
+from ..contract import check_identifier, check_string
+from ..core import audit
+from ..core.custody import governance
+from ..core.owner import archive_prefix, session_address
+from ..core.services import Services, to_datetime
+from ..core.tables import HELD, HOLDS, HoldRow
+
+MAX_REASON_BYTES = 4096
+
+
+class Hold(Record, frozen=True):
+    """A hold on one session, or on everything about a subject, now and later."""
+
+    _content = ("reason",)
+
+    id: str
+    workspace: str | None
+    session: str | None
+    subject: str | None
+    reason: str
+    created_at: datetime
+
+
+def place(services: Services, workspace: str, session: str | None, subject: str | None, reason: str) -> Hold:
+    if (session is None) == (subject is None):
+        raise ValidationError("hold", "must name either a session or a subject")
+    if session is None:
+        names = "", "", check_identifier("subject", subject)
+    else:
+        names = check_identifier("workspace", workspace), check_identifier("session", session), ""
+    text = check_string("reason", reason, MAX_REASON_BYTES).encode()
+    draft = draft_document(services.policy.sanitize(text))
+    index, now, id = services.index, services.clock(), f"hold_{os.urandom(8).hex()}"
+
+    def work(txn: Transaction) -> Hold:
+        if session is not None:  # A hold on a misspelt id would protect nothing.
+            address = session_address(index, workspace, session)
+            if not (txn.directory.get(address) or txn.directory.addresses(archive_prefix(address))):
+                raise SessionNotFound(session)
+        scope = txn.ensure(governance(index))
+        row = HoldRow(*names, now, save(scope, draft))
+        add_hold(scope, id, row)
+        audit.record(services, txn, now, "hold", row.about, {"hold": id})
+        return _describe(scope, id, row)
+
+    return index.write(work, None, urgent=True)
+
+
+def release(services: Services, hold: Hold | str) -> None:
+    id = check_identifier("hold", hold.id if isinstance(hold, Hold) else hold)
+    now = services.clock()
+
+    def work(txn: Transaction) -> None:
+        scope = txn.open(governance(services.index))
+        row = remove_hold(scope, id) if scope else None
+        if row is None:
+            raise ValidationError("hold", f"{id!r} is not in force; list those that are with holds")
+        audit.record(services, txn, now, "release-hold", row.about, {"hold": id})
+
+    services.index.write(work, None, urgent=True)
+
+
+def all_holds(services: Services) -> list[Hold]:
+    def listing(txn: Transaction) -> list[Hold]:
+        scope = txn.view(governance(services.index))
+        return [_describe(scope, id.decode(), row) for id, row in scope.rows(HOLDS)]
+
+    return sorted(services.index.read(listing), key=lambda hold: (hold.created_at, hold.id))
+
+
+def holds_by_address(index: Index, txn: Transaction, address: Address, subject: str) -> list[str]:
+    """The holds on one of a subject's scopes, found without reading it."""
+
+    def covers(row: HoldRow) -> bool:
+        if not row.session:
+            return row.subject == subject
+        session = session_address(index, row.workspace, row.session)
+        return address == session or address.startswith(archive_prefix(session))
+
+    return [id.decode() for id, row in txn.view(governance(index)).rows(HOLDS) if covers(row)]
+
+
+def add_hold(scope: Scope, id: str, row: HoldRow) -> None:
+    scope.put(HOLDS, id.encode(), row)
+    scope.put(HELD, row.target, [*(scope.get(HELD, row.target) or ()), id])
+
+
+def remove_hold(scope: Scope, id: str) -> HoldRow | None:
+    row = scope.get(HOLDS, id.encode())
+    if row:
+        scope.delete(HOLDS, id.encode())
+        if others := [other for other in scope.get(HELD, row.target) or () if other != id]:
+            scope.put(HELD, row.target, others)
+        else:
+            scope.delete(HELD, row.target)
+        scope.mark()
+    return row
+
+
+def _describe(scope: Scope, id: str, row: HoldRow) -> Hold:
+    reason = (read_many(scope, [row.reason])[0] or b"").decode(errors="replace") if row.reason else ""
+    return Hold(
+        id, row.workspace or None, row.session or None, row.subject or None, reason, to_datetime(row.created)
+    )

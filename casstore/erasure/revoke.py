@@ -1,0 +1,104 @@
+"""`Session.revoke`: erasing payloads, and their text wherever else the session quotes it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from casstore_index.audit import Detail
+from casstore_index.blob import Blob
+from casstore_index.errors import LegalHold, StoreCorrupt, ValidationError
+from casstore_index.scope import Scope
+
+from ..blobs.read import read
+from ..core.owner import OpenSession, Owner
+from ..core.tables import HEAD, PAYLOADS
+from ..payloads.rows import Found, Ref, all_of, find
+from ..turns.commits import latest
+from .documents import documents, rewrite
+from .quotes import MIN_QUOTE_BYTES, Quotes
+from .receipts import Receipt
+from .steps import Erasure, Step, item_about
+
+# An audit record is at most 1 KiB.
+_SERIALS_PER_RECORD = 8
+# How many times larger than its quotation a payload can be, by white space that the host left out.
+_SHRINKAGE = 8
+
+
+def revoke(owner: Owner, refs: Sequence[Ref], dry_run: bool) -> Receipt:
+    if not refs:
+        raise ValidationError("refs", "must name at least one payload")
+
+    def work(step: Step) -> None:
+        session = owner.open(step.txn, step.now)
+        # Whoever names a scrubbed payload means its content, nearly all of which is in the cleaned copy.
+        payloads = [latest(find(owner, session, ref)) for ref in refs]
+        for holder in {found.session.scope.address: found.session for found in payloads}.values():
+            held = {found.id: found for found in payloads if found.session.scope is holder.scope}
+            revoke_in(step, holder, list(held.values()))
+
+    erasure = Erasure(owner.services, "revoke", dry_run)
+    erasure.step(work, [owner.address])
+    return erasure.receipt()
+
+
+def revoke_in(step: Step, session: OpenSession, payloads: list[Found]) -> None:
+    if session.custody.holds:
+        raise LegalHold(session.custody.holds)
+    payloads = [found for found in payloads if found.row.content is not None]
+    if payloads:
+        quoted = [found for found in payloads if found.row.is_readable and found.row.size >= MIN_QUOTE_BYTES]
+        blobs = [found.content() for found in quoted]
+        places = _remove_quotes(session.scope, blobs, step.dry_run) if blobs else {}
+        if places:  # The title is in the head, which may just have been rewritten.
+            session.head = session.scope.get(HEAD, ()) or session.head
+        logged = payloads + _originals(session, payloads)
+        mark_revoked(step, session, logged, "revoke", {"quotes": sum(places.values())})
+        step.erased.append(
+            item_about("payloads", session.head.principal, **facts_of(payloads), places=places)
+        )
+        step.purge(session.scope)
+
+
+def _originals(session: OpenSession, payloads: list[Found]) -> list[Found]:
+    """Those that a scrub merged into these. In a restored backup, the cleaned copy may have their serial."""
+    serials = {found.id: found.row.serial for found in payloads}
+    scrubbed = (found for found in all_of(session) if found.row.replacement)
+    return [found for found in scrubbed if serials.get(latest(found).id) not in (None, found.row.serial)]
+
+
+def mark_revoked(
+    step: Step, session: OpenSession, payloads: list[Found], action: str, detail: Detail
+) -> None:
+    """Leave only what events need: the ref, the size and the serial number."""
+    head = session.head
+    for found in payloads:
+        row = found.row
+        head.size -= row.size if row.is_readable else 0
+        row.content = row.name = row.redactions = None
+        session.scope.put(PAYLOADS, found.id, row)
+    session.save_head()
+    for start in range(0, len(payloads), _SERIALS_PER_RECORD):
+        rows = [found.row for found in payloads[start : start + _SERIALS_PER_RECORD]]
+        named: Detail = {"incarnation": head.incarnation.hex(), "serials": [row.serial for row in rows]}
+        size = sum(row.size for row in rows if action == "scrub" or not row.replacement)
+        step.record(action, head.principal, detail | named, revision=head.counters[0], size=size)
+
+
+def facts_of(payloads: list[Found]) -> dict[str, object]:
+    serials = tuple(sorted(found.row.serial for found in payloads))
+    return {"payloads": len(payloads), "serials": serials, "size": sum(found.row.size for found in payloads)}
+
+
+def _remove_quotes(scope: Scope, blobs: list[Blob], dry_run: bool) -> dict[str, int]:
+    places = documents(scope)
+    largest = max((place.blob.size for place in places), default=0)
+    texts = [partial(_text, scope, blob) for blob in blobs if blob.size <= _SHRINKAGE * largest]
+    return rewrite(scope, places, Quotes(texts).remove, only_count=dry_run) if texts else {}
+
+
+def _text(scope: Scope, blob: Blob) -> bytes:
+    """A damaged payload can still be revoked, though its quotations cannot be found."""
+    with suppress(StoreCorrupt):
+        return read(scope, blob)
+    return b""

@@ -1,0 +1,327 @@
+"""`scrub`: removing a secret that redaction missed. Documents are rewritten; payloads give way to copies."""
+
+import os
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from casstore_index.audit import Detail
+from casstore_index.directory import Address
+from casstore_index.errors import LegalHold, PayloadNotFound, PayloadRevoked, StoreCorrupt, ValidationError
+from casstore_index.index import Index
+from casstore_index.scope import Scope
+from casstore_index.transaction import Transaction
+from casstore_index.types import Principal
+from casstore_redaction import Policy
+from casstore_redaction.rules.custom import reach
+from casstore_redaction.spans import join_ranges
+
+from ..blobs.collect import dead_uploads
+from ..blobs.read import BLOCK_BYTES, read_from
+from ..blobs.write import Content, Upload
+from ..contract import format_ref, ref_id
+from ..core.owner import OpenSession, Owner, archive_prefix, open_session, session_address
+from ..core.scopes import OpenScope, open_any
+from ..core.services import Kind, Services
+from ..core.tables import EVENTS, PAYLOADS
+from ..core.values import to_bytes
+from ..payloads.rows import Found, NewPayload, all_of, look_up, publish
+from ..turns.events import read_events
+from .documents import Version, documents, rewrite
+from .receipts import Item, Receipt
+from .retention import drop_if_abandoned
+from .revoke import facts_of, mark_revoked
+from .steps import Erasure, Step, damaged_reason, held_reason, item_about, locks_to_rekey
+
+T = TypeVar("T")
+
+_READ_BYTES = 4 * BLOCK_BYTES
+
+
+MIN_SECRET_BYTES = 6
+"""Anything shorter would also destroy text that only happens to contain it."""
+
+# The end of each cleaned copy waits in memory until it is published, so one step takes only so many.
+_STEP_BYTES = 64 * BLOCK_BYTES
+_LEAST_COPY_BYTES, _MOST_COPY_BYTES = 4096, 16 * BLOCK_BYTES
+
+
+class Leak:
+    """`policy` removes the secret, and nothing else."""
+
+    def __init__(self, policy: Policy, secret: bytes) -> None:
+        self._policy = policy
+        self._reach = reach(secret)
+        self._edit: tuple[int, int, bytes] | None = None
+        """The one range of the last document that covers all that changed in it, and what that became."""
+        self._kind = b"", False
+
+    def remove(self, version: Version) -> bytes:
+        data = version.data
+        # Redaction marks text and masks binary data, so an edit carries over only to the same kind.
+        kind, last_kind = (data[:1], b"\0" in data), self._kind
+        self._kind = kind
+        if not version.shared or kind != last_kind or self._is_in_new_text(version):
+            return self._redact(data)
+        if self._edit is None:
+            return data
+        start, end, cleaned = self._edit
+        match [each for each in version.shared if each[0] < end + each[2] and start + each[2] < each[1]]:
+            case []:
+                self._edit = None
+                return data
+            case [(low, high, shift)] if low <= start + shift and end + shift <= high:
+                self._edit = start + shift, end + shift, cleaned
+                return b"".join([data[: start + shift], cleaned, data[end + shift :]])
+        return self._redact(data)
+
+    def _is_in_new_text(self, version: Version) -> bool:
+        data = version.data
+        edges = [0, *(edge for start, end, _ in version.shared for edge in (start, end)), len(data)]
+        gaps = [
+            (low, high) for low, high in zip(edges[::2], edges[1::2], strict=True) if high and low < len(data)
+        ]
+        stretches = join_ranges(((low - self._reach, high + self._reach) for low, high in gaps), len(data))
+        return any(self._policy.classify(data[low:high]) for low, high in stretches)
+
+    def _redact(self, data: bytes) -> bytes:
+        cleaned = self._policy.redact(data)
+        self._edit = None
+        if cleaned != data:
+            view, most = memoryview(cleaned), min(len(data), len(cleaned))
+            head = _longest(most, lambda size: data.startswith(view[:size]))
+            tail = _longest(most - head, lambda size: data.endswith(view[len(view) - size :]))
+            self._edit = head, len(data) - tail, cleaned[head : len(cleaned) - tail]
+        return cleaned
+
+
+def _longest(most: int, is_equal: Callable[[int], bool]) -> int:
+    return bisect_left(range(1, most + 1), True, key=lambda size: not is_equal(size))
+
+
+@dataclass(frozen=True)
+class _Target:
+    """Where a cleaned copy is uploaded. It may be an archive, which no owner can write to."""
+
+    index: Index
+    address: Address
+
+    def stage(self, work: Callable[[Scope], T]) -> T:
+        def run(txn: Transaction) -> T:
+            if (scope := txn.open(self.address)) is None:
+                raise PayloadNotFound("")
+            return work(scope)
+
+        return self.index.write(run, [self.address])
+
+
+def holds_secret(policy: Policy, found: Found) -> bool:
+    stream = policy.stream()
+    blocks = (_block(start, found) for start in _starts(found.row.size))
+    return any(piece.counts for block in blocks for piece in stream.feed(block)) or any(
+        piece.counts for piece in stream.finish()
+    )
+
+
+def upload_cleaned(
+    services: Services, policy: Policy, address: Address, id: bytes, size: int, uploads: ExitStack
+) -> Content:
+    """Raises `PayloadNotFound` or `PayloadRevoked` if the payload goes in the meantime."""
+
+    def read(start: int, txn: Transaction) -> bytes:
+        session = open_session(services.index, txn, address)
+        if not (found := session and look_up(session, id)):
+            raise PayloadNotFound(format_ref(id))
+        return _block(start, found)
+
+    upload = Upload(_Target(services.index, address), policy, services.limits.chunk_bytes)
+    uploads.enter_context(closing(upload))
+    for start in _starts(size):
+        upload.write(services.index.read(partial(read, start)))
+    return upload.finish()
+
+
+def replace_payloads(session: OpenSession, payloads: list[Found], copies: dict[bytes, Content]) -> None:
+    """Publish each cleaned copy in its original's place, and point the events at it."""
+    cleaned: dict[bytes, Found] = {}
+    for found in payloads:
+        content, old = copies[found.id], found.row
+        id = ref_id(session.head.principal, content.sha256.hex())
+        is_new = look_up(session, id) is None
+        (new,) = publish(session, [NewPayload(id, content, old.retention, is_imported=old.is_imported)])
+        if is_new:
+            new.row.serial, new.row.created, new.row.name = old.serial, old.created, old.name
+            new.row.redactions = dict(Counter(old.redactions) + Counter(new.row.redactions))
+            session.head.payloads -= 1
+            session.scope.put(PAYLOADS, id, new.row)
+        old.replacement, cleaned[found.id] = id, new
+    for sequence, event in read_events(session):
+        if event.payload in cleaned:
+            event.payload, event.size = cleaned[event.payload].id, cleaned[event.payload].row.size
+            session.scope.put(EVENTS, (sequence,), event)
+
+
+def _starts(size: int) -> range:
+    return range(0, size, _READ_BYTES)
+
+
+def _block(start: int, found: Found) -> bytes:
+    return read_from(found.session.scope, found.content(), start, start + _READ_BYTES)[0]
+
+
+class _Survey(NamedTuple):
+    sizes: dict[bytes, int]
+    """Of the payloads that hold the secret."""
+    in_documents: bool
+    has_leftovers: bool
+    """What was deleted but not yet swept may hold the secret too."""
+    held: list[Item]
+    damaged: list[Item]
+    found: list[Item]
+
+
+def scrub_session(owner: Owner, text: str | bytes, dry_run: bool) -> Receipt:
+    """Only an operator reaches the session's archives, which may be those of an earlier owner of its id."""
+    erasure = Erasure(owner.services, "scrub", dry_run)
+    scrub = Scrub(erasure, text, owner.principal, with_archives=owner.is_admin)
+    if holds := owner.read(lambda session: session.custody.holds):
+        raise LegalHold(holds)
+    return scrub.run()
+
+
+def scrub_store(services: Services, text: str | bytes, dry_run: bool) -> Receipt:
+    return Scrub(Erasure(services, "scrub", dry_run), text, None).run()
+
+
+class Scrub:
+    """Scopes are searched, and payloads copied, before the write lock is taken. What is held is reported."""
+
+    def __init__(
+        self, erasure: Erasure, text: str | bytes, session: Principal | None, *, with_archives: bool = True
+    ) -> None:
+        secret = to_bytes("text", text).strip()
+        if len(secret) < MIN_SECRET_BYTES:
+            raise ValidationError("text", f"must be at least {MIN_SECRET_BYTES} bytes, besides white space")
+        self._secret = secret
+        self._policy = Policy(secrets=[secret], builtin=False)
+        self._erasure = erasure
+        self._index = erasure.services.index
+        self._session = session
+        self._with_archives = with_archives
+        self._detail: Detail = {
+            "run": os.urandom(8).hex(),
+            "whole_store": int(session is None),
+            "archives": int(with_archives),
+        }
+
+    def run(self) -> Receipt:
+        erasure, done = self._erasure, set[Address]()
+        for _ in range(2):  # The secret may reach a new fork or archive before its own scope's turn.
+            for address in self._index.read(self._addresses):
+                if address not in done:
+                    done.add(address)
+                    with erasure.passing_damage("text"):
+                        self._scrub(address)
+        if erasure.last_entry is None:  # A backup may hold the secret even so, and its restore must ask.
+            about = self._session or Principal()
+            erasure.step(lambda step: step.record("scrub", about, self._detail), [])
+        return erasure.receipt()
+
+    def _addresses(self, txn: Transaction) -> list[Address]:
+        if self._session is None:
+            return txn.directory.addresses()
+        address = session_address(self._index, self._session.workspace_id, self._session.session_id)
+        return [address, *(txn.directory.addresses(archive_prefix(address)) if self._with_archives else ())]
+
+    def _scrub(self, address: Address) -> None:
+        erasure = self._erasure
+        if address[:1] == Kind.HIDDEN:
+            erasure.step(lambda step: drop_if_abandoned(step, address), [address])
+            return
+        survey = self._index.read(partial(self._survey, address))
+        if survey is None:
+            return
+        erasure.held += survey.held
+        erasure.retained += survey.damaged
+        if erasure.dry_run:
+            erasure.erased += survey.found
+        elif survey.found or survey.has_leftovers:
+            for number, sizes in enumerate(_batches(survey.sizes)):
+                with ExitStack() as uploads:
+                    copies = {}
+                    for id, size in sizes:
+                        with suppress(PayloadNotFound, PayloadRevoked):  # It went in the meantime.
+                            copies[id] = upload_cleaned(
+                                erasure.services, self._policy, address, id, size, uploads
+                            )
+                    work = partial(self._apply, address, copies, survey.in_documents and not number)
+                    erasure.step(work, locks_to_rekey(address))
+
+    def _survey(self, address: Address, txn: Transaction) -> _Survey | None:
+        opened = open_any(self._index, txn, address, 0)
+        if opened is None:
+            return None
+        scope, payloads, damaged = opened.scope, [], []
+        for found in all_of(opened.session) if opened.session else ():
+            try:
+                if found.row.is_readable and holds_secret(self._policy, found):
+                    payloads.append(found)
+            except StoreCorrupt as error:
+                damaged.append(
+                    item_about("text", opened.owner, **facts_of([found]), reason=damaged_reason(error))
+                )
+        places = self._rewrite(scope, only_count=True)
+        items = _items(opened, payloads, places)
+        if opened.holds:
+            return _Survey({}, False, False, items, damaged, [])
+        has_leftovers = scope.entry.marked or bool(dead_uploads(self._index.engine, scope))
+        sizes = {found.id: found.row.size for found in payloads}
+        return _Survey(sizes, bool(places), has_leftovers, [], damaged, items)
+
+    def _apply(self, address: Address, copies: dict[bytes, Content], in_documents: bool, step: Step) -> None:
+        opened = open_any(self._index, step.txn, address, step.now)
+        if opened is None:
+            return
+        places = self._rewrite(opened.scope, only_count=bool(opened.holds)) if in_documents else {}
+        # The title is in the head, which may just have been rewritten.
+        session = opened.session and open_session(self._index, step.txn, address, step.now)
+        found = (look_up(session, id) for id in copies) if session else ()
+        payloads = [each for each in found if each and each.row.is_readable]
+        if opened.holds:  # It was placed after the survey.
+            step.held += _items(opened, payloads, places)
+            return
+        step.erased += _items(opened, payloads, places)
+        if session and payloads:
+            replace_payloads(session, payloads, copies)
+            mark_revoked(step, session, payloads, "scrub", self._detail)
+        elif places:
+            step.record("scrub", opened.owner, self._detail)
+        step.purge(opened.scope)
+
+    def _rewrite(self, scope: Scope, only_count: bool) -> dict[str, int]:
+        return rewrite(
+            scope, documents(scope), Leak(self._policy, self._secret).remove, only_count=only_count
+        )
+
+
+def _items(opened: OpenScope, payloads: list[Found], places: dict[str, int]) -> list[Item]:
+    reason = held_reason(opened.holds) if opened.holds else ""
+    item = item_about("text", opened.owner, **facts_of(payloads), places=places, reason=reason)
+    return [item] if payloads or places else []
+
+
+def _batches(sizes: dict[bytes, int]) -> Iterator[list[tuple[bytes, int]]]:
+    """At least one, which may be empty."""
+    batch: list[tuple[bytes, int]] = []
+    waiting = 0
+    for id, size in sizes.items():
+        if waiting >= _STEP_BYTES:
+            yield batch
+            batch, waiting = [], 0
+        batch.append((id, size))
+        waiting += _LEAST_COPY_BYTES + min(size, _MOST_COPY_BYTES)
+    yield batch

@@ -1,0 +1,169 @@
+"""Everything about one subject: finding it, and erasing it."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from casstore_index.directory import Address
+from casstore_index.errors import StoreCorrupt, SubjectNotFound
+from casstore_index.index import Index
+from casstore_index.transaction import Transaction
+from casstore_index.types import Principal
+
+from ..contract import check_identifier
+from ..core.owner import open_session
+from ..core.scopes import OpenScope, open_any
+from ..core.services import Kind, Services
+from ..core.tables import HEAD
+from ..core.workspaces import catalog_owner
+from .endings import end_session, retained_reason
+from .holds import holds_by_address
+from .receipts import Receipt
+from .steps import DAMAGED, Erasure, Outcome, Step, damaged_reason, held_reason, item_about
+
+_SCOPES_PER_STEP = 128
+# Sessions may be forked or begun while others are erased. The last step takes whatever then remains.
+_PASSES = 4
+
+
+def scopes_about(
+    index: Index, txn: Transaction, subject: str, workspace: str | None, now: float
+) -> list[OpenScope]:
+    """The subject's sessions, archives and catalogs, by name. Tombstones hold nothing, and are left out."""
+    return _open_all(index, txn, txn.directory.addresses(group=index.group(subject)), workspace, now)
+
+
+def _open_all(
+    index: Index, txn: Transaction, addresses: Iterable[Address], workspace: str | None, now: float
+) -> list[OpenScope]:
+    opened = (open_any(index, txn, address, now) for address in addresses if address[:1] != Kind.HIDDEN)
+    found = [
+        each
+        for each in opened
+        if each and workspace in (None, each.owner.workspace_id) and not _is_tombstone(each)
+    ]
+    return sorted(
+        found, key=lambda each: (each.owner.workspace_id, each.owner.session_id, each.scope.address)
+    )
+
+
+def check_subject(subject: str, workspace: str | None) -> None:
+    check_identifier("subject", subject)
+    if workspace is not None:
+        check_identifier("workspace", workspace)
+
+
+def erase_subject(services: Services, subject: str, workspace: str | None, dry_run: bool) -> Receipt:
+    check_subject(subject, workspace)
+    return _SubjectErasure(services, subject, workspace, dry_run).run()
+
+
+class _SubjectErasure:
+    """Erases a batch of scopes at a time. Its last step sees that none has been missed, and records it."""
+
+    def __init__(self, services: Services, subject: str, workspace: str | None, dry_run: bool) -> None:
+        self._erasure = Erasure(services, "erase-subject", dry_run)
+        self._index = services.index
+        self._asked = Principal(workspace or "", "", subject)
+        self._workspace = workspace
+        self._settled: set[Address] = set()
+        """Scopes that have had their turn and are still there."""
+        self._damage: dict[Address, str] = {}
+
+    def run(self) -> Receipt:
+        erasure = self._erasure
+        for passes in range(_PASSES + 1):
+            waiting = self._index.read(self._waiting)
+            self._find_damage(waiting)
+            if len(waiting) <= _SCOPES_PER_STEP or passes == _PASSES:
+                break
+            self._settled.update(*erasure.in_steps(waiting, _SCOPES_PER_STEP, self._erase))
+        erasure.step(self._finish, None)
+        for items in erasure.erased, erasure.held, erasure.retained:
+            items.sort(key=lambda item: (item.reason.startswith(DAMAGED), item.workspace_id, item.session_id))
+        return erasure.receipt()
+
+    def _waiting(self, txn: Transaction) -> list[Address]:
+        addresses = txn.directory.addresses(group=self._index.group(self._asked.subject_id))
+        return [address for address in addresses if address not in self._settled]
+
+    def _find_damage(self, addresses: list[Address]) -> None:
+        """Note the scopes that cannot say whose they are. A lost key fails a whole read, so each has one."""
+        for address in addresses:
+            try:
+                self._index.read(partial(_identify, self._index, address))
+            except StoreCorrupt as error:
+                self._damage[address] = damaged_reason(error)
+
+    def _erase(self, addresses: Sequence[Address], step: Step) -> set[Address]:
+        """Gives the scopes that stay, new archives among them."""
+        staying = set(addresses)
+        sound = [address for address in addresses if address not in self._damage]
+        for opened in _open_all(self._index, step.txn, sound, self._workspace, step.now):
+            if archive := _erase_scope(step, opened):
+                staying.add(archive)
+        for address in addresses:
+            if reason := self._damage.get(address):
+                _erase_damaged(step, address, self._asked, reason)
+            elif address[:1] == Kind.HIDDEN:
+                head = step.txn.view(address).get(HEAD, ())
+                if head is None or self._workspace in (None, head.workspace):
+                    step.drop(address)
+        return staying if step.dry_run else staying - step.vacated
+
+    def _finish(self, step: Step) -> None:
+        self._erase(self._waiting(step.txn), step)
+        total = Outcome()
+        total.add(self._erasure)
+        total.add(step)
+        counts = {"erased": len(total.erased), "held": len(total.held), "retained": len(total.retained)}
+        if not any(counts.values()):
+            raise SubjectNotFound(self._asked.subject_id, self._workspace)
+        step.record("erase-subject", self._asked, {**counts}, size=sum(item.size for item in total.erased))
+
+
+def erase_catalog(step: Step, address: Address, owner: Principal) -> None:
+    step.erased.append(item_about("catalog", owner))
+    step.drop(address)
+    step.record("erase-catalog", owner)
+
+
+def _erase_scope(step: Step, opened: OpenScope) -> Address | None:
+    """Gives the address of the archive that this leaves, if any."""
+    session = opened.session
+    kind = "catalog" if session is None else "session" if session.head.ended is None else "archive"
+    if opened.holds:
+        size = session.head.size if session else 0
+        step.held.append(item_about(kind, opened.owner, size=size, reason=held_reason(opened.holds)))
+    elif session is None:
+        erase_catalog(step, opened.scope.address, opened.owner)
+    elif session.head.ended is None:
+        return end_session(step, session, "erase", "its subject was erased")
+    else:
+        reason = retained_reason(step, session.head.ended)
+        step.retained.append(item_about(kind, opened.owner, size=session.head.size, reason=reason))
+    return None
+
+
+def _identify(index: Index, address: Address, txn: Transaction) -> None:
+    if address[:1] != Kind.CATALOG:
+        open_session(index, txn, address)
+    elif scope := txn.open(address):
+        catalog_owner(scope)
+
+
+def _erase_damaged(step: Step, address: Address, asked: Principal, reason: str) -> None:
+    kind = {Kind.CATALOG: "catalog", Kind.ARCHIVE: "archive"}.get(address[:1], "session")
+    if holds := holds_by_address(step.services.index, step.txn, address, asked.subject_id):
+        step.held.append(item_about(kind, asked, reason=held_reason(holds)))
+    elif asked.workspace_id:  # It may be another workspace's.
+        step.retained.append(item_about(kind, Principal("", "", asked.subject_id), reason=reason))
+    else:
+        step.erased.append(item_about(kind, asked, reason=reason))
+        step.drop(address)
+        step.record("erase-damaged", asked, {"scope": address.hex()})
+
+
+def _is_tombstone(opened: OpenScope) -> bool:
+    return opened.scope.address[:1] == Kind.SESSION and bool(
+        opened.session and opened.session.head.ended is not None
+    )

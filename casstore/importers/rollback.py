@@ -1,0 +1,143 @@
+"""`Session.rollback_import`: erasing what an import added, and nothing else."""
+
+from casstore_index import heap
+from casstore_index.audit import Detail
+from casstore_index.errors import CheckpointConflict, LegalHold, ValidationError
+from casstore_index.types import RedactionStatus, RollbackToken
+
+from ..core.owner import OpenSession
+from ..core.tables import (
+    ALIASES,
+    CHECKPOINTS,
+    DIGESTS,
+    EVENTS,
+    HEAD,
+    IMPORT_BATCHES,
+    IMPORTS,
+    PAYLOADS,
+    Event,
+    Import,
+)
+from ..erasure.receipts import Receipt
+from ..erasure.revoke import facts_of
+from ..erasure.steps import Erasure, Step, item_about
+from ..payloads.rows import Found
+from ..turns.events import read_events
+from ..turns.moves import Handle
+from .outlines import PROVENANCE, catch_up, report
+
+ROLLED_BACK = "rolled_back"
+"""The kind of an empty event that keeps an erased one's place, because later events' numbers must stay."""
+
+
+def rollback(handle: Handle, token: RollbackToken, dry_run: bool) -> Receipt:
+    owner = handle.owner
+    if not isinstance(token, RollbackToken):
+        raise ValidationError("token", f"must be a RollbackToken, not {type(token).__name__}")
+
+    def work(step: Step) -> None:
+        session = owner.open(step.txn, step.now)
+        for (number,), row in list(session.scope.rows(IMPORTS)):
+            if report(session.head.session, row).rollback == token:
+                return roll_back_in(step, session, number)
+        raise CheckpointConflict(
+            token.idempotency_key, "is not an import of this session; it may have been rolled back already"
+        )
+
+    erasure = Erasure(owner.services, "rollback", dry_run)
+    erasure.step(work, [owner.address])
+    catch_up(handle)
+    return erasure.receipt()
+
+
+def roll_back_in(step: Step, session: OpenSession, number: int) -> None:
+    scope, head = session.scope, session.head
+    row = scope.get(IMPORTS, (number,))
+    if row is None:
+        return
+    if session.custody.holds:
+        raise LegalHold(session.custody.holds)
+    _require_not_continued(session, number, row)
+    scope.delete(IMPORTS, (number,))
+    for position in [position for position, _ in scope.between(IMPORT_BATCHES, (number,), (number + 1,))]:
+        scope.delete(IMPORT_BATCHES, position)
+    payloads = _delete_payloads(session, row)
+    _clear_events(session, row)
+    if head.title == row.title:
+        head.title = None
+    session.save_head()
+
+    places = {"events": row.last - row.first + 1, IMPORT_BATCHES.name: sum(run.records for run in row.runs)}
+    step.erased.append(item_about("payloads", head.principal, **facts_of(payloads), places=places))
+    detail: Detail = {"incarnation": head.incarnation.hex(), "import": number}
+    size = sum(found.row.size for found in payloads)
+    step.record("rollback", head.principal, detail, revision=head.counters[0], size=size)
+    if row.made_session and _is_unused(session):
+        step.drop(scope.address)
+    else:
+        step.purge(scope)
+
+
+def _require_not_continued(session: OpenSession, number: int, row: Import) -> None:
+    """Otherwise the source would count as imported, and its start could never be imported again."""
+    for _, later in session.scope.between(IMPORTS, (number + 1,), (2**63,), reverse=True):
+        skipped = {source: mark.records for source, mark in later.marks.items()}
+        for run in later.runs:
+            skipped[run.source] -= run.records
+        if any(skipped.get(source) == mark.records for source, mark in row.marks.items()):
+            raise CheckpointConflict(
+                row.key, f"was continued by the import {later.key!r}; roll that back first"
+            )
+
+
+def _delete_payloads(session: OpenSession, row: Import) -> list[Found]:
+    """Those that only imports stored and only this one's events name. A revoked one's row stays."""
+    own: set[bytes] = set()
+    others = {b""}
+    for sequence, event in read_events(session):
+        (own if row.first <= sequence <= row.last else others).add(event.payload)
+    ids = list(own - others)
+    payloads = [
+        Found(session, id, payload)
+        for id, payload in zip(ids, session.scope.get_many(PAYLOADS, ids), strict=True)
+        if payload and payload.is_imported and payload.content is not None
+    ]
+    for found in payloads:
+        session.head.size -= found.row.size if found.row.is_readable else 0
+        session.scope.delete(PAYLOADS, found.id)
+    _unlink(session, {found.id for found in payloads})
+    return payloads
+
+
+def _unlink(session: OpenSession, gone: set[bytes]) -> None:
+    """Neither a scrubbed original nor an inherited ref may lead to a payload that has no row."""
+    for id, original in list(session.scope.rows(PAYLOADS)):
+        if original.replacement in gone:
+            original.replacement = b""
+            session.scope.put(PAYLOADS, id, original)
+    for inherited, id in list(session.scope.rows(ALIASES)):
+        if id in gone:
+            session.scope.delete(ALIASES, inherited)
+
+
+def _clear_events(session: OpenSession, row: Import) -> None:
+    """Blank the import's events. Then drop the blanks at the log's end that no checkpoint covers."""
+    scope, head = session.scope, session.head
+    blank = Event("system", b"", 0, session.now, kind=ROLLED_BACK, provenance=PROVENANCE)
+    blank.status = RedactionStatus.METADATA.value
+    for sequence in range(row.first, row.last + 1):
+        scope.put(EVENTS, (sequence,), blank)
+    last = max((checkpoint.counters[2] for _, checkpoint in scope.rows(CHECKPOINTS)), default=0)
+    for sequence, event in read_events(session, last + 1):
+        if event.payload or event.kind != ROLLED_BACK:
+            last = sequence
+    for sequence in range(last + 1, head.counters[2] + 1):
+        scope.delete(EVENTS, (sequence,))
+    head.counters = (*head.counters[:2], last)
+
+
+def _is_unused(session: OpenSession) -> bool:
+    head = session.head
+    if any(head.counters) or head.title or head.bound or head.leased:
+        return False
+    return all(table in (HEAD, heap.END, DIGESTS) for table, _, _ in session.scope.all_rows())

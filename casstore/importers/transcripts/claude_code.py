@@ -1,0 +1,148 @@
+"""Claude Code: `<session>.jsonl`, with its subagents and spilled tool results in the folder `<session>`."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from casstore import ImportRecord, Message
+
+from .parsing import Reading, explained
+from .transcript import (
+    Transcript,
+    call_id,
+    mark_content,
+    mark_part,
+    name_after,
+    stem,
+    text_at,
+    time_of,
+    to_name,
+    type_of,
+)
+
+_SUBAGENTS, _RESULTS = "subagents", "tool-results"
+_OWN_FIELDS = {"sessionId", "parentUuid", "leafUuid", "isSnapshotUpdate"}
+_TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}
+_STUB = re.compile(r"\s*<persisted-output>.{0,4096}?[/\\]tool-results[/\\]([^\r\n<]+)", re.DOTALL)
+
+
+def recognises(record: Any) -> bool:
+    kind = type_of(record)
+    is_turn = kind in ("user", "assistant") and isinstance(record.get("message"), dict)
+    return is_turn or bool(kind and _OWN_FIELDS & record.keys())
+
+
+def side_folders(path: Path) -> list[Path]:
+    return [path.parent / stem(path) / name for name in (_SUBAGENTS, _RESULTS)]
+
+
+def transcript(path: Path) -> Transcript:
+    with explained(path):
+        subagents, results = map(_files_in, side_folders(path))
+        size = sum(file.stat().st_size for file in [path, *subagents.values(), *results.values()])
+
+    def records(reading: Reading) -> Iterator[ImportRecord]:
+        return _Session(reading, name_after(path), results).records(path, subagents)
+
+    return Transcript(path, "claude-code", name_after(path), size, records)
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    """By their paths within it. No link is followed, since it could lead to any of the user's files."""
+    if not folder.is_dir() or folder.is_symlink() or folder.parent.is_symlink():
+        return {}
+    files = (file for file in sorted(folder.rglob("*")) if file.is_file() and not file.is_symlink())
+    return {file.relative_to(folder).as_posix(): file for file in files}
+
+
+class _Session:
+    def __init__(self, reading: Reading, name: str, results: dict[str, Path]) -> None:
+        self._reading = reading
+        self._name = name
+        self._results = results
+        self._unread = dict(results)
+        self._is_named_by_user = False
+
+    def records(self, path: Path, subagents: dict[str, Path]) -> Iterator[ImportRecord]:
+        yield from self._log(path, self._name, "")
+        for name, file in subagents.items():
+            source = self._source(_SUBAGENTS, name)
+            if file.suffix.lower() == ".jsonl":
+                yield from self._log(file, source, "subagent_")
+            else:
+                yield ImportRecord(source, _content(file, "backslashreplace"), rewritten=True)
+        for name in list(self._unread):
+            yield self._spilled(name, Message("tool", None, "tool_result"), None)
+
+    def _log(self, path: Path, source: str, prefix: str) -> Iterator[ImportRecord]:
+        for record in self._reading.values(path):
+            title = "" if prefix else self._title(record)
+            stubs = list(_mark(record, prefix))
+            yield ImportRecord(source, record, time_of(record, "timestamp"), title)
+            for name, stub in stubs:
+                if name in self._unread:
+                    yield self._spilled(name, stub, record)
+                elif name not in self._results:
+                    self._reading.warn(f"a spilled tool result is not in {self._name}/{_RESULTS}")
+
+    def _spilled(self, name: str, stub: Message, record: Any) -> ImportRecord:
+        """The whole of an output, as a second result of the same call."""
+        message = Message(stub.role, _content(self._unread.pop(name)), stub.kind, stub.tool_call_id)
+        return ImportRecord(
+            self._source(_RESULTS, name), message, time_of(record, "timestamp"), rewritten=True
+        )
+
+    def _source(self, folder: str, name: str) -> str:
+        return f"{self._name}/{folder}/{to_name(name)}"
+
+    def _title(self, record: Any) -> str:
+        kind = type_of(record)
+        self._is_named_by_user |= kind == "custom-title"
+        if kind not in _TITLES or (self._is_named_by_user and kind != "custom-title"):
+            return ""
+        return text_at(record, _TITLES[kind])
+
+
+def _content(file: Path, errors: str = "strict") -> str | bytes:
+    with explained(file):
+        data = file.read_bytes()
+    try:
+        return data.decode(errors=errors)
+    except UnicodeDecodeError:
+        return data
+
+
+def _mark(record: Any, prefix: str) -> Iterator[tuple[str, Message]]:
+    """Yields each result that only stands for a spilled file, with that file's name."""
+    role = type_of(record)
+    if role not in ("user", "assistant") or not isinstance(message := record.get("message"), dict):
+        return
+    kind = prefix + ("context" if record.get("isMeta") or record.get("isCompactSummary") else "message")
+    blocks = message.get("content")
+    if not isinstance(blocks, list):
+        mark_content(message, "content", role, kind)
+        return
+    for index, block in enumerate(blocks):
+        type_ = type_of(block)
+        if type_.endswith("tool_use"):
+            blocks[index] = Message(role, block, prefix + "tool_call", call_id(block, "id"))
+        elif type_.endswith("tool_result"):
+            result = Message("tool", block, prefix + "tool_result", call_id(block, "tool_use_id"))
+            if name := _spilled_name(block.get("content")):
+                yield name, result
+            if block.get("content") in (None, []):
+                blocks[index] = result
+            else:
+                mark_content(block, "content", result.role, result.kind, result.tool_call_id)
+        elif type_.endswith("thinking"):
+            if text_at(block, "thinking"):
+                mark_content(block, "thinking", role, prefix + "reasoning")
+        else:
+            blocks[index] = mark_part(block, role, kind)
+
+
+def _spilled_name(content: Any) -> str:
+    text = text_at(content[0], "text") if isinstance(content, list) and content else content
+    stub = _STUB.match(text) if isinstance(text, str) else None
+    return stub[1].strip().replace("\\", "/") if stub else ""

@@ -1,0 +1,105 @@
+"""A transcript that was recognised, and marking the conversation in its records with `Message`s.
+
+What a record holds is never trusted to have the usual shape. A part that is not understood stays as it is.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import casstore
+from casstore import ImportRecord, Message
+
+from .parsing import Reading
+
+_MAX_NAME_BYTES = 100
+
+
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".zst")
+
+
+def mark_content(
+    holder: dict[str, Any], field: str, role: str, kind: str = "message", call: str = ""
+) -> None:
+    """Mark a field that holds text, or a list of parts of which some are text."""
+    content = holder.get(field)
+    if isinstance(content, list) and content:
+        holder[field] = [mark_part(part, role, kind, call) for part in content]
+    elif content not in (None, []):
+        holder[field] = mark_part(content, role, kind, call)
+
+
+def mark_part(part: Any, role: str, kind: str, call: str = "") -> Any:
+    """Of a text part, only the text is the message. Any other part is one whole."""
+    if not isinstance(part, dict):
+        return Message(role, part, kind, call)
+    if isinstance(part.get("text"), str):
+        return part | {"text": Message(role, part["text"], kind, call)}
+    return Message(role, part, "image" if "image" in type_of(part) else kind, call)
+
+
+def text_at(record: Any, field: str) -> str:
+    value = record.get(field) if isinstance(record, dict) else None
+    return value if isinstance(value, str) else ""
+
+
+def type_of(record: Any) -> str:
+    return text_at(record, "type").strip().lower()
+
+
+def role_of(message: Any, default: str = "unknown") -> str:
+    role = text_at(message, "role").strip().lower()
+    return role if re.fullmatch(r"[\w-]{1,24}", role) else default
+
+
+def call_id(record: Any, field: str) -> str:
+    """Empty if it could not be an identifier. The record still holds it."""
+    with suppress(casstore.ValidationError):
+        return casstore.contract.check_identifier(field, text_at(record, field))
+    return ""
+
+
+def time_of(record: Any, field: str) -> datetime | None:
+    """An ISO 8601 time, which is in UTC unless it says otherwise."""
+    with suppress(ValueError):
+        time = datetime.fromisoformat(text_at(record, field).strip().upper())
+        if 1970 <= time.year < 9999:  # Go writes year 1 for no time at all.
+            return time if time.tzinfo else time.replace(tzinfo=UTC)
+    return None
+
+
+def to_name(text: str) -> str:
+    """An identifier, with room for a suffix. A text that is none gets a digest, to stay apart from others."""
+    data = text.encode(errors="surrogatepass")
+    if text.strip() and text.isprintable() and len(data) <= _MAX_NAME_BYTES:
+        return text
+    start = "".join(filter(str.isprintable, text)).encode()[: _MAX_NAME_BYTES - 9].decode(errors="ignore")
+    return f"{start}-{hashlib.sha256(data).hexdigest()[:8]}"
+
+
+@dataclass(frozen=True)
+class Transcript:
+    path: Path
+    format: str
+    """One of claude-code, codex, openai-chat and mivia."""
+    name: str
+    """What its host calls it, or else its file does. It is a valid session id."""
+    size: int
+    """The bytes of its files."""
+    records: Callable[[Reading], Iterator[ImportRecord]] = field(repr=False)
+
+
+def stem(path: Path) -> str:
+    """The file's name, without what says how it is encoded."""
+    while path.suffix.lower() in SUFFIXES:
+        path = Path(path.stem)
+    return path.name
+
+
+def name_after(path: Path) -> str:
+    return to_name(stem(path))

@@ -1,0 +1,1 @@
+"""An operator's upkeep of a store: backups, verification, statistics and keys."""

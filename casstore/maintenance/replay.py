@@ -1,0 +1,175 @@
+"""Repeating on a restored backup what the audit log says was done after it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+
+import msgspec
+
+from casstore_index.audit import AuditEntry, Detail
+from casstore_index.directory import Address
+from casstore_index.scope import Scope
+from casstore_index.types import Principal
+
+from ..catalog import replay_deletion
+from ..core.custody import governance
+from ..core.owner import OpenSession, archive_prefix, open_session, session_address
+from ..core.scopes import open_any
+from ..core.services import Kind, Services
+from ..core.tables import HoldRow
+from ..core.workspaces import catalog_address
+from ..erasure.endings import end_session
+from ..erasure.holds import add_hold, remove_hold
+from ..erasure.retention import clear_leftovers, put_rule
+from ..erasure.revoke import revoke_in
+from ..erasure.scrub import Scrub
+from ..erasure.steps import Erasure, Step
+from ..erasure.subjects import erase_catalog
+from ..importers.rollback import roll_back_in
+from ..payloads.rows import all_of
+
+
+def replay(
+    services: Services, entries: list[AuditEntry], texts: dict[object, str | bytes | None]
+) -> list[str]:
+    """In the log's order and at its times, so that each erasure meets the holds that it met before."""
+    warnings: list[str] = []
+    texts = dict(texts)
+    for entry in _with_revocations_joined(entries):
+        erasure = Erasure(replace(services, clock=entry.created_at.timestamp), entry.action, is_audited=False)
+        if entry.action in _ACTIONS:
+            warnings += erasure.step(partial(_replay, entry), None)
+        elif entry.action == "scrub" and entry.detail["run"] in texts:
+            warnings += _scrub(erasure, entry, texts.pop(entry.detail["run"]))
+        elif entry.action == "rotate-key":
+            warnings.append(
+                f"{entry.id} replaced the master key that the restored store has; rotate it again"
+            )
+    return warnings
+
+
+def _with_revocations_joined(entries: list[AuditEntry]) -> Iterator[AuditEntry]:
+    """A large revocation takes many records, and should still search its session only once."""
+    for incarnation, group in groupby(
+        entries, lambda each: each.action == "revoke" and each.detail["incarnation"]
+    ):
+        run = list(group)
+        if incarnation:
+            serials = [serial for each in run for serial in _serials(each)]
+            detail: Detail = {"serials": serials, "quotes": int(any(each.detail["quotes"] for each in run))}
+            run = [msgspec.structs.replace(run[0], detail=run[0].detail | detail)]
+        yield from run
+
+
+def _serials(entry: AuditEntry) -> list[int]:
+    serials = entry.detail["serials"]
+    assert isinstance(serials, list)
+    return serials
+
+
+def _scrub(erasure: Erasure, entry: AuditEntry, text: str | bytes | None) -> list[str]:
+    if text is None:
+        return [f"scrub {entry.id} was skipped, so its secret may be in the restored store"]
+    session = None if entry.detail["whole_store"] else Principal(entry.workspace_id, entry.session_id)
+    receipt = Scrub(erasure, text, session, with_archives=bool(entry.detail["archives"])).run()
+    return [] if receipt.erased else [f"the text given for scrub {entry.id} is not in the backup"]
+
+
+def _replay(entry: AuditEntry, step: Step) -> list[str]:
+    return _ACTIONS[entry.action](step, entry) or []
+
+
+def _holders(step: Step, entry: AuditEntry) -> Iterator[OpenSession]:
+    """The session, tombstone and archives of the incarnation that the entry names."""
+    index = step.services.index
+    address = session_address(index, entry.workspace_id, entry.session_id)
+    for each in address, *step.txn.directory.addresses(archive_prefix(address)):
+        session = open_session(index, step.txn, Address(each), step.now)
+        if session and session.head.incarnation.hex() == entry.detail["incarnation"]:
+            yield session
+
+
+def _end(step: Step, entry: AuditEntry) -> None:
+    for session in list(_holders(step, entry)):
+        if session.head.ended is None:
+            end_session(step, session, entry.action)
+
+
+def _expire(kind: bytes, step: Step, entry: AuditEntry) -> None:
+    for session in list(_holders(step, entry)):
+        if session.scope.address[:1] == kind and session.head.ended is not None:
+            step.drop(session.scope.address)
+
+
+def _revoke(step: Step, entry: AuditEntry) -> list[str] | None:
+    serials = set(_serials(entry))
+    for session in list(_holders(step, entry)):
+        revoke_in(step, session, [found for found in all_of(session) if found.row.serial in serials])
+        if entry.detail.get("quotes") and session.head.ended is None and max(serials) > session.head.payloads:
+            return [
+                f"{entry.id} revoked a payload newer than the backup, which an older context may still quote"
+            ]
+    return None
+
+
+def _rollback(step: Step, entry: AuditEntry) -> None:
+    number = entry.detail["import"]
+    assert isinstance(number, int)
+    for session in list(_holders(step, entry)):
+        roll_back_in(step, session, number)
+
+
+def _hold(step: Step, entry: AuditEntry) -> None:
+    row = HoldRow(entry.workspace_id, entry.session_id, entry.subject_id, step.now, None)
+    _govern(step, lambda scope: add_hold(scope, str(entry.detail["hold"]), row))
+
+
+def _release_hold(step: Step, entry: AuditEntry) -> None:
+    _govern(step, lambda scope: remove_hold(scope, str(entry.detail["hold"])))
+
+
+def _retention(step: Step, entry: AuditEntry) -> None:
+    seconds = entry.detail["idle_seconds"]
+    assert isinstance(seconds, float | None)
+    _govern(step, lambda scope: put_rule(scope, entry.workspace_id, seconds))
+
+
+def _govern(step: Step, change: Callable[[Scope], object]) -> None:
+    step.then(lambda txn: change(txn.ensure(governance(step.services.index))))
+
+
+def _erase_catalog(step: Step, entry: AuditEntry) -> None:
+    address = catalog_address(step.services.index, entry.workspace_id, entry.subject_id)
+    erase_catalog(step, address, Principal(entry.workspace_id, "", entry.subject_id))
+
+
+def _erase_damaged(step: Step, entry: AuditEntry) -> None:
+    step.drop(Address(bytes.fromhex(str(entry.detail["scope"]))))
+
+
+def _release_retained(step: Step, entry: AuditEntry) -> None:
+    index = step.services.index
+    for address in step.txn.directory.addresses(group=index.group(entry.subject_id)):
+        opened = open_any(index, step.txn, address, step.now)
+        if opened and opened.owner == Principal(entry.workspace_id, entry.session_id, entry.subject_id):
+            clear_leftovers(step, opened)
+
+
+_ACTIONS: dict[str, Callable[[Step, AuditEntry], list[str] | None]] = {
+    "erase": _end,
+    "delete": _end,
+    "expire": _end,
+    "expire-archive": partial(_expire, Kind.ARCHIVE),
+    "expire-tombstone": partial(_expire, Kind.SESSION),
+    "revoke": _revoke,
+    "rollback": _rollback,
+    "hold": _hold,
+    "release-hold": _release_hold,
+    "retention": _retention,
+    "erase-catalog": _erase_catalog,
+    "erase-damaged": _erase_damaged,
+    "release-retained": _release_retained,
+    "delete-snapshot": replay_deletion,
+    "delete-worktree": replay_deletion,
+}

@@ -1,1 +1,0 @@
-"""Who may use a session, and what every use of one shares: its head, its worktree and its legal holds."""

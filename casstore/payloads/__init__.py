@@ -1,0 +1,1 @@
+"""Payloads: storing content under a ref, and reading, paging and searching it."""

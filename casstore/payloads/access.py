@@ -1,0 +1,126 @@
+"""How others reach a session's payloads: a subagent by a reader's token, an operator by the master key."""
+
+import base64
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+import msgspec
+
+from casstore_index.errors import SessionNotFound, StoreCorrupt, ValidationError
+from casstore_index.keys import Sealer
+from casstore_index.transaction import Transaction
+from casstore_index.types import ContentRef, Principal
+
+from ..contract import REF_PREFIX, check_identifier
+from ..core import audit
+from ..core.owner import OpenSession, Owner, archive_prefix, open_session, session_address
+from ..core.services import Kind, Services
+from ..core.tables import PAYLOADS
+from .rows import Found, Ref, find, look_up
+
+_TOKEN_PREFIX = "casr_"
+
+
+_PREFIX = re.compile(f"(?:{REF_PREFIX})?([0-9a-f]{{4,64}})")
+
+
+class Grant(msgspec.Struct, array_like=True, frozen=True):
+    """It names the capability and the incarnation, so that reclaiming or erasing the session ends it."""
+
+    workspace: str
+    session: str
+    subject: str
+    capability_digest: str
+    incarnation: bytes
+    refs: frozenset[bytes] | None
+
+
+def mint_token(owner: Owner, refs: Iterable[Ref] | None) -> str:
+    if not isinstance(refs, Iterable | ContentRef | None):
+        raise ValidationError("refs", "must be a list of refs")
+    named = None if refs is None else [refs] if isinstance(refs, str | ContentRef) else list(refs)
+
+    def grant(session: OpenSession) -> Grant:
+        head = session.head
+        ids = None if named is None else frozenset(find(owner, session, ref).id for ref in named)
+        return Grant(
+            head.workspace, head.session, head.subject, head.capability_digest, head.incarnation, ids
+        )
+
+    # The token names an incarnation, so the session must exist first.
+    granted = (owner.read if owner.read(lambda session: session.scope.exists) else owner.write)(grant)
+    return _spell(_sealer(owner.services).seal(msgspec.msgpack.encode(granted), b""))
+
+
+def open_token(services: Services, token: str) -> tuple[Owner, frozenset[bytes] | None]:
+    """The owner that the token reads as, and the refs that it is confined to."""
+    grant = _unseal(services, token.strip()) if isinstance(token, str) else None
+    if grant is None:
+        raise ValidationError("token", "is not a reader token of this store")
+    owner = Owner(services, Principal(grant.workspace, grant.session, grant.subject), None)
+    owner.capability_digest, owner.incarnation = grant.capability_digest, grant.incarnation
+    return owner, grant.refs
+
+
+def _spell(sealed: bytes) -> str:
+    return _TOKEN_PREFIX + base64.urlsafe_b64encode(sealed).decode().rstrip("=")
+
+
+def _unseal(services: Services, token: str) -> Grant | None:
+    with suppress(ValueError, StoreCorrupt):
+        sealed = base64.urlsafe_b64decode(token.removeprefix(_TOKEN_PREFIX) + "==")
+        if _spell(sealed) == token:
+            return msgspec.msgpack.decode(_sealer(services).unseal(sealed, b""), type=Grant)
+    return None
+
+
+def _sealer(services: Services) -> Sealer:
+    return Sealer(services.index.secret("reader tokens"))
+
+
+def admin_owner(services: Services, workspace: str, session: str) -> Owner:
+    index = services.index
+    address = session_address(
+        index, check_identifier("workspace", workspace), check_identifier("session", session)
+    )
+    now = services.clock()
+
+    def enter(txn: Transaction) -> Principal:
+        for each in address, *txn.directory.addresses(archive_prefix(address)):
+            if found := open_session(index, txn, each):
+                head = found.head
+                audit.record(services, txn, now, "read", head.principal, revision=head.counters[0])
+                return head.principal
+        raise SessionNotFound(session)
+
+    return Owner(services, index.write(enter, [address], urgent=True), None, is_admin=True)
+
+
+def find_refs(services: Services, prefix: str) -> list[ContentRef]:
+    match = _PREFIX.fullmatch(prefix.strip().lower()) if isinstance(prefix, str) else None
+    if match is None:
+        raise ValidationError("ref", f"must be {REF_PREFIX} and from 4 to 64 hex digits")
+    digits, index = match[1], services.index
+
+    def search(txn: Transaction) -> list[ContentRef]:
+        found: list[Found] = []
+        damage = None
+        for address in txn.directory.addresses(Kind.SESSION) + txn.directory.addresses(Kind.ARCHIVE):
+            try:
+                if (session := open_session(index, txn, address)) is None:
+                    continue
+                if len(digits) == 64:
+                    found += filter(None, [look_up(session, bytes.fromhex(digits))])
+                else:
+                    rows = session.scope.rows(PAYLOADS)
+                    found += (Found(session, id, row) for id, row in rows if id.hex().startswith(digits))
+            except StoreCorrupt as error:
+                damage = error
+        if damage and not found:
+            raise damage
+        # A fork answers to its parent's refs, and counts only when the parent no longer does.
+        own = [each for each in found if each.id.hex().startswith(digits)]
+        return list({each.ref: None for each in own or found})
+
+    return index.read(search)

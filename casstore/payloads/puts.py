@@ -1,0 +1,292 @@
+"""The calls that store payloads, from whatever a caller passes as data to a published ref."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import closing, suppress
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple, Protocol, Self
+
+from casstore_index.errors import ValidationError
+from casstore_index.transaction import Claimed, Transaction
+from casstore_index.types import ContentRef, Record
+
+from ..blobs.read import BLOCK_BYTES
+from ..blobs.tree import Draft, draft_document
+from ..blobs.write import Content, Upload, content_of
+from ..contract import ref_id
+from ..core.owner import OpenSession, Owner
+from ..core.values import check_count, to_bytes
+from . import pages
+from .rows import NewPayload, check_retention, find, publish
+
+MAX_NAME_BYTES = 4096
+
+
+PREVIEW_BYTES = 2048
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes | str: ...
+
+
+Whole = bytes | bytearray | memoryview | str
+Data = Whole | Readable | Iterable[Whole]
+
+
+class Intake:
+    """Prepares one call's payloads. Leaving it erases whatever was stored for them and not published."""
+
+    __slots__ = ("_owner", "_uploads")
+
+    def __init__(self, owner: Owner) -> None:
+        self._owner = owner
+        self._uploads: list[Upload] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for upload in self._uploads:
+            upload.close()
+
+    def take(self, data: Data) -> Content:
+        services = self._owner.services
+        if (small := _if_small(data)) is not None:
+            return content_of(services.policy.sanitize(small), services.limits.chunk_bytes)
+        upload = start_upload(self._owner)
+        self._uploads.append(upload)
+        for piece in pieces(data):
+            upload.write(piece)
+        return upload.finish()
+
+    def take_many(self, items: Iterable[Data]) -> list[Content]:
+        """Small items are scanned for secrets together, a block at a time, and only kept compressed."""
+        services, contents = self._owner.services, list[Content]()
+        waiting, size = list[bytes](), 0
+
+        def take_waiting() -> None:
+            redacted = services.policy.sanitize_many(waiting)
+            contents.extend([content_of(each, services.limits.chunk_bytes) for each in redacted])
+            waiting.clear()
+
+        for item in items:
+            if (small := _if_small(item)) is not None:
+                waiting.append(small)
+                size += len(small)
+            if small is None or size > BLOCK_BYTES:
+                take_waiting()
+                size = 0
+            if small is None:
+                contents.append(self.take(item))
+        take_waiting()
+        return contents
+
+
+def start_upload(owner: Owner) -> Upload:
+    return Upload(owner, owner.services.policy, owner.services.limits.chunk_bytes)
+
+
+def draft_name(owner: Owner, name: object) -> Draft | None:
+    """A name is content too: it is often a command line."""
+    if not isinstance(name, str):
+        raise ValidationError("name", f"must be a string, not {type(name).__name__}")
+    if not name:
+        return None
+    data = to_bytes("name", name)
+    if len(data) > MAX_NAME_BYTES:
+        raise ValidationError("name", f"must be at most {MAX_NAME_BYTES} bytes of UTF-8")
+    return draft_document(owner.services.policy.sanitize(data))
+
+
+def pieces(data: Data) -> Iterator[bytes | memoryview]:
+    if isinstance(data, Whole):
+        yield to_buffer(data)
+    elif hasattr(data, "read"):
+        while piece := _read_block(data):
+            yield piece
+    elif isinstance(data, Iterable) and not isinstance(data, Mapping | Set):
+        yield from map(to_buffer, data)
+    else:
+        raise ValidationError(
+            "data", f"must be bytes, text, a file or an iterable, not {type(data).__name__}"
+        )
+
+
+def _read_block(file: Any) -> bytes | memoryview:
+    try:
+        if (block := file.read(BLOCK_BYTES)) is not None:
+            return to_buffer(block)
+        reason = "is a file in non-blocking mode"
+    except UnicodeDecodeError:  # It is not chained, since it carries content that was never redacted.
+        reason = "is not valid in the encoding that it was opened with; open it in binary mode"
+    except ValueError:
+        if not isinstance(file, io.IOBase) or not (file.closed or not file.readable()):
+            raise
+        reason = "is a file that is closed, or not open for reading"
+    raise ValidationError("data", reason)
+
+
+def to_buffer(data: object) -> bytes | memoryview:
+    """Like `to_bytes`, without copying what may be large."""
+    if isinstance(data, bytearray | memoryview) and len(data) > BLOCK_BYTES and memoryview(data).c_contiguous:
+        return memoryview(data).cast("B")
+    return to_bytes("data", data)
+
+
+def _if_small(data: Data) -> bytes | None:
+    if isinstance(data, Whole) and len(data) <= BLOCK_BYTES:
+        return data if type(data) is bytes else to_bytes("data", data)
+    return None
+
+
+class Offloaded(Record, frozen=True):
+    """What to show a model, and the ref under which the rest is, if it did not all fit."""
+
+    _content = ("text",)
+
+    text: str
+    ref: ContentRef | None = None
+
+
+class SmallPut(NamedTuple):
+    """The arguments of a `put` whose data is at most one block."""
+
+    owner: Owner
+    data: bytes | str
+    name: str
+    retention: str
+
+    def __repr__(self) -> str:
+        return "<SmallPut>"
+
+
+def put(owner: Owner, data: Data, name: str, retention: str) -> ContentRef:
+    retention, name_draft = check_retention(retention), draft_name(owner, name)
+    with Intake(owner) as intake:
+        return _store(owner, [new_payload(owner, intake.take(data), retention, name_draft)])[0]
+
+
+def put_many(owner: Owner, items: Iterable[Data] | Mapping[str, Data], retention: str) -> list[ContentRef]:
+    retention = check_retention(retention)
+    if isinstance(items, Whole | io.IOBase) or not isinstance(items, Iterable):
+        raise ValidationError("items", "must be an iterable of payloads, or a mapping from names to them")
+    names = [draft_name(owner, name) for name in items] if isinstance(items, Mapping) else None
+    with Intake(owner) as intake:
+        contents = intake.take_many(items.values() if isinstance(items, Mapping) else map(_not_a_pair, items))
+        named = zip(contents, names or [None] * len(contents), strict=True)
+        payloads = [new_payload(owner, content, retention, name) for content, name in named]
+        return _store(owner, payloads) if payloads else []
+
+
+def put_together(puts: Sequence[SmallPut]) -> list[ContentRef]:
+    """Puts to any sessions of one store, in one transaction. None is made if any would have to wait."""
+    first, payloads = puts[0].owner, defaultdict[Owner, list[NewPayload]](list)
+    contents = Intake(first).take_many([put.data for put in puts])
+    for (owner, _, name, retention), content in zip(puts, contents, strict=True):
+        payloads[owner].append(
+            new_payload(owner, content, check_retention(retention), draft_name(owner, name))
+        )
+    writes = {owner: owner.writing(partial(_publish, each)) for owner, each in payloads.items()}
+
+    def write(txn: Transaction) -> list[ContentRef]:
+        refs = {owner: iter(run(txn)) for owner, run in writes.items()}
+        return [next(refs[put.owner]) for put in puts]
+
+    try:
+        return first.index.try_write(write, [owner.address for owner in writes])
+    except Claimed:
+        return []
+
+
+def offload(owner: Owner, data: Data, max_bytes: int, name: str) -> Offloaded:
+    """Bytes that are not UTF-8 are stored however few they are, because text could not carry them."""
+    check_count("max_bytes", max_bytes)
+    name_draft = draft_name(owner, name)
+    start, rest = bytearray(), pieces(data)
+    for piece in rest:
+        if len(start) + len(piece) > max(max_bytes, BLOCK_BYTES):
+            ref = put(owner, chain([start, piece], rest), name, "session")
+            break
+        start += piece
+    else:
+        redacted = owner.services.policy.sanitize(bytes(start))
+        if len(redacted.data) <= max_bytes and not redacted.withheld:
+            with suppress(UnicodeDecodeError):
+                return Offloaded(redacted.data.decode())
+        content = content_of(redacted, owner.services.limits.chunk_bytes)
+        ref = _store(owner, [new_payload(owner, content, "session", name_draft)])[0]
+
+    def preview(session: OpenSession) -> str:
+        found = find(owner, session, ref)
+        budget = max(min(max_bytes, PREVIEW_BYTES), pages.MIN_PREVIEW_BYTES)
+        return pages.preview(session.scope, found.content(), ref.ref, found.row.lines, budget)
+
+    return Offloaded(owner.read(preview), ref)
+
+
+class PayloadWriter(io.BufferedIOBase):
+    """Closing it stores what was written and sets `ref`. One that is aborted or dropped stores nothing."""
+
+    def __init__(self, owner: Owner, name: str, retention: str) -> None:
+        self._owner = owner
+        self._retention = check_retention(retention)
+        self._name = draft_name(owner, name)
+        owner.read(lambda session: None)  # A caller that may not write should learn so before it starts.
+        self._upload = start_upload(owner)
+        self.ref: ContentRef | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __del__(self) -> None:
+        """The inherited one closes, and would start a transaction in the middle of whatever was running."""
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Whole, /) -> int:  # type: ignore[override]
+        if self.closed:
+            raise ValueError("I/O operation on closed file")
+        buffer = to_buffer(data)
+        try:
+            self._upload.write(buffer)
+        except BaseException:
+            self.abort()  # Part of this piece may be missing, and a payload with a hole would be a lie.
+            raise
+        return len(data if isinstance(data, str) else buffer)
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            with closing(self._upload):
+                payload = new_payload(self._owner, self._upload.finish(), self._retention, self._name)
+                self.ref = _store(self._owner, [payload])[0]
+
+    def abort(self) -> None:
+        """Close without storing anything."""
+        super().close()
+        self._upload.close()
+
+
+def new_payload(owner: Owner, content: Content, retention: str, name: Draft | None = None) -> NewPayload:
+    return NewPayload(ref_id(owner.principal, content.sha256.hex()), content, retention, name)
+
+
+def _not_a_pair(item: Data) -> Data:
+    """A pair would pass for a payload in two pieces, and be stored with its name in front."""
+    if isinstance(item, tuple) and len(item) == 2:
+        raise ValidationError("items", "must not be pairs; give names as a mapping, or pieces as a list")
+    return item
+
+
+def _store(owner: Owner, payloads: list[NewPayload]) -> list[ContentRef]:
+    return owner.write(partial(_publish, payloads))
+
+
+def _publish(payloads: list[NewPayload], session: OpenSession) -> list[ContentRef]:
+    published = publish(session, payloads)
+    for found in published:
+        found.content()  # Raises if it was revoked.
+    return [found.ref for found in published]

@@ -1,0 +1,161 @@
+"""Payload rows: publishing content under its ref, and finding it again."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+import msgspec
+
+from casstore_index.blob import Blob, Withheld
+from casstore_index.errors import PayloadNotFound, PayloadRevoked, PrincipalMismatch, ValidationError
+from casstore_index.scope import Scope
+from casstore_index.types import ContentRef, Record, RetentionClass
+
+from ..blobs.read import read_many
+from ..blobs.tree import Draft
+from ..blobs.write import Content, save, save_many
+from ..contract import NAMESPACE, format_ref, parse_ref
+from ..core.owner import OpenSession, Owner
+from ..core.services import to_datetime
+from ..core.tables import ALIASES, PAYLOADS, Payload
+
+Ref = ContentRef | str
+
+
+class PayloadInfo(Record, frozen=True):
+    """What is known about a payload without reading it."""
+
+    _content = ("name",)
+
+    ref: ContentRef
+    serial: int
+    """Its place in its session's order, from 1. Receipts name payloads by this."""
+    name: str
+    time: datetime
+    size: int
+    sha256: str
+    lines: int
+    retention: str
+    revoked: bool
+    hash_only: bool
+    redactions: dict[str, int]
+    """How many secrets were removed, by rule."""
+    replacement: str | None = None
+    """After a scrub, the ref of the cleaned copy."""
+
+
+class NewPayload(msgspec.Struct, frozen=True, gc=False):
+    id: bytes
+    """The bytes of its ref."""
+    content: Content
+    retention: str = RetentionClass.SESSION.value
+    name: Draft | None = None
+    is_imported: bool = False
+
+
+class Found(msgspec.Struct, frozen=True):
+    """A payload's row, and the session or archive that holds it."""
+
+    session: OpenSession
+    id: bytes
+    row: Payload
+
+    @property
+    def ref(self) -> ContentRef:
+        head, row = self.session.head, self.row
+        owner = head.workspace, head.session, head.subject
+        return ContentRef(format_ref(self.id), NAMESPACE, row.sha256.hex(), *owner, row.size)
+
+    def content(self) -> Blob:
+        if self.row.content is None:
+            raise PayloadRevoked(format_ref(self.id), _replacement(self.row))
+        return self.row.content
+
+
+def check_retention(retention: object) -> str:
+    if retention not in ("session", "compliance"):
+        raise ValidationError("retention", 'must be "session" or "compliance"')
+    return str(retention)
+
+
+def publish(session: OpenSession, payloads: Sequence[NewPayload]) -> list[Found]:
+    """Store those that are new. One that was revoked stays so, and the caller decides what that means."""
+    scope, head = session.scope, session.head
+    ids = [payload.id for payload in payloads]
+    rows = {id: row for id, row in zip(ids, scope.get_many(PAYLOADS, ids), strict=True) if row}
+    unsaved: dict[bytes, Draft] = {}
+    for payload in payloads:
+        content, row = payload.content, rows.get(payload.id)
+        if row is None:
+            head.payloads += 1
+            facts = content.sha256, content.size, content.lines, head.payloads, session.now
+            row = rows[payload.id] = Payload(*facts, Withheld(content.size), retention=payload.retention)
+            row.redactions = dict(content.redactions) or None
+            row.is_imported = payload.is_imported
+        row.is_imported &= payload.is_imported
+        if row.content is None:
+            continue
+        if content.upload:
+            content.upload.hand_over(scope)
+        if isinstance(row.content, Withheld) and not isinstance(content.draft, Withheld):
+            unsaved[payload.id], row.lines = content.draft, content.lines
+        if payload.retention == RetentionClass.COMPLIANCE:  # The longer class wins.
+            row.retention = payload.retention
+        if payload.name is not None and row.name is None:
+            row.name = save(scope, payload.name)
+    for id, blob in zip(unsaved, save_many(scope, list(unsaved.values())), strict=True):
+        rows[id].content = blob
+        head.size += blob.size
+    for id, row in rows.items():
+        scope.put(PAYLOADS, id, row)
+    return [Found(session, id, rows[id]) for id in ids]
+
+
+def look_up(session: OpenSession, id: bytes) -> Found | None:
+    row = session.scope.get(PAYLOADS, id)
+    if row is None and (own := session.scope.get(ALIASES, id)):
+        id, row = own, session.scope.get(PAYLOADS, own)
+    return Found(session, id, row) if row else None
+
+
+def find(owner: Owner, session: OpenSession, ref: Ref) -> Found:
+    id = parse_ref(ref)
+    if found := look_up(session, id):
+        return found
+    for archive in owner.archives(session):
+        if found := look_up(archive, id):
+            return found
+    head = session.head
+    named = (ref.workspace_id, ref.session_id, ref.subject_id) if isinstance(ref, ContentRef) else None
+    if named not in (None, (head.workspace, head.session, head.subject)):
+        raise PrincipalMismatch(head.session, f"{format_ref(id)} belongs to another session")
+    raise PayloadNotFound(format_ref(id))
+
+
+def all_of(session: OpenSession) -> list[Found]:
+    """In the order in which they were stored. A scrub's cleaned copy follows its original."""
+    found = [Found(session, id, row) for id, row in session.scope.rows(PAYLOADS)]
+    return sorted(found, key=lambda payload: (payload.row.serial, payload.row.content is not None))
+
+
+def describe(scope: Scope, payloads: Sequence[Found]) -> Iterator[PayloadInfo]:
+    names = iter(read_many(scope, [found.row.name for found in payloads if found.row.name]))
+    for found in payloads:
+        row, ref = found.row, found.ref
+        yield PayloadInfo(
+            ref=ref,
+            serial=row.serial,
+            name=(next(names) or b"").decode(errors="replace") if row.name else "",
+            time=to_datetime(row.created),
+            size=row.size,
+            sha256=ref.sha256,
+            lines=row.lines,
+            retention=row.retention,
+            revoked=row.content is None,
+            hash_only=isinstance(row.content, Withheld),
+            redactions=row.redactions or {},
+            replacement=_replacement(row),
+        )
+
+
+def _replacement(row: Payload) -> str | None:
+    return format_ref(row.replacement) if row.replacement else None

@@ -1,0 +1,323 @@
+"""`Session.records`: named, replaceable values. Each group is a numbered list, with an index by key."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+import msgspec
+
+from casstore_index.errors import PayloadHashOnly, RecordConflict, StoreCorrupt, ValidationError
+from casstore_index.scope import Scope
+
+from .blobs.read import read_many
+from .blobs.tree import Document, Draft
+from .blobs.write import save_many
+from .core.owner import OpenSession, Owner
+from .core.tables import GROUPS, LAST_GROUP, PLACES, RECORDS, Form, RecordGroup, RecordRow
+from .core.values import check_count, form_of, redact_many, restore
+
+Key = str | tuple[str | int, ...]
+
+MAX_KEY_BYTES = 4096
+
+
+Names = Iterable[tuple[Key, Key]]
+Entries = Iterable[tuple[Key, Key, Any]] | Mapping[Any, Any]
+
+
+class RecordName(NamedTuple):
+    """A record's group and key, both packed."""
+
+    group: bytes
+    key: bytes
+
+
+def _plain(part: object) -> str:
+    """msgspec takes no subclass of str, and this raises TypeError for anything else."""
+    return str.__str__(part)
+
+
+_encode = msgspec.msgpack.Encoder(enc_hook=_plain).encode
+unpack_key = msgspec.msgpack.Decoder(Key).decode
+
+
+def pack_key(field: str, key: object) -> bytes:
+    """Keys are identifiers, not content: they are neither redacted nor scrubbed."""
+    try:
+        packed = _encode(key)
+        is_key = unpack_key(packed) == key
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        is_key = False
+    if not is_key:
+        raise ValidationError(field, "must be a UTF-8 string, or a tuple of those and 64-bit integers")
+    if len(packed) > MAX_KEY_BYTES and _size(unpack_key(packed)) > MAX_KEY_BYTES:
+        raise ValidationError(field, f"must be at most {MAX_KEY_BYTES} bytes")
+    return packed
+
+
+def _size(key: Key) -> int:
+    """Without the framing that packing adds."""
+    parts = key if isinstance(key, tuple) else (key,)
+    return sum(len(part.encode()) or 1 if isinstance(part, str) else 8 for part in parts)
+
+
+def places_of(scope: Scope, names: Sequence[RecordName]) -> list[tuple[int, int] | None]:
+    return scope.get_many(PLACES, [name.group + name.key for name in names])
+
+
+def values_at(scope: Scope, places: Sequence[tuple[int, int]]) -> list[RecordRow]:
+    values = [value for value in scope.get_many(RECORDS, places) if value]
+    if len(values) < len(places):
+        raise StoreCorrupt("a record is missing")
+    return values
+
+
+def values_of(
+    scope: Scope, group: bytes, reverse: bool = False, after: int | None = None
+) -> Iterator[RecordRow]:
+    """In the order of insertion or its reverse, starting beyond the place `after`."""
+    if row := scope.get(GROUPS, group):
+        low, high = 0, row.last + 1
+        if after is not None:
+            low, high = (low, after) if reverse else (after + 1, high)
+        for _, value in scope.between(RECORDS, (row.number, low), (row.number, high), reverse):
+            yield value
+
+
+def all_groups(scope: Scope) -> list[bytes]:
+    return [name for name, _ in sorted(scope.rows(GROUPS), key=lambda item: item[1].number)]
+
+
+class NewValue(NamedTuple):
+    name: RecordName
+    draft: Draft
+    form: Form
+
+
+class Change(msgspec.Struct, frozen=True):
+    """Its parts take effect in this order."""
+
+    present: list[RecordName]
+    absent: list[RecordName]
+    clear: list[bytes]
+    delete: list[RecordName]
+    put: list[NewValue]
+    add: list[NewValue]
+
+
+class _Editor:
+    """Reads what a change touches in two batches, and keeps that up to date as the change is made."""
+
+    def __init__(self, session: OpenSession, change: Change) -> None:
+        self._session = session
+        scope = self._scope = session.scope
+        cleared = [
+            RecordName(group, value.key) for group in change.clear for value in values_of(scope, group)
+        ]
+        self.doomed = list(dict.fromkeys(cleared + change.delete))
+        written = [new.name for new in change.put + change.add]
+        names = list(dict.fromkeys(change.present + change.absent + self.doomed + written))
+        self.places = {
+            name: place for name, place in zip(names, places_of(scope, names), strict=True) if place
+        }
+        groups = list({name.group: None for name in self.doomed + written})
+        self._groups = dict(zip(groups, scope.get_many(GROUPS, groups), strict=True))
+
+    def delete(self) -> None:
+        names = [name for name in self.doomed if name in self.places]
+        self._retire(names)
+        for name in names:
+            self._scope.delete(RECORDS, self.places.pop(name))
+            self._scope.delete(PLACES, name.group + name.key)
+            self._group(name.group).count -= 1
+
+    def put(self, values: list[NewValue]) -> None:
+        self._retire([new.name for new in values if new.name in self.places])
+        for (name, _, form), blob in zip(
+            values, save_many(self._scope, [new.draft for new in values]), strict=True
+        ):
+            if name not in self.places:
+                group = self._group(name.group)
+                group.last, group.count = group.last + 1, group.count + 1
+                self.places[name] = group.number, group.last
+                self._scope.put(PLACES, name.group + name.key, self.places[name])
+            self._scope.put(RECORDS, self.places[name], RecordRow(name.key, blob, form))
+
+    def finish(self) -> None:
+        for name, group in self._groups.items():
+            if group and group.count:
+                self._scope.put(GROUPS, name, group)
+            elif group:
+                self._scope.delete(GROUPS, name)
+
+    def _group(self, name: bytes) -> RecordGroup:
+        group = self._groups[name]
+        if group is None:
+            group = self._groups[name] = RecordGroup((self._scope.get(LAST_GROUP, ()) or 0) + 1)
+            self._scope.put(LAST_GROUP, (), group.number)
+        return group
+
+    def _retire(self, names: list[RecordName]) -> None:
+        if names:
+            for name, value in zip(
+                names, values_at(self._scope, [self.places[name] for name in names]), strict=True
+            ):
+                about = {"group": unpack_key(name.group), "key": unpack_key(name.key)}
+                self._session.custody.retire("record", about, value.content)
+
+
+def apply(session: OpenSession, change: Change) -> None:
+    editor = _Editor(session, change)
+    for condition, names in ("present", change.present), ("absent", change.absent):
+        for index, name in enumerate(names):
+            if (name in editor.places) != (condition == "present"):
+                raise RecordConflict(condition, index)
+    editor.delete()
+    values = {new.name: new for new in change.put}
+    for new in change.add:
+        if new.name not in editor.places:
+            values.setdefault(new.name, new)
+    editor.put(list(values.values()))
+    editor.finish()
+
+
+class Records:
+    """Values by group and key. A value is text, bytes or JSON, and comes back redacted, as the same type.
+
+    Values that are mostly alike share their storage. Reading one that the policy withheld raises
+    `PayloadHashOnly`.
+    """
+
+    def __init__(self, owner: Owner) -> None:
+        self._owner = owner
+        self._document = Document()
+
+    def get(self, group: Key, key: Key) -> Any:
+        """The value, or None."""
+        return self.get_many([(group, key)])[0]
+
+    def get_many(self, names: Names) -> list[Any]:
+        """The value, or None, for each `(group, key)`, all from one moment."""
+        wanted = _names("names", names)
+
+        def get(session: OpenSession) -> list[Any]:
+            places = places_of(session.scope, wanted)
+            found = iter(
+                _contents(session.scope, values_at(session.scope, [place for place in places if place]))
+            )
+            return [next(found) if place else None for place in places]
+
+        return self._owner.read(get)
+
+    def scan(
+        self, group: Key, *, reverse: bool = False, limit: int | None = None, after: Key | None = None
+    ) -> list[tuple[Key, Any]]:
+        """The group's keys and values in the order of insertion, or its reverse, from beyond `after`.
+
+        A value that was replaced keeps its place. An `after` that is not in the group gives nothing.
+        """
+        packed = pack_key("group", group)
+        start = None if after is None else RecordName(packed, pack_key("after", after))
+        limit = None if limit is None else check_count("limit", limit)
+
+        def scan(session: OpenSession) -> list[tuple[Key, Any]]:
+            place = places_of(session.scope, [start])[0] if start else None
+            if start and place is None:
+                return []
+            values = list(
+                islice(values_of(session.scope, packed, reverse, place[1] if place else None), limit)
+            )
+            keys = [unpack_key(value.key) for value in values]
+            return list(zip(keys, _contents(session.scope, values), strict=True))
+
+        return self._owner.read(scan)
+
+    def keys(self, group: Key) -> list[Key]:
+        """The group's keys in the order of insertion. It reads no values."""
+        packed = pack_key("group", group)
+        return self._owner.read(
+            lambda session: [unpack_key(row.key) for row in values_of(session.scope, packed)]
+        )
+
+    def groups(self) -> list[Key]:
+        """The groups that hold a record, oldest first."""
+        return self._owner.read(lambda session: list(map(unpack_key, all_groups(session.scope))))
+
+    def generation(self) -> bytes:
+        """Changes whenever anything in the session is erased, by any process. A cache must check this."""
+        return self._owner.read(lambda session: session.scope.key_id)
+
+    def write(
+        self,
+        *,
+        put: Entries = (),
+        add: Entries = (),
+        delete: Names = (),
+        clear: Iterable[Key] = (),
+        present: Names = (),
+        absent: Names = (),
+    ) -> None:
+        """Make all of these changes or none.
+
+        First each `(group, key)` of `present` must exist and each of `absent` must not, or this raises
+        `RecordConflict`. Then the groups in `clear` and the records in `delete` go. Then each
+        `(group, key, value)` of `put` is stored, and each of `add` whose key is still free.
+        """
+        if isinstance(clear, str) or not isinstance(clear, Iterable):
+            raise ValidationError("clear", "must be a list of groups")
+        entries = _entries("put", put)
+        put_count = len(entries)
+        values = self._prepare(entries + _entries("add", add))
+        change = Change(
+            _names("present", present),
+            _names("absent", absent),
+            [pack_key("clear", group) for group in clear],
+            _names("delete", delete),
+            values[:put_count],
+            values[put_count:],
+        )
+        # A change that stores nothing must not bring a session into being.
+        if len(values) > 0 or self._owner.read(lambda session: session.scope.exists):
+            self._owner.write(lambda session: apply(session, change))
+        elif change.present:
+            raise RecordConflict("present", 0)
+
+    def _prepare(self, entries: list[tuple[RecordName, Any]]) -> list[NewValue]:
+        redacted = redact_many(self._owner.services.policy, [value for _, value in entries])
+        return [
+            NewValue(name, self._document.draft(content), form_of(value))
+            for (name, value), content in zip(entries, redacted, strict=True)
+        ]
+
+
+def _tuples(field: str, entries: object, *parts: str) -> list[Any]:
+    listed = list(entries) if isinstance(entries, Iterable) else [None]
+    for entry in listed:
+        if not isinstance(entry, (tuple, list)) or len(entry) != len(parts):
+            raise ValidationError(field, f"must be a list of ({', '.join(parts)})")
+    return listed
+
+
+def _name(group: object, key: object) -> RecordName:
+    return RecordName(pack_key("group", group), pack_key("key", key))
+
+
+def _names(field: str, names: object) -> list[RecordName]:
+    return [_name(*pair) for pair in _tuples(field, names, "group", "key")] if names != () else []
+
+
+def _entries(field: str, entries: Entries) -> list[tuple[RecordName, Any]]:
+    if isinstance(entries, Mapping):
+        return list(zip(_names(field, entries), entries.values(), strict=True))
+    return [
+        (_name(group, key), value) for group, key, value in _tuples(field, entries, "group", "key", "value")
+    ]
+
+
+def _contents(scope: Scope, values: Sequence[RecordRow]) -> list[Any]:
+    contents = []
+    for value, data in zip(values, read_many(scope, [value.content for value in values]), strict=True):
+        if data is None:
+            raise PayloadHashOnly(value.content.size)
+        contents.append(restore(data, value.form))
+    return contents

@@ -1,0 +1,1 @@
+"""The context contract's turns: events, checkpoints, commits, leases and forks."""
