@@ -101,7 +101,7 @@ def _try(name: str, case: Case, tally: Tally) -> int:
     return failing.seen
 
 
-def _outcome(host: Host, SteppingHost, kind: str, session: str) -> str:
+def _outcome(host: Host, kind: str, session: str) -> str:
     try:
         host.call(kind, session)
     except (casstore.StoreFull, casstore.StoreUnavailable) as error:

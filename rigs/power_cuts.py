@@ -59,7 +59,7 @@ def _run(seed: int, count: int, verdict: shim.Verdict) -> Tally:
     return tally
 
 
-def _work(host: Host, SteppingHost, rng: random.Random) -> None:
+def _work(host: Host, rng: random.Random) -> None:
     """Every kind of call, after enough writes for each to have something to do."""
     host.call("open")
     host.work(8, WRITES | {"stream": 0})
