@@ -24,7 +24,7 @@ COMMANDS = {
         "stat": "payloads.stat",
         "ls": "listings.ls",
         "sessions": "listings.sessions",
-        "log": "listings.log",
+        "log": "log.log",
         "mcp": "mcp.mcp",
     },
     "Erase": {
