@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn, Self
 
-from casstore_index.errors import ValidationError
+from casstore_index.errors import StoreCorrupt, StoreFull, StoreUnavailable, ValidationError
 from casstore_index.lazy import lazy
 from casstore_index.types import BindingRevision, Limits, Principal, WorktreeInstance
 from casstore_redaction import Policy
@@ -17,6 +18,7 @@ from casstore_redaction import Policy
 from .contract import check_identifier
 from .conversation import listing
 from .conversation.listing import SessionInfo
+from .core.custody import abandoned_erasures
 from .core.locations import open_index, settings_at
 from .core.outputs import Location
 from .core.owner import Owner, host_principal
@@ -148,7 +150,22 @@ def open(
     defaults = settings_at(location)
     settings = policy or defaults.policy, limits or defaults.limits, lifetimes or defaults.lifetimes
     index = open_index(location, key, create, objects)
-    return Store(Services(index, *settings, clock), host_name)
+    services = Services(index, *settings, clock)
+    try:
+        _resume_erasures(services)
+    except BaseException:
+        index.close()
+        raise
+    return Store(services, host_name)
+
+
+def _resume_erasures(services: Services) -> None:
+    """A store that is full, read-only or damaged must still open. A sweep reports what stays undone."""
+    with suppress(StoreCorrupt, StoreFull, StoreUnavailable):
+        if abandoned_erasures(services.index):
+            from .erasure.subjects import resume_erasures
+
+            resume_erasures(services)
 
 
 def restore(

@@ -11,11 +11,17 @@ from casstore_index.scope import Scope
 from casstore_index.transaction import Transaction
 
 from .services import Kind
-from .tables import HELD, RETAINED, Retained
+from .tables import HELD, RETAINED, SUBJECT_ERASURES, Retained, SubjectErasure
 
 
 def governance(index: Index) -> Address:
     return index.address(Kind.GOVERNANCE)
+
+
+def abandoned_erasures(index: Index) -> list[SubjectErasure]:
+    """Those that were cut short, by a crash for example."""
+    rows = index.read(lambda txn: list(txn.view(governance(index)).rows(SUBJECT_ERASURES)))
+    return [row for _, row in rows if not index.engine.is_lit(row.beacon_id)]
 
 
 class Custody:

@@ -161,6 +161,18 @@ IDLE_RULES = Named(21, "retention rules", float)
 """Seconds, by workspace. The empty name stands for every workspace that has no rule of its own."""
 
 
+class SubjectErasure(Row):
+    """An `erase_subject` that takes many commits. If its beacon is out, it was cut short."""
+
+    subject: str
+    workspace: str | None
+    began: float
+    beacon_id: bytes
+
+
+SUBJECT_ERASURES = Named(22, "subject erasures", SubjectErasure)
+
+
 RECEIPT = Ordered(19, "deletion receipt", bytes)
 """In a tombstone, so that deleting again gives the same answer."""
 

@@ -25,6 +25,7 @@ from ..core.tables import HELD, IDLE_RULES, RETAINED
 from .endings import end_session, retained_until
 from .receipts import Item, Receipt
 from .steps import Erasure, Step, held_reason, item_about, locks_to_rekey
+from .subjects import resume_erasures
 
 
 class RetentionRule(Record, frozen=True):
@@ -66,6 +67,8 @@ def sweep(services: Services, dry_run: bool, progress: Progress | None) -> Recei
     if not dry_run:
         with erasure.passing_damage("leftovers"):
             services.index.finish_erasures()
+    with erasure.passing_damage("leftovers"):
+        erasure.add(resume_erasures(services, dry_run))
     addresses = services.index.read(lambda txn: txn.directory.addresses())
     for done, address in enumerate(addresses, 1):
         work = partial(_sweep_scope, address)

@@ -1,19 +1,22 @@
 """Everything about one subject: finding it, and erasing it."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
 from functools import partial
 
 from casstore_index.directory import Address
 from casstore_index.errors import StoreCorrupt, SubjectNotFound
 from casstore_index.index import Index
+from casstore_index.tables import name_of
 from casstore_index.transaction import Transaction
 from casstore_index.types import Principal
 
 from ..contract import check_identifier
+from ..core.custody import abandoned_erasures, governance
 from ..core.owner import open_session
 from ..core.scopes import OpenScope, open_any
 from ..core.services import Kind, Services
-from ..core.tables import HEAD
+from ..core.tables import HEAD, SUBJECT_ERASURES, Head, SubjectErasure
 from ..core.workspaces import catalog_owner
 from .endings import end_session, retained_reason
 from .holds import holds_by_address
@@ -54,33 +57,66 @@ def check_subject(subject: str, workspace: str | None) -> None:
 
 def erase_subject(services: Services, subject: str, workspace: str | None, dry_run: bool) -> Receipt:
     check_subject(subject, workspace)
-    return _SubjectErasure(services, subject, workspace, dry_run).run()
+    erasure = Erasure(services, "erase-subject", dry_run)
+    _Eraser(erasure, subject, workspace).run()
+    for items in erasure.erased, erasure.held, erasure.retained:
+        items.sort(key=lambda item: (item.reason.startswith(DAMAGED), item.workspace_id, item.session_id))
+    return erasure.receipt()
 
 
-class _SubjectErasure:
+def resume_erasures(services: Services, dry_run: bool = False) -> Outcome:
+    """Finish each `erase_subject` that was cut short. Sessions that were begun after it are spared."""
+    outcome = Outcome()
+    for row in abandoned_erasures(services.index):
+        erasure = Erasure(services, "erase-subject", dry_run)
+        _Eraser(erasure, row.subject, row.workspace, resumes=row.began).run()
+        outcome.add(erasure)
+    return outcome
+
+
+class _Eraser:
     """Erases a batch of scopes at a time. Its last step sees that none has been missed, and records it."""
 
-    def __init__(self, services: Services, subject: str, workspace: str | None, dry_run: bool) -> None:
-        self._erasure = Erasure(services, "erase-subject", dry_run)
-        self._index = services.index
+    def __init__(
+        self, erasure: Erasure, subject: str, workspace: str | None, resumes: float | None = None
+    ) -> None:
+        self._erasure = erasure
+        self._index = erasure.services.index
         self._asked = Principal(workspace or "", "", subject)
         self._workspace = workspace
+        self._resumes = resumes
+        """When the erasure that this one finishes began."""
+        self._name = name_of(subject, workspace)
         self._settled: set[Address] = set()
         """Scopes that have had their turn and are still there."""
         self._damage: dict[Address, str] = {}
 
-    def run(self) -> Receipt:
+    def run(self) -> None:
         erasure = self._erasure
-        for passes in range(_PASSES + 1):
-            waiting = self._index.read(self._waiting)
-            self._find_damage(waiting)
-            if len(waiting) <= _SCOPES_PER_STEP or passes == _PASSES:
-                break
-            self._settled.update(*erasure.in_steps(waiting, _SCOPES_PER_STEP, self._erase))
-        erasure.step(self._finish, None)
-        for items in erasure.erased, erasure.held, erasure.retained:
-            items.sort(key=lambda item: (item.reason.startswith(DAMAGED), item.workspace_id, item.session_id))
-        return erasure.receipt()
+        with ExitStack() as stack:
+            for passes in range(_PASSES + 1):
+                waiting = self._index.read(self._waiting)
+                self._find_damage(waiting)
+                if len(waiting) <= _SCOPES_PER_STEP or passes == _PASSES:
+                    break
+                if passes == 0:
+                    beacon = stack.enter_context(closing(self._index.engine.light_beacon()))
+                    catalogs = [address for address in waiting if address[:1] == Kind.CATALOG]
+                    self._settled |= erasure.step(partial(self._begin, beacon.id, catalogs), None)
+                    waiting = [address for address in waiting if address[:1] != Kind.CATALOG]
+                self._settled.update(*erasure.in_steps(waiting, _SCOPES_PER_STEP, self._erase))
+            erasure.step(self._finish, None)
+
+    def _begin(self, beacon_id: bytes, catalogs: list[Address], step: Step) -> set[Address]:
+        """Note the erasure, in case it is cut short. Catalogs go now, since they have no time of creation."""
+        began = step.now if self._resumes is None else self._resumes
+        row = SubjectErasure(self._asked.subject_id, self._workspace, began, beacon_id)
+        step.then(lambda txn: txn.ensure(governance(self._index)).put(SUBJECT_ERASURES, self._name, row))
+        return self._erase(catalogs, step)
+
+    def _is_due(self, head: Head | None) -> bool:
+        """None stands for a catalog."""
+        return self._resumes is None or (head is not None and head.created <= self._resumes)
 
     def _waiting(self, txn: Transaction) -> list[Address]:
         addresses = txn.directory.addresses(group=self._index.group(self._asked.subject_id))
@@ -99,14 +135,15 @@ class _SubjectErasure:
         staying = set(addresses)
         sound = [address for address in addresses if address not in self._damage]
         for opened in _open_all(self._index, step.txn, sound, self._workspace, step.now):
-            if archive := _erase_scope(step, opened):
+            head = opened.session.head if opened.session else None
+            if self._is_due(head) and (archive := _erase_scope(step, opened)):
                 staying.add(archive)
         for address in addresses:
             if reason := self._damage.get(address):
                 _erase_damaged(step, address, self._asked, reason)
             elif address[:1] == Kind.HIDDEN:
                 head = step.txn.view(address).get(HEAD, ())
-                if head is None or self._workspace in (None, head.workspace):
+                if head is None or (self._workspace in (None, head.workspace) and self._is_due(head)):
                     step.drop(address)
         return staying if step.dry_run else staying - step.vacated
 
@@ -116,7 +153,11 @@ class _SubjectErasure:
         total.add(self._erasure)
         total.add(step)
         counts = {"erased": len(total.erased), "held": len(total.held), "retained": len(total.retained)}
-        if not any(counts.values()):
+        if step.txn.view(governance(self._index)).get(SUBJECT_ERASURES, self._name):
+            step.then(lambda txn: txn.ensure(governance(self._index)).delete(SUBJECT_ERASURES, self._name))
+        elif self._resumes is not None:
+            return  # Another process has finished it.
+        elif not any(counts.values()):
             raise SubjectNotFound(self._asked.subject_id, self._workspace)
         step.record("erase-subject", self._asked, {**counts}, size=sum(item.size for item in total.erased))
 

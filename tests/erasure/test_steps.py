@@ -293,6 +293,35 @@ class TestASubjectOfManySessions:
         assert [info.id for info in store.sessions()] == ["bystander"]
         assert MARKER not in recover(store.location, before)
 
+    @pytest.mark.parametrize("way", ["open", "sweep", "repeat"])
+    @pytest.mark.parametrize("steps", [2, 4])
+    def test_one_that_was_cut_short_is_finished(self, open_store, store, clock, monkeypatch, way, steps):
+        store.catalog(subject="alice").save("copy", TEXT)
+        before, turns = seize(store.location), iter(range(steps))
+
+        def interrupt():
+            if next(turns, None) is None:
+                raise KeyboardInterrupt
+
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            call_at(patch, Index, "erase", interrupt)
+            store.admin.erase_subject("alice")
+        assert (MARKER in recover(store.location, before)) == (steps == 2)
+        clock.now += 1
+        store.session("begun later", subject="alice").put("new")
+        store.catalog(subject="alice").save("later", "new")
+        {
+            "open": open_store,
+            "sweep": store.admin.sweep,
+            "repeat": lambda: store.admin.erase_subject("alice"),
+        }[way]()
+        spared = set() if way == "repeat" else {"begun later"}
+        assert {info.id for info in store.sessions()} == {"bystander", *spared}
+        assert MARKER not in recover(store.location, before)
+        assert way == "repeat" or store.catalog(subject="alice").load("later")[0] == b"new"
+        store.admin.sweep()
+        assert [entry.action for entry in store.admin.audit()].count("erase-subject") == 1
+
     def test_their_audit_records_expire_in_steps(self, store, clock):
         store.admin.erase_subject("alice")
         clock.now += 10_000 * DAY

@@ -7,6 +7,7 @@ from unittest import mock
 
 import casstore
 from casstore import ImportRecord, JournalEvent, Message, Principal, SessionAdmission, WorktreeInstance
+from casstore.erasure.steps import Erasure
 from casstore_index.index import Index
 from casstore_index.keyring import FORMAT
 from casstore_index.scope import MovingScope
@@ -70,6 +71,14 @@ def fill(store, scratch):
     unfinished.write(bytes(64 << 20))
     moving = store.session("moving", **OWNER)
     refs = moving.put_many([f"payload {number}" for number in range(60)])
+    for number in range(3):
+        store.session(f"leaving {number}", subject="bob").put("gone")
+    with (
+        short_steps(2),
+        mock.patch.object(Erasure, "in_steps", side_effect=KeyboardInterrupt),
+        suppress(KeyboardInterrupt),
+    ):
+        store.admin.erase_subject("bob")
     for id in "erased", "half erased":
         store.session(id, **OWNER).put("gone")
     store.session("erased", **OWNER).erase()
