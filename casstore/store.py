@@ -148,9 +148,13 @@ def open(
     if host_name is not None:
         check_identifier("host_name", host_name)
     defaults = settings_at(location)
-    settings = policy or defaults.policy, limits or defaults.limits, lifetimes or defaults.lifetimes
+    policy, limits, lifetimes = (
+        policy or defaults.policy,
+        limits or defaults.limits,
+        lifetimes or defaults.lifetimes,
+    )
     index = open_index(location, key, create, objects)
-    services = Services(index, *settings, clock)
+    services = Services(index, policy, limits, lifetimes, clock)
     try:
         _resume_erasures(services)
     except BaseException:

@@ -182,13 +182,10 @@ class Catalog:
         `session_revision` lets `load` notice a later clear. A `worktree` that is only a name is recorded,
         and fences nothing. `options` is the contract's record of the four arguments before it.
         """
-        named = (
-            (worktree, NO_WORKTREE)
-            if isinstance(worktree, str)
-            else ("", NO_WORKTREE if worktree is None else worktree)
-        )
+        worktree_name = worktree if isinstance(worktree, str) else ""
+        instance = NO_WORKTREE if worktree is None or isinstance(worktree, str) else worktree
         revision = session_revision.session if isinstance(session_revision, Revision) else session_revision
-        given = SessionSaveOptions(spelled(dir), *named, session_id, revision)
+        given = SessionSaveOptions(spelled(dir), worktree_name, instance, session_id, revision)
         if options is not None:
             if given != SessionSaveOptions():
                 raise ValidationError("options", "replaces dir, worktree, session_id and session_revision")

@@ -17,7 +17,7 @@ from ..contract import check_dir, check_identifier, check_name, exceeds, format_
 from ..conversation.listing import live_sessions, title_of
 from ..core.owner import NO_WORKTREE, OpenSession
 from ..core.services import Services, to_datetime
-from ..core.tables import COPIES, PROJECTION, ROUTES, Route, SnapshotRow
+from ..core.tables import COPIES, PROJECTION, ROUTES, Binding, Route, SnapshotRow
 from ..core.values import check_count, check_record, redact
 from ..core.workspaces import active_instances, require_bound_to
 from ..turns.checkpoints import head_checkpoint
@@ -49,25 +49,41 @@ def list_routes(opened: OpenShelf) -> list[SessionCatalogInfo]:
 
 
 def describe_copy(row: SnapshotRow) -> SessionCatalogInfo:
-    times = _timestamp(row.created), _timestamp(row.updated)
-    counts = row.turn_count, row.token_count, row.message_count
     return SessionCatalogInfo(
-        "", "", row.name, row.model, row.provider, *times, *counts, row.dir, row.worktree, False, row.instance
+        name=row.name,
+        model=row.model,
+        provider=row.provider,
+        created_at=_timestamp(row.created),
+        updated_at=_timestamp(row.updated),
+        turn_count=row.turn_count,
+        token_count=row.token_count,
+        message_count=row.message_count,
+        dir=row.dir,
+        worktree=row.worktree,
+        worktree_instance=row.instance,
     )
 
 
 def describe_session(session: OpenSession, projection: SnapshotRow | None) -> SessionCatalogInfo:
     """What was saved with the projection stands before what the session knows of itself."""
     head = session.head
-    provider, model, _ = head.bound or ("", "", 0)
-    counts, dir, worktree = (head.turns, 0, head.counters[2]), head.dir, head.worktree
-    if row := projection:
-        provider, model, dir = row.provider or provider, row.model or model, row.dir or dir
-        counts = row.turn_count or counts[0], row.token_count, row.message_count or counts[2]
-        worktree = row.worktree or worktree
-    names = head.session, title_of(session), head.session, model, provider
-    times = _timestamp(head.created), _timestamp(head.updated)
-    return SessionCatalogInfo(*names, *times, *counts, dir, worktree, False, head.worktree_instance)
+    saved = describe_copy(projection) if projection else SessionCatalogInfo()
+    bound = head.bound or Binding("", "", 0)
+    return SessionCatalogInfo(
+        session_id=head.session,
+        title=title_of(session),
+        name=head.session,
+        model=saved.model or bound.model,
+        provider=saved.provider or bound.provider,
+        created_at=_timestamp(head.created),
+        updated_at=_timestamp(head.updated),
+        turn_count=saved.turn_count or head.turns,
+        token_count=saved.token_count,
+        message_count=saved.message_count or head.counters.source,
+        dir=saved.dir or head.dir,
+        worktree=saved.worktree or head.worktree,
+        worktree_instance=head.worktree_instance,
+    )
 
 
 def describe_route(row: Route) -> SessionCatalogInfo:
@@ -95,7 +111,7 @@ def _conversations(opened: OpenShelf) -> Iterator[Line]:
     projections = Scope.get_across([session.scope for session in sessions], PROJECTION, ())
     for session, projection in zip(sessions, projections, strict=True):
         head = session.head
-        if (projection or head.counters[2]) and (head.session, head.worktree_instance) not in copied:
+        if (projection or head.counters.source) and (head.session, head.worktree_instance) not in copied:
             yield head.updated, describe_session(session, projection)
 
 
@@ -229,5 +245,5 @@ def _conversation(session: OpenSession, projection: SnapshotRow | None) -> bytes
     if projection is None:
         return b""
     saved_at = projection.session_revision
-    was_cleared = saved_at is not None and session.head.counters[0] > saved_at
+    was_cleared = saved_at is not None and session.head.counters.session > saved_at
     return b"" if was_cleared else read(session.scope, projection.content)

@@ -28,7 +28,7 @@ from casstore_index.types import Principal, WorktreeInstance
 from ..contract import check_identifier
 from .custody import Custody
 from .services import Kind, Services
-from .tables import HEAD, Head, session_target, subject_target
+from .tables import AT_START, HEAD, Head, session_target, subject_target
 from .workspaces import require_active, require_bound_to
 
 T = TypeVar("T")
@@ -164,7 +164,7 @@ class Owner:
         if head.ended is not None and not tombstone:
             if not self.archives(session):
                 raise SessionTombstoned(head.session)
-            head.counters = 0, 0, 0  # Its archives can be read, and it has no turns.
+            head.counters = AT_START  # Its archives can be read, and it has no turns.
         return session
 
     def archives(self, session: OpenSession) -> list[OpenSession]:
@@ -176,8 +176,15 @@ class Owner:
 
     def new_head(self, now: float) -> Head:
         owner, worktree = self.principal, self.worktree or NO_WORKTREE
-        names = owner.workspace_id, owner.session_id, owner.subject_id
-        head = Head(*names, self.capability_digest, os.urandom(8), now, now)
+        head = Head(
+            workspace=owner.workspace_id,
+            session=owner.session_id,
+            subject=owner.subject_id,
+            capability_digest=self.capability_digest,
+            incarnation=os.urandom(8),
+            created=now,
+            updated=now,
+        )
         head.worktree, head.worktree_id = worktree.worktree, worktree.id
         return head
 

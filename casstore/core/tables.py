@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from enum import IntEnum, StrEnum
 from struct import pack, unpack
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import msgspec
 from msgspec.structs import asdict
@@ -36,7 +36,47 @@ from ..contract import CHECKPOINT_PREFIX, checkpoint_key
 UNBOUND = BindingRevision("default", "default", 1)
 """What a session that was never given a binding reports."""
 
-Binding = tuple[str, str, int]
+
+class Binding(NamedTuple):
+    """A `BindingRevision`, as rows hold it."""
+
+    provider: str
+    model: str
+    generation: int
+
+    @classmethod
+    def of(cls, binding: BindingRevision) -> Self:
+        return cls(binding.provider, binding.model, binding.generation)
+
+    @property
+    def revision(self) -> BindingRevision:
+        return BindingRevision(self.provider, self.model, self.generation)
+
+
+class Counters(NamedTuple):
+    """A `Revision`, as rows hold it. Later ones sort later."""
+
+    session: int
+    durable: int
+    source: int
+    """The sequence of the last event."""
+
+    @classmethod
+    def of(cls, revision: Revision) -> Self:
+        return cls(revision.session, revision.durable, revision.source)
+
+    @property
+    def revision(self) -> Revision:
+        return Revision(self.session, self.durable, self.source)
+
+    def advanced(self) -> "Counters":
+        return Counters(self.session + 1, self.durable + 1, self.source)
+
+    def with_source(self, source: int) -> "Counters":
+        return Counters(self.session, self.durable, source)
+
+
+AT_START = Counters(0, 0, 0)
 
 
 class Head(Row):
@@ -52,7 +92,7 @@ class Head(Row):
     """How many were ever stored, which is also the last serial number."""
     size: int = 0
     """The bytes of the payloads that can be read."""
-    counters: tuple[int, int, int] = (0, 0, 0)
+    counters: Counters = AT_START
     turns: int = 0
     active: bytes = b""
     """The key of the active checkpoint."""
@@ -75,11 +115,11 @@ class Head(Row):
 
     @property
     def revision(self) -> Revision:
-        return Revision(*self.counters)
+        return self.counters.revision
 
     @property
     def binding(self) -> BindingRevision:
-        return BindingRevision(*self.bound) if self.bound else UNBOUND
+        return self.bound.revision if self.bound else UNBOUND
 
     @property
     def worktree_instance(self) -> WorktreeInstance:
@@ -87,10 +127,6 @@ class Head(Row):
 
 
 HEAD = Ordered(3, "head", Head, inherited=False)
-
-
-def pack_binding(binding: BindingRevision) -> Binding:
-    return binding.provider, binding.model, binding.generation
 
 
 class Form(IntEnum):
@@ -234,7 +270,7 @@ CHECKPOINT_KEY = re.compile(CHECKPOINT_PREFIX + "([0-9a-f]{64})")
 
 class Checkpoint(Row):
     idempotency_key: str
-    counters: tuple[int, int, int]
+    counters: Counters
     first_sequence: int
     turn: int
     created: float
@@ -246,16 +282,19 @@ class Checkpoint(Row):
     summary_model: str = ""
 
     def id(self, session_id: str) -> CheckpointID:
-        span = SourceRange(SourceID(session_id, self.first_sequence), SourceID(session_id, self.counters[2]))
-        made_by = self.algorithm, self.schema_version, self.summary_model, self.idempotency_key
-        return CheckpointID(session_id, span, *made_by)
+        span = SourceRange(
+            SourceID(session_id, self.first_sequence), SourceID(session_id, self.counters.source)
+        )
+        return CheckpointID(
+            session_id, span, self.algorithm, self.schema_version, self.summary_model, self.idempotency_key
+        )
 
     def key(self, session_id: str) -> bytes:
         return parse_key(checkpoint_key(self.id(session_id)))
 
     @property
     def binding(self) -> BindingRevision:
-        return BindingRevision(*self.bound) if self.bound else UNBOUND
+        return self.bound.revision if self.bound else UNBOUND
 
 
 CHECKPOINTS = Named(10, "checkpoints", Checkpoint)
@@ -269,7 +308,7 @@ def parse_key(key: str) -> bytes:
 class Done(Row):
     fingerprint: bytes
     """Empty once forgotten, and then any retry matches."""
-    counters: tuple[int, int, int]
+    counters: Counters
 
 
 class Move(Row):
@@ -306,7 +345,7 @@ class ImportRun(NamedTuple):
 class Import(Row):
     key: str
     digest: bytes
-    counters: tuple[int, int, int]
+    counters: Counters
     """The head's, afterwards."""
     runs: list[ImportRun]
     marks: dict[str, ImportMark]
@@ -317,7 +356,7 @@ class Import(Row):
 
     @property
     def last(self) -> int:
-        return self.counters[2]
+        return self.counters.source
 
     @property
     def first(self) -> int:

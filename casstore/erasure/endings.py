@@ -12,7 +12,7 @@ from casstore_index.directory import Address
 from casstore_index.errors import LegalHold, StoreCorrupt
 from casstore_index.scope import Scope
 from casstore_index.shredder import Shredder
-from casstore_index.types import RetentionClass, Revision
+from casstore_index.types import RetentionClass
 
 from ..blobs.collect import reach
 from ..core.owner import OpenSession, Owner, archive_prefix
@@ -68,10 +68,18 @@ def end_session(step: Step, session: OpenSession, action: str, reason: str = "")
         if row.retention == RetentionClass.COMPLIANCE and _is_reachable(session.scope, row)
     }
     kept_size = sum(row.size for row in kept.values() if row.is_readable)
-    revision = Revision(head.counters[0] + (action == "delete"), *head.counters[1:])
+    counters = head.counters._replace(session=head.counters.session + (action == "delete"))
     size = sum(row.size for row in live.values() if row.is_readable) - kept_size
-    facts = {"payloads": len(live) - len(kept), "size": size, "revision": revision, "reason": reason}
-    step.erased.append(item_about("session", head.principal, **facts))
+    step.erased.append(
+        item_about(
+            "session",
+            head.principal,
+            payloads=len(live) - len(kept),
+            size=size,
+            revision=counters.revision,
+            reason=reason,
+        )
+    )
     if kept:
         serials = tuple(sorted(row.serial for row in kept.values()))
         why = retained_reason(step, step.now)
@@ -86,13 +94,11 @@ def end_session(step: Step, session: OpenSession, action: str, reason: str = "")
     if archive is None:
         step.drop(address)
     if action == "delete":
-        remains = replace(
-            _remains(head, step.now), counters=(revision.session, revision.durable, revision.source)
-        )
+        remains = replace(_remains(head, step.now), counters=counters)
         group = step.services.index.group(head.subject)
         step.then(lambda txn: txn.ensure(address, group).put(HEAD, (), remains))
     detail: Detail = {"incarnation": head.incarnation.hex(), "retained": len(kept), "reason": reason}
-    step.record(action, head.principal, detail, revision=revision.session, size=size)
+    step.record(action, head.principal, detail, revision=counters.session, size=size)
     return archive
 
 
@@ -105,8 +111,16 @@ def retained_reason(step: Step, ended: float) -> str:
 
 
 def _remains(head: Head, now: float) -> Head:
-    names = head.workspace, head.session, head.subject
-    return Head(*names, head.capability_digest, head.incarnation, head.created, now, ended=now)
+    return Head(
+        workspace=head.workspace,
+        session=head.session,
+        subject=head.subject,
+        capability_digest=head.capability_digest,
+        incarnation=head.incarnation,
+        created=head.created,
+        updated=now,
+        ended=now,
+    )
 
 
 def _is_reachable(scope: Scope, row: Payload) -> bool:

@@ -8,7 +8,7 @@ from casstore_index.errors import SessionNotFound, ValidationError
 from casstore_index.index import Index
 from casstore_index.scope import Scope
 from casstore_index.transaction import Transaction
-from casstore_index.types import Record
+from casstore_index.types import Principal, Record
 
 from ..blobs.read import read_many
 from ..blobs.tree import draft_document
@@ -40,9 +40,9 @@ def place(services: Services, workspace: str, session: str | None, subject: str 
     if (session is None) == (subject is None):
         raise ValidationError("hold", "must name either a session or a subject")
     if session is None:
-        names = "", "", check_identifier("subject", subject)
+        about = Principal(subject_id=check_identifier("subject", subject))
     else:
-        names = check_identifier("workspace", workspace), check_identifier("session", session), ""
+        about = Principal(check_identifier("workspace", workspace), check_identifier("session", session))
     text = check_string("reason", reason, MAX_REASON_BYTES).encode()
     draft = draft_document(services.policy.sanitize(text))
     index, now, id = services.index, services.clock(), f"hold_{os.urandom(8).hex()}"
@@ -53,7 +53,7 @@ def place(services: Services, workspace: str, session: str | None, subject: str 
             if not (txn.directory.get(address) or txn.directory.addresses(archive_prefix(address))):
                 raise SessionNotFound(session)
         scope = txn.ensure(governance(index))
-        row = HoldRow(*names, now, save(scope, draft))
+        row = HoldRow(about.workspace_id, about.session_id, about.subject_id, now, save(scope, draft))
         add_hold(scope, id, row)
         audit.record(services, txn, now, "hold", row.about, {"hold": id})
         return _describe(scope, id, row)

@@ -8,6 +8,7 @@ from casstore_index.audit import Detail
 from casstore_index.blob import Blob
 from casstore_index.errors import LegalHold, StoreCorrupt, ValidationError
 from casstore_index.scope import Scope
+from casstore_index.types import Principal
 
 from ..blobs.read import read
 from ..core.owner import OpenSession, Owner
@@ -16,7 +17,7 @@ from ..payloads.rows import Found, Ref, all_of, find
 from ..turns.commits import latest
 from .documents import documents, rewrite
 from .quotes import MIN_QUOTE_BYTES, Quotes
-from .receipts import Receipt
+from .receipts import Item, Receipt
 from .steps import Erasure, Step, item_about
 
 # An audit record is at most 1 KiB.
@@ -54,9 +55,7 @@ def revoke_in(step: Step, session: OpenSession, payloads: list[Found]) -> None:
             session.head = session.scope.get(HEAD, ()) or session.head
         logged = payloads + _originals(session, payloads)
         mark_revoked(step, session, logged, "revoke", {"quotes": sum(places.values())})
-        step.erased.append(
-            item_about("payloads", session.head.principal, **facts_of(payloads), places=places)
-        )
+        step.erased.append(payloads_item("payloads", session.head.principal, payloads, places=places))
         step.purge(session.scope)
 
 
@@ -82,12 +81,22 @@ def mark_revoked(
         rows = [found.row for found in payloads[start : start + _SERIALS_PER_RECORD]]
         named: Detail = {"incarnation": head.incarnation.hex(), "serials": [row.serial for row in rows]}
         size = sum(row.size for row in rows if action == "scrub" or not row.replacement)
-        step.record(action, head.principal, detail | named, revision=head.counters[0], size=size)
+        step.record(action, head.principal, detail | named, revision=head.counters.session, size=size)
 
 
-def facts_of(payloads: list[Found]) -> dict[str, object]:
+def payloads_item(
+    kind: str,
+    owner: Principal,
+    payloads: list[Found],
+    *,
+    places: dict[str, int] | None = None,
+    reason: str = "",
+) -> Item:
     serials = tuple(sorted(found.row.serial for found in payloads))
-    return {"payloads": len(payloads), "serials": serials, "size": sum(found.row.size for found in payloads)}
+    size = sum(found.row.size for found in payloads)
+    return item_about(
+        kind, owner, payloads=len(payloads), serials=serials, size=size, places=places, reason=reason
+    )
 
 
 def _remove_quotes(scope: Scope, blobs: list[Blob], dry_run: bool) -> dict[str, int]:

@@ -34,8 +34,8 @@ from ..turns.events import read_events
 from .documents import Version, documents, rewrite
 from .receipts import Item, Receipt
 from .retention import drop_if_abandoned
-from .revoke import facts_of, mark_revoked
-from .steps import Erasure, Step, damaged_reason, held_reason, item_about, locks_to_rekey
+from .revoke import mark_revoked, payloads_item
+from .steps import Erasure, Step, damaged_reason, held_reason, locks_to_rekey
 
 T = TypeVar("T")
 
@@ -271,9 +271,7 @@ class Scrub:
                 if found.row.is_readable and holds_secret(self._policy, found):
                     payloads.append(found)
             except StoreCorrupt as error:
-                damaged.append(
-                    item_about("text", opened.owner, **facts_of([found]), reason=damaged_reason(error))
-                )
+                damaged.append(payloads_item("text", opened.owner, [found], reason=damaged_reason(error)))
         places = self._rewrite(scope, only_count=True)
         items = _items(opened, payloads, places)
         if opened.holds:
@@ -310,7 +308,7 @@ class Scrub:
 
 def _items(opened: OpenScope, payloads: list[Found], places: dict[str, int]) -> list[Item]:
     reason = held_reason(opened.holds) if opened.holds else ""
-    item = item_about("text", opened.owner, **facts_of(payloads), places=places, reason=reason)
+    item = payloads_item("text", opened.owner, payloads, places=places, reason=reason)
     return [item] if payloads or places else []
 
 

@@ -11,7 +11,7 @@ from casstore_index.errors import StoreCorrupt, StoreFull
 from casstore_index.scope import Scope
 from casstore_index.shredder import Shredder
 from casstore_index.transaction import Transaction
-from casstore_index.types import Principal
+from casstore_index.types import Principal, Revision
 
 from ..blobs.collect import purge
 from ..core import audit
@@ -178,13 +178,31 @@ def locks_to_rekey(address: Address) -> list[Address] | None:
     return None if address[:1] in Kind.READ_UNLOCKED else [address]
 
 
-def item_about(kind: str, owner: Principal, **facts: object) -> Item:
-    names = {
-        "workspace_id": owner.workspace_id,
-        "session_id": owner.session_id,
-        "subject_id": owner.subject_id,
-    }
-    return Item(kind=kind, **names, **facts)  # type: ignore[arg-type]
+def item_about(
+    kind: str,
+    owner: Principal,
+    *,
+    name: str = "",
+    payloads: int = 0,
+    serials: tuple[int, ...] = (),
+    size: int = 0,
+    places: dict[str, int] | None = None,
+    revision: Revision | None = None,
+    reason: str = "",
+) -> Item:
+    return Item(
+        kind=kind,
+        workspace_id=owner.workspace_id,
+        session_id=owner.session_id,
+        subject_id=owner.subject_id,
+        name=name,
+        payloads=payloads,
+        serials=serials,
+        size=size,
+        places=places or {},
+        revision=revision,
+        reason=reason,
+    )
 
 
 def held_reason(holds: Sequence[str]) -> str:

@@ -48,8 +48,16 @@ def _attempt(owner: Owner, to: Location | None) -> ExportResult:
 
         def record(txn: Transaction) -> str:
             pin.unchanged(txn)
-            facts = {"revision": head.revision.session, "size": len(records)}
-            return audit.record(services, txn, now, "export", head.principal, {"format": "json"}, **facts).id
+            return audit.record(
+                services,
+                txn,
+                now,
+                "export",
+                head.principal,
+                {"format": "json"},
+                revision=head.counters.session,
+                size=len(records),
+            ).id
 
         audit_id = owner.index.write(record, [owner.address], urgent=True)
     return ExportResult(head.session, head.revision, records, len(events) + len(payloads), audit_id)

@@ -65,8 +65,13 @@ class _Import:
             source = PartSource(self._bag, part.folder, self._meter)
             with _malformed(part.folder):
                 audit_id = (self._session if part.kind == "session" else self._catalog)(part, source)
-        outcome = {"changed_refs": self._changed_refs, "warnings": tuple(self._warnings)}
-        return replace(self._report, parts=tuple(parts), audit_id=audit_id, **outcome)
+        return replace(
+            self._report,
+            parts=tuple(parts),
+            audit_id=audit_id,
+            changed_refs=self._changed_refs,
+            warnings=tuple(self._warnings),
+        )
 
     def _still_to_store(self, txn: Transaction) -> list[ExportPart]:
         """A session that is in the way refuses the whole import, before anything is stored."""
@@ -98,10 +103,18 @@ class _Import:
             restore_session(arrival)
             draft.owner.stage(lambda scope: scope.put(ORIGIN, (), self._report.id))
             head, now = draft.owner.read(lambda session: session.head), services.clock()
-            facts = {"revision": head.revision.session, "size": head.size}
             draft.publish(
                 lambda txn: ids.append(
-                    audit.record(services, txn, now, "import", principal, self._detail, **facts).id
+                    audit.record(
+                        services,
+                        txn,
+                        now,
+                        "import",
+                        principal,
+                        self._detail,
+                        revision=head.counters.session,
+                        size=head.size,
+                    ).id
                 )
             )
         self._changed_refs |= {

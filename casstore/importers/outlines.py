@@ -15,7 +15,6 @@ from casstore_index.types import (
     CutoverState,
     ImportResult,
     Record,
-    Revision,
     RollbackToken,
     SourceID,
     SourceMapping,
@@ -128,13 +127,14 @@ def report(session_id: str, row: Import) -> ImportReport:
     source_map, last = [], row.first - 1
     for run in row.runs:
         if run.messages:
-            ends = SourceID(session_id, last + 1), SourceID(session_id, last := last + run.messages)
-            source_map.append(SourceMapping(run.source, session_id, *ends))
+            start, end = SourceID(session_id, last + 1), SourceID(session_id, last + run.messages)
+            source_map.append(SourceMapping(run.source, session_id, start, end))
+            last = end.sequence
     span = SourceRange(source_map[0].source_start, source_map[-1].source_end) if source_map else SourceRange()
     return ImportReport(
         session_id=session_id,
         source_range=span,
-        revision=Revision(*row.counters),
+        revision=row.counters.revision,
         imported=row.last - row.first + 1,
         idempotency_key=row.key,
         status="imported",
@@ -155,7 +155,7 @@ def reports(session: OpenSession) -> list[ImportReport]:
 def catch_up(handle: Handle) -> None:
     """A handle's own import or rollback does not make it stale. Another's turn still does."""
     head = handle.owner.read(lambda session: session.head)
-    if head.counters[0] == handle.seen.revision.session:
+    if head.counters.session == handle.seen.revision.session:
         handle.saw(head)
 
 

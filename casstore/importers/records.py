@@ -156,8 +156,9 @@ class Batcher:
         for message, redacted in messages:
             content = content_of(redacted, self._chunk_bytes)
             payload = new_payload(self._owner, content, message.retention)
-            labels = message.role, message.kind, message.tool_call_id, message.retention
-            batch.messages.append(Prepared(*labels, form_of(message.content), _imported(payload)))
+            batch.messages.append(
+                Prepared.of(message, message.retention, form_of(message.content), _imported(payload))
+            )
             if redacted.counts:
                 self.redactions.update(redacted.counts)
         if outline.counts:
@@ -257,8 +258,16 @@ class _Importer:
             given = save(session.scope, title) if title and not head.title else None
             head.title = head.title or given
             marks = {run.source: batcher.marks[run.source] for run in batcher.runs}
-            facts = head.counters, batcher.runs, marks, dict(batcher.redactions), not self._existed, given
-            row = Import(self._key or _default_key(digest), digest, *facts)
+            row = Import(
+                key=self._key or _default_key(digest),
+                digest=digest,
+                counters=head.counters,
+                runs=batcher.runs,
+                marks=marks,
+                redactions=dict(batcher.redactions),
+                made_session=not self._existed,
+                title=given,
+            )
             session.scope.put(IMPORTS, (number,), row)
             detail: Detail = {"import": number, "events": row.last - row.first + 1}
             audit.record(
@@ -268,7 +277,7 @@ class _Importer:
                 AuditAction.IMPORT.value,
                 head.principal,
                 detail,
-                revision=head.counters[0],
+                revision=head.counters.session,
                 size=batcher.size,
             )
             return row
@@ -295,7 +304,7 @@ class _Importer:
         for event, time in zip(events, batch.times, strict=True):
             event.created = event.created if time is None else time
         append_events(session, events)
-        row = ImportBatch(session.head.counters[2], batch.records, save(session.scope, batch.outlines))
+        row = ImportBatch(session.head.counters.source, batch.records, save(session.scope, batch.outlines))
         session.scope.put(IMPORT_BATCHES, position, row)
 
 

@@ -19,8 +19,8 @@ from ..core.tables import (
     Import,
 )
 from ..erasure.receipts import Receipt
-from ..erasure.revoke import facts_of
-from ..erasure.steps import Erasure, Step, item_about
+from ..erasure.revoke import payloads_item
+from ..erasure.steps import Erasure, Step
 from ..payloads.rows import Found
 from ..turns.events import read_events
 from ..turns.moves import Handle
@@ -68,10 +68,10 @@ def roll_back_in(step: Step, session: OpenSession, number: int) -> None:
     session.save_head()
 
     places = {"events": row.last - row.first + 1, IMPORT_BATCHES.name: sum(run.records for run in row.runs)}
-    step.erased.append(item_about("payloads", head.principal, **facts_of(payloads), places=places))
+    step.erased.append(payloads_item("payloads", head.principal, payloads, places=places))
     detail: Detail = {"incarnation": head.incarnation.hex(), "import": number}
     size = sum(found.row.size for found in payloads)
-    step.record("rollback", head.principal, detail, revision=head.counters[0], size=size)
+    step.record("rollback", head.principal, detail, revision=head.counters.session, size=size)
     if row.made_session and _is_unused(session):
         step.drop(scope.address)
     else:
@@ -127,13 +127,13 @@ def _clear_events(session: OpenSession, row: Import) -> None:
     blank.status = RedactionStatus.METADATA.value
     for sequence in range(row.first, row.last + 1):
         scope.put(EVENTS, (sequence,), blank)
-    last = max((checkpoint.counters[2] for _, checkpoint in scope.rows(CHECKPOINTS)), default=0)
+    last = max((checkpoint.counters.source for _, checkpoint in scope.rows(CHECKPOINTS)), default=0)
     for sequence, event in read_events(session, last + 1):
         if event.payload or event.kind != ROLLED_BACK:
             last = sequence
-    for sequence in range(last + 1, head.counters[2] + 1):
+    for sequence in range(last + 1, head.counters.source + 1):
         scope.delete(EVENTS, (sequence,))
-    head.counters = (*head.counters[:2], last)
+    head.counters = head.counters.with_source(last)
 
 
 def _is_unused(session: OpenSession) -> bool:

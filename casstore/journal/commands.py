@@ -235,11 +235,10 @@ def check_command(id: object, fingerprint: object) -> None:
 
 
 def _replay(record: CommandRecord) -> Any:
-    names = record.execution_id, record.command_id
     if record.status is CommandStatus.PENDING:
-        raise CommandPending(*names)
+        raise CommandPending(record.execution_id, record.command_id)
     if record.status is CommandStatus.UNKNOWN:
-        raise CommandUnknown(*names)
+        raise CommandUnknown(record.execution_id, record.command_id)
     if record.status is CommandStatus.FAILED:
-        raise CommandFailed(*names, record.error)
+        raise CommandFailed(record.execution_id, record.command_id, record.error)
     return record.result

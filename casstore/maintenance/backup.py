@@ -53,7 +53,7 @@ def restore(
         with new_output(to, is_folder=True) as folder:
             copy_to_folder(original, folder)
             with closing(open_folder(folder, key, create=False)) as index:
-                services = Services(index, *settings, clock)
+                services = Services(index, settings.policy, settings.limits, settings.lifetimes, clock)
                 warnings = replay(services, entries, texts)
                 index.write(partial(_continue_log, services, entries, clock()), None)
     return RestoreReport(len(entries), warnings)

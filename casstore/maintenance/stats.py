@@ -40,7 +40,7 @@ def stats(services: Services) -> Stats:
             format=FORMAT,
             sessions=len(heads),
             subjects=len({head.subject for head in heads}),
-            events=sum(head.counters[2] for head in heads),
+            events=sum(head.counters.source for head in heads),
             payloads=sum(head.payloads for head in heads),
             payload_bytes=sum(head.size for head in heads),
             disk_bytes=disk_bytes,

@@ -90,7 +90,7 @@ def admin_owner(services: Services, workspace: str, session: str) -> Owner:
         for each in address, *txn.directory.addresses(archive_prefix(address)):
             if found := open_session(index, txn, each):
                 head = found.head
-                audit.record(services, txn, now, "read", head.principal, revision=head.counters[0])
+                audit.record(services, txn, now, "read", head.principal, revision=head.counters.session)
                 return head.principal
         raise SessionNotFound(session)
 

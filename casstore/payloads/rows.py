@@ -62,8 +62,15 @@ class Found(msgspec.Struct, frozen=True):
     @property
     def ref(self) -> ContentRef:
         head, row = self.session.head, self.row
-        owner = head.workspace, head.session, head.subject
-        return ContentRef(format_ref(self.id), NAMESPACE, row.sha256.hex(), *owner, row.size)
+        return ContentRef(
+            format_ref(self.id),
+            NAMESPACE,
+            row.sha256.hex(),
+            head.workspace,
+            head.session,
+            head.subject,
+            row.size,
+        )
 
     def content(self) -> Blob:
         if self.row.content is None:
@@ -87,9 +94,16 @@ def publish(session: OpenSession, payloads: Sequence[NewPayload]) -> list[Found]
         content, row = payload.content, rows.get(payload.id)
         if row is None:
             head.payloads += 1
-            facts = content.sha256, content.size, content.lines, head.payloads, session.now
-            row = rows[payload.id] = Payload(*facts, Withheld(content.size), retention=payload.retention)
-            row.redactions = dict(content.redactions) or None
+            row = rows[payload.id] = Payload(
+                sha256=content.sha256,
+                size=content.size,
+                lines=content.lines,
+                serial=head.payloads,
+                created=session.now,
+                content=Withheld(content.size),
+                redactions=dict(content.redactions) or None,
+                retention=payload.retention,
+            )
             row.is_imported = payload.is_imported
         row.is_imported &= payload.is_imported
         if row.content is None:

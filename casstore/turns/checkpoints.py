@@ -93,17 +93,31 @@ def all_checkpoints(session: OpenSession) -> list[tuple[bytes, Checkpoint]]:
 
 def checkpoint_info(session: OpenSession, key: bytes, row: Checkpoint) -> CheckpointInfo:
     head = session.head
-    facts = Revision(*row.counters), row.binding, row.turn, to_datetime(row.created), row.context.size
-    return CheckpointInfo(format_key(key), row.id(head.session), *facts, key == head.active)
+    return CheckpointInfo(
+        key=format_key(key),
+        id=row.id(head.session),
+        revision=row.counters.revision,
+        binding=row.binding,
+        turn_id=row.turn,
+        time=to_datetime(row.created),
+        size=row.context.size,
+        active=key == head.active,
+    )
 
 
 def checkpoint_record(session: OpenSession, row: Checkpoint) -> CheckpointRecord:
     """A context or summary that the policy withheld is None."""
     id = row.id(session.head.session)
     context, *summary = read_many(session.scope, [row.context, *([row.summary] if row.summary else [])])
-    contents = context, summary[0] if summary else None
     return CheckpointRecord(
-        id, Revision(*row.counters), row.binding, id.source_range, *contents, row.turn, True
+        id=id,
+        revision=row.counters.revision,
+        binding=row.binding,
+        source_range=id.source_range,
+        active_context=context,
+        summary_metadata=summary[0] if summary else None,
+        turn_id=row.turn,
+        complete=True,
     )
 
 

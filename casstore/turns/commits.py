@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable
+from typing import Self
 
 import msgspec
 from blake3 import blake3
@@ -65,6 +66,12 @@ class Prepared(msgspec.Struct, frozen=True):
     form: Form | None
     payload: NewPayload | ContentRef
 
+    @classmethod
+    def of(
+        cls, message: Message, retention: str, form: Form | None, payload: NewPayload | ContentRef
+    ) -> Self:
+        return cls(message.role, message.kind, message.tool_call_id, retention, form, payload)
+
 
 def commit(
     handle: Handle,
@@ -108,7 +115,7 @@ def commit(
             append_events(session, publish_messages(owner, session, turn))
             head.turns = min(head.turns + 1, _LAST_TURN)
             if context_draft is not None:
-                last = head.counters[2]
+                last = head.counters.source
                 first = max(min(last, 1), last - MAX_SOURCE_RANGE_EVENTS + 1)
                 add_checkpoint(session, NewCheckpoint(key, first, head.turns, context_draft, summary_draft))
 
@@ -132,8 +139,19 @@ def publish_messages(
         if each.retention == RetentionClass.COMPLIANCE and found.row.retention != each.retention:
             found.row.retention = each.retention  # The longer class wins.
             session.scope.put(PAYLOADS, found.id, found.row)
-        facts = found.id, found.row.size, session.now, each.form, each.tool_call_id, each.kind
-        events.append(Event(each.role, *facts, status_of(found), provenance))
+        events.append(
+            Event(
+                role=each.role,
+                payload=found.id,
+                size=found.row.size,
+                created=session.now,
+                form=each.form,
+                tool_call_id=each.tool_call_id,
+                kind=each.kind,
+                status=status_of(found),
+                provenance=provenance,
+            )
+        )
     return events
 
 
@@ -186,16 +204,16 @@ def _prepare(owner: Owner, intake: Intake, messages: list[Message]) -> list[Prep
     plain = iter(intake.take_many([each.content for each in messages if isinstance(each.content, Whole)]))
     turn = []
     for message in messages:
-        value, labels = message.content, (message.role, message.kind, message.tool_call_id)
+        value = message.content
         retention = check_retention(message.retention)
         if isinstance(value, ContentRef):
-            turn.append(Prepared(*labels, retention, None, value))
+            turn.append(Prepared.of(message, retention, None, value))
             continue
         if (form := form_of(value)) is Form.JSON:
             content = content_of(redact(policy, value, "message.content"), chunk_bytes)
         else:
             content = next(plain)
-        turn.append(Prepared(*labels, retention, form, new_payload(owner, content, retention)))
+        turn.append(Prepared.of(message, retention, form, new_payload(owner, content, retention)))
     return turn
 
 

@@ -48,22 +48,29 @@ def status_of(found: Found) -> str:
 
 def append_events(session: OpenSession, events: Sequence[Event]) -> None:
     head = session.head
-    Log(session.scope, EVENTS).put(head.counters[2] + 1, events)
-    head.counters = (*head.counters[:2], head.counters[2] + len(events))
+    Log(session.scope, EVENTS).put(head.counters.source + 1, events)
+    head.counters = head.counters.with_source(head.counters.source + len(events))
 
 
 def read_events(session: OpenSession, first: int = 1, last: int | None = None) -> Iterator[tuple[int, Event]]:
     """Those of `[first, last]` that exist."""
-    newest = session.head.counters[2]
+    newest = session.head.counters.source
     return Log(session.scope, EVENTS).read(
         range(max(first, 1), min(newest, newest if last is None else last) + 1)
     )
 
 
 def source_event(session_id: str, sequence: int, event: Event) -> SourceEvent:
-    ref = format_ref(event.payload) if event.payload else ""
-    fields = event.kind, event.role, event.tool_call_id, ref, event.provenance, event.status, event.size
-    return SourceEvent(SourceID(session_id, sequence), *fields)
+    return SourceEvent(
+        id=SourceID(session_id, sequence),
+        kind=event.kind,
+        role=event.role,
+        tool_call_id=event.tool_call_id,
+        payload_ref=format_ref(event.payload) if event.payload else "",
+        provenance=event.provenance,
+        redaction_status=event.status,
+        size=event.size,
+    )
 
 
 def source_events(session: OpenSession, first: int = 1, last: int | None = None) -> list[SourceEvent]:

@@ -25,6 +25,7 @@ from ..core.tables import (
     MOVES,
     OPERATIONS,
     PAYLOADS,
+    Counters,
     Head,
 )
 from ..core.values import check_record
@@ -91,7 +92,7 @@ def _as_of(session: OpenSession, at: str | Revision | None) -> tuple[bytes, Head
     rows = [(table, key, row) for table, key, row in session.scope.all_rows() if table.inherited]
     if at is not None and at != head.revision:
         if isinstance(at, str):
-            at = Revision(*named_checkpoint(session, at)[1].counters)
+            at = named_checkpoint(session, at)[1].counters.revision
         if not _has_been_at(head, rows, at):
             raise CheckpointConflict(str(at), "is not a revision that this session has been at")
         _rewind(head, rows, at)
@@ -104,23 +105,23 @@ def _has_been_at(head: Head, rows: list[AnyRow], at: Revision) -> bool:
     """As far as the checkpoints tell, since other turns leave no record of their revisions."""
     known = [row.counters for table, _, row in rows if table is CHECKPOINTS]
     return (
-        at.session <= head.counters[0]
-        and at.source <= head.counters[2]
-        and head.counters[0] - at.session == head.counters[1] - at.durable
-        and all(source <= at.source for session, _, source in known if session <= at.session)
+        at.session <= head.counters.session
+        and at.source <= head.counters.source
+        and head.counters.session - at.session == head.counters.durable - at.durable
+        and all(each.source <= at.source for each in known if each.session <= at.session)
     )
 
 
 def _rewind(head: Head, rows: list[AnyRow], at: Revision) -> None:
     moves = {key[0]: row for table, key, row in rows if table is MOVES}
-    states = {row.counters[0]: (key, row.turn) for table, key, row in rows if table is CHECKPOINTS}
+    states = {row.counters.session: (key, row.turn) for table, key, row in rows if table is CHECKPOINTS}
     if all(number > at.session for number in states):
         head.oldest = b""
     states |= {0: (b"", 0)} | {number: (move.active, move.turns) for number, move in moves.items()}
     last = max(number for number in states if number <= at.session)
     head.active, turns = states[last]
     head.turns = turns + at.session - last  # Each revision since was a turn without a context.
-    head.counters = at.session, at.durable, at.source
+    head.counters = Counters.of(at)
     if later := [number for number in moves if number > at.session]:
         head.bound = moves[min(later)].was_bound
 
@@ -132,7 +133,7 @@ def _without_later_turns(rows: list[AnyRow], at: Revision) -> list[AnyRow]:
         if table is EVENTS or table is MOVES:
             return bool(key[0] > (at.source if table is EVENTS else at.session))
         if table is CHECKPOINTS or table is OPERATIONS:
-            return bool(row.counters[0] > at.session)
+            return bool(row.counters.session > at.session)
         if table is IMPORTS or table is IMPORT_BATCHES:
             return bool(row.last > at.source)
         if table is PAYLOADS and key in first_events:
@@ -171,7 +172,11 @@ def _put(rows: list[AnyRow], scope: Scope) -> None:
 
 def _inherit(parent: Head, session: OpenSession) -> None:
     own = session.head
-    identity = {
-        field: getattr(own, field) for field in ("session", "capability_digest", "incarnation", "created")
-    }
-    session.head = replace(parent, **identity, leased=None)
+    session.head = replace(
+        parent,
+        session=own.session,
+        capability_digest=own.capability_digest,
+        incarnation=own.incarnation,
+        created=own.created,
+        leased=None,
+    )

@@ -19,7 +19,7 @@ from casstore_index.types import BindingRevision, Principal, WorktreeInstance
 from ..contract import check_dir, check_name
 from ..core.owner import NO_WORKTREE, OpenSession, Owner
 from ..core.services import Services
-from ..core.tables import pack_binding
+from ..core.tables import Binding
 from ..core.values import check_record
 
 _NO_LONGER_OURS = (PrincipalMismatch, SessionTombstoned, WorktreeDeleted)
@@ -50,7 +50,7 @@ def claim(
         if binding is not None:
             if head.bound and binding != head.binding:
                 raise StaleBinding(binding, head.binding)
-            head.bound = pack_binding(binding)
+            head.bound = Binding.of(binding)
         head.dir, head.worktree = head.dir or dir, head.worktree or name
         return head != before or not session.scope.exists
 

@@ -17,7 +17,7 @@ from casstore_index.types import BindingRevision, Revision, WorktreeInstance
 from ..blobs.pool import WRITERS, Task
 from ..blobs.tree import Document
 from ..core.owner import OpenSession, Owner
-from ..core.tables import HEAD, MOVES, OPERATIONS, Done, Head, Move, pack_binding
+from ..core.tables import HEAD, MOVES, OPERATIONS, Binding, Done, Head, Move
 from ..core.workspaces import require_bound_to
 
 
@@ -45,15 +45,15 @@ def perform(session: OpenSession, operation: Operation, change: Callable[[OpenSe
             raise CheckpointConflict(
                 operation.id, "is the id of an operation with other content; use a new id"
             )
-        return Revision(*done.counters)
+        return done.counters.revision
     _check_expected(head, operation)
     was_bound = head.bound
     if operation.new_binding is not None:
-        head.bound = pack_binding(operation.new_binding)
-    head.counters = (head.counters[0] + 1, head.counters[1] + 1, head.counters[2])
+        head.bound = Binding.of(operation.new_binding)
+    head.counters = head.counters.advanced()
     change(session)
     if operation.is_advance or head.bound != was_bound:
-        scope.put(MOVES, head.counters[:1], Move(head.active, head.turns, was_bound))
+        scope.put(MOVES, (head.counters.session,), Move(head.active, head.turns, was_bound))
     if operation.id is not None:
         scope.put(OPERATIONS, operation.id.encode(), Done(operation.fingerprint, head.counters))
     return head.revision
@@ -116,7 +116,7 @@ class Handle:
     def saw(self, head: Head) -> None:
         # Threads that share the handle may report out of order. An import moves only `source`.
         seen = self._latest
-        if not seen or head.incarnation != seen.incarnation or head.counters[0] >= seen.revision.session:
+        if not seen or head.incarnation != seen.incarnation or head.counters.session >= seen.revision.session:
             self._latest = Seen.of(head)
 
     def move(self, operation: Operation, change: Callable[[OpenSession], None]) -> Revision:

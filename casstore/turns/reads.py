@@ -41,7 +41,7 @@ def messages(handle: Handle, last: int | None) -> list[StoredMessage]:
         check_count("last", last)
 
     def newest(session: OpenSession) -> list[StoredMessage]:
-        first = 1 if last is None else session.head.counters[2] - last + 1
+        first = 1 if last is None else session.head.counters.source - last + 1
         return read_messages(session, list(read_events(session, first)))
 
     return _resume(handle, newest)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 import casstore
 from casstore import CheckpointConflict, Revision, ValidationError
 from casstore import contract as c
+from casstore.core.tables import Counters
 from tests.contract.support import edit
 from tests.support import github_token
 from tests.turns.support import (
@@ -52,7 +53,7 @@ def test_a_valid_request_of_the_go_implementation_applies(store, tmp_path, vecto
     chat = store.claim(principal, binding=request.expected_binding, worktree=instance)
     chat.commit(say("earlier") * at.source)
     # The vectors' counters are random, and no series of calls leaves `session` and `durable` apart.
-    chat._owner.write(lambda session: setattr(session.head, "counters", (at.session, at.durable, at.source)))
+    chat._owner.write(lambda session: setattr(session.head, "counters", Counters.of(at)))
 
     for _ in range(2):
         assert chat.apply(request) == casstore.Applied(request.checkpoint.revision, {})

@@ -24,6 +24,7 @@ from ...core.tables import (
     PAYLOADS,
     Binding,
     Checkpoint,
+    Counters,
     Done,
     Event,
     Form,
@@ -32,7 +33,6 @@ from ...core.tables import (
     ImportMark,
     ImportRun,
     Move,
-    pack_binding,
     parse_key,
 )
 from ...core.values import restore
@@ -165,7 +165,7 @@ def _read_checkpoints(opened: OpenScope) -> Iterator[CheckpointEntry[Blob]]:
                 key=format_key(key),
                 active=key == session.head.active,
                 time=to_datetime(row.created),
-                revision=Revision(*row.counters),
+                revision=row.counters.revision,
                 turn_id=row.turn,
                 first_sequence=row.first_sequence,
                 binding=row.binding if row.bound else None,
@@ -180,12 +180,12 @@ def _read_checkpoints(opened: OpenScope) -> Iterator[CheckpointEntry[Blob]]:
 
 def _read_operations(opened: OpenScope) -> list[OperationEntry]:
     rows = sorted(opened.scope.rows(OPERATIONS), key=lambda item: item[1].counters)
-    return [OperationEntry(id.decode(), Revision(*row.counters), row.fingerprint.hex()) for id, row in rows]
+    return [OperationEntry(id.decode(), row.counters.revision, row.fingerprint.hex()) for id, row in rows]
 
 
 def _read_moves(opened: OpenScope) -> Iterator[MoveEntry]:
     for (revision,), row in opened.scope.rows(MOVES):
-        binding = BindingRevision(*row.was_bound) if row.was_bound else None
+        binding = row.was_bound.revision if row.was_bound else None
         yield MoveEntry(revision, row.turns, format_key(row.active) if row.active else "", binding)
 
 
@@ -211,12 +211,21 @@ def restore_turns(arrival: Arrival) -> None:
 def _put_events(arrival: Arrival, session: OpenSession, entries: list[EventEntry]) -> None:
     head = session.head
     events: list[Event] = []
-    first = head.counters[2] + 1
+    first = head.counters.source + 1
     ids = [own_id(arrival, entry.payload_ref) if entry.payload_ref else b"" for entry in entries]
     for entry, id, row in zip(entries, ids, session.scope.get_many(PAYLOADS, ids), strict=True):
         form = None if entry.form == "ref" else FORMS[entry.form]
-        facts = entry.tool_call_id, entry.kind, entry.redaction_status, entry.provenance
-        event = Event(entry.role, id, entry.size, to_seconds(entry.time), form, *facts)
+        event = Event(
+            role=entry.role,
+            payload=id,
+            size=entry.size,
+            created=to_seconds(entry.time),
+            form=form,
+            tool_call_id=entry.tool_call_id,
+            kind=entry.kind,
+            status=entry.redaction_status,
+            provenance=entry.provenance,
+        )
         if row and id != parse_ref(entry.payload_ref):
             event.size = row.size
         if row and isinstance(row.content, Withheld) and event.status == RedactionStatus.SANITIZED:
@@ -225,7 +234,7 @@ def _put_events(arrival: Arrival, session: OpenSession, entries: list[EventEntry
         validate(source_event(head.session, entry.sequence, event))
         events.append(event)
     Log(session.scope, EVENTS).put(first, events)
-    head.counters = 0, 0, head.counters[2] + len(events)
+    head.counters = Counters(0, 0, head.counters.source + len(events))
 
 
 def _put_checkpoints(session: OpenSession, entries: list[CheckpointEntry[Blob]]) -> None:
@@ -270,7 +279,7 @@ def _put_moves(session: OpenSession, entries: list[MoveEntry]) -> None:
 def _put_head(session: OpenSession, entries: list[HeadEntry[Blob]]) -> None:
     """A managed worktree's instance belongs to the store that it was in, so only its name comes along."""
     head, entry = session.head, entries[0]
-    require(entry.revision.source == head.counters[2], "some events are missing")
+    require(entry.revision.source == head.counters.source, "some events are missing")
     head.created, head.counters = to_seconds(entry.created_at), counters_of(entry.revision)
     head.title, head.turns, head.bound = entry.title, entry.turns, _bound(entry.binding)
     head.payloads = max(head.payloads, entry.payloads)
@@ -278,8 +287,8 @@ def _put_head(session: OpenSession, entries: list[HeadEntry[Blob]]) -> None:
     head.worktree = entry.worktree and check_name("worktree", entry.worktree)
 
 
-def counters_of(revision: Revision) -> tuple[int, int, int]:
-    counters = revision.session, revision.durable, revision.source
+def counters_of(revision: Revision) -> Counters:
+    counters = Counters.of(revision)
     require(all(0 <= counter < 2**63 for counter in counters), "a revision is out of range")
     return counters
 
@@ -288,7 +297,7 @@ def _bound(binding: BindingRevision | None) -> Binding | None:
     if binding is None:
         return None
     validate(binding)
-    return pack_binding(binding)
+    return Binding.of(binding)
 
 
 class ImportEntry(ListingEntry, Generic[C], frozen=True, kw_only=True):
@@ -331,7 +340,7 @@ def _read_imports(opened: OpenScope) -> Iterator[ImportEntry[Blob]]:
             number=number,
             key=row.key,
             digest=row.digest.hex(),
-            revision=Revision(*row.counters),
+            revision=row.counters.revision,
             runs=list(row.runs),
             marks={source: (mark.records, mark.digest.hex()) for source, mark in row.marks.items()},
             redactions=row.redactions,
@@ -373,7 +382,7 @@ def _put_imports(session: OpenSession, entries: list[ImportEntry[Blob]]) -> None
             entry.title,
         )
         require(
-            row.runs and row.first > 0 and row.last <= session.head.counters[2],
+            row.runs and row.first > 0 and row.last <= session.head.counters.source,
             "an import's events are missing",
         )
         session.scope.put(IMPORTS, (entry.number,), row)
@@ -382,7 +391,9 @@ def _put_imports(session: OpenSession, entries: list[ImportEntry[Blob]]) -> None
 def _put_batches(session: OpenSession, entries: list[BatchEntry[Blob]]) -> None:
     for entry in entries:
         messages = sum(count for _, count in entry.records)
-        require(messages <= entry.last_sequence <= session.head.counters[2], "an import's events are missing")
+        require(
+            messages <= entry.last_sequence <= session.head.counters.source, "an import's events are missing"
+        )
         session.scope.put(
             IMPORT_BATCHES, entry.position, ImportBatch(entry.last_sequence, entry.records, entry.outlines)
         )
