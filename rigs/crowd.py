@@ -65,10 +65,10 @@ class Site:
 
     def keep_key(self, key: bytes, folder: Path | None = None) -> None:
         if self.url:
-            draft = self.root / "new.key"
-            draft.touch(0o600)
-            draft.write_text(key.hex())
-            draft.replace((folder or self.root) / "master.key")
+            temporary = self.root / "new.key"
+            temporary.touch(0o600)
+            temporary.write_text(key.hex())
+            temporary.replace((folder or self.root) / "master.key")
 
     def key(self) -> bytes:
         return bytes.fromhex((self.root / "master.key").read_text())

@@ -90,7 +90,7 @@ def _missing_file(folder: Path, rng: random.Random) -> None:
 def live_rows(folder: Path) -> list[Row]:
     """Damage to a free page tests nothing. A free page whose rows all match the store's passes for live."""
     data = (folder / DATA).read_bytes()
-    with open_lmdb(folder / DATA, draft=True) as env, env.begin() as txn:
+    with open_lmdb(folder / DATA, temporary=True) as env, env.begin() as txn:
         live = dict(txn.cursor())
     pages = defaultdict(list)
     for row in rows_in(data):

@@ -13,7 +13,7 @@ from .workload import WRITES, mark
 
 
 def erased_remains(folder: Path, calls: list[Call]) -> list[Finding]:
-    """Drafts of files count, as do free pages."""
+    """Temporary files count, as do free pages."""
     erased = [call for call in calls if call.kind in WRITES and is_erased(call, calls)]
     if not erased:
         return []

@@ -54,7 +54,7 @@ def carve(image):
 
 
 def scope_keys(location, key=KEY):
-    """Whatever the master key unwraps: both slots of every pair, and of a keyring's draft too."""
+    """Whatever the master key unwraps: both slots of every pair, and of a temporary keyring too."""
     if "://" in str(location):
         slots = _frozen(location, lambda _, slots: slots, key)
     else:

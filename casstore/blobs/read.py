@@ -28,7 +28,7 @@ T = TypeVar("T")
 _TRUST_SECONDS = 0.0002
 
 
-class _Span(NamedTuple):
+class _LeafRun(NamedTuple):
     """Consecutive leaves, and how many bytes and newlines come before them."""
 
     offset: int
@@ -104,7 +104,7 @@ def batches(chunks: Sequence[Chunk], max_bytes: int) -> Iterator[Sequence[Chunk]
             start, size = stop, 0
 
 
-def _locate(scope: Scope, root: Chunk, start: int, stop: int) -> _Span:
+def _locate(scope: Scope, root: Chunk, start: int, stop: int) -> _LeafRun:
     """Descend a level at a time, fetching each level's nodes in one batch."""
     offset = newlines = 0
     chunks = [root]
@@ -120,7 +120,7 @@ def _locate(scope: Scope, root: Chunk, start: int, stop: int) -> _Span:
             chunks.append(chunk)
             if position >= stop:
                 break
-    return _Span(offset, newlines, chunks)
+    return _LeafRun(offset, newlines, chunks)
 
 
 def _open(scope: Scope, leaves: list[Chunk]) -> bytes:

@@ -57,7 +57,7 @@ def read_routes(catalog: Scope) -> list[SessionCatalogInfo]:
 
 
 def write_projection(owner: Owner, saved: SavedSnapshot, content: bytes | Withheld) -> None:
-    """The projection takes its session's name and instance. The owner may be that of a draft."""
+    """The projection takes its session's name and instance. The owner may be a hidden session's."""
     new = _checked(owner.services, saved, content)
 
     def work(session: OpenSession) -> None:

@@ -205,7 +205,7 @@ class Owner:
 
 
 class HiddenSession:
-    """Write through `owner`, then `publish`. Leaving erases a draft that is still one; so does a sweep."""
+    """Write through `owner`, then `publish`. Leaving erases it if it is still hidden; so does a sweep."""
 
     def __init__(self, final: Owner) -> None:
         self._final = final

@@ -100,10 +100,10 @@ def _sweep_scope(address: Address, step: Step) -> None:
             clear_leftovers(step, opened)
 
 
-def drop_if_abandoned(step: Step, draft: Address) -> bool:
-    is_abandoned = step.txn.directory.get(draft) and not step.services.index.engine.is_lit(draft[1:])
+def drop_if_abandoned(step: Step, hidden: Address) -> bool:
+    is_abandoned = step.txn.directory.get(hidden) and not step.services.index.engine.is_lit(hidden[1:])
     if is_abandoned:
-        step.drop(draft)
+        step.drop(hidden)
     return bool(is_abandoned)
 
 

@@ -104,7 +104,7 @@ def _longest(most: int, is_equal: Callable[[int], bool]) -> int:
 
 
 @dataclass(frozen=True)
-class _Target:
+class _CopyTarget:
     """Where a cleaned copy is uploaded. It may be an archive, which no owner can write to."""
 
     index: Index
@@ -138,7 +138,7 @@ def upload_cleaned(
             raise PayloadNotFound(format_ref(id))
         return _block(start, found)
 
-    upload = Upload(_Target(services.index, address), policy, services.limits.chunk_bytes)
+    upload = Upload(_CopyTarget(services.index, address), policy, services.limits.chunk_bytes)
     uploads.enter_context(closing(upload))
     for start in _starts(size):
         upload.write(services.index.read(partial(read, start)))

@@ -130,8 +130,8 @@ def _export(
         summary = Summary(version=VERSION, id=new_id(), time=time, subject_id=about.subject_id, parts=facts)
         check_size(services, sum(part.payload_bytes for part in parts))
         meter = Meter(progress, sum(part.payload_bytes + part.document_bytes for part in parts))
-        with new_output(path, is_folder=path.suffix.lower() != ".zip") as draft:
-            with new_bag(services, draft) as bag:
+        with new_output(path, is_folder=path.suffix.lower() != ".zip") as temporary:
+            with new_bag(services, temporary) as bag:
                 for part in parts:
                     part.write(bag, meter)
                 write_transcript(bag, summary, parts, audit.public_key(index))

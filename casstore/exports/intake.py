@@ -43,12 +43,12 @@ def import_bag(
     with open_bag(path, public_key) as bag:
         meter = Meter(progress, 2 * sum(bag.sizes.values()))
         bag.check_all(meter)
-        report = _Import(services, bag, _report(bag, path), meter).run()
+        report = _BagImporter(services, bag, _report(bag, path), meter).run()
         meter.finish()
         return report
 
 
-class _Import:
+class _BagImporter:
     def __init__(self, services: Services, bag: Bag, report: ExportReport, meter: Meter) -> None:
         self._services = services
         self._bag = bag
@@ -98,12 +98,12 @@ class _Import:
     def _session(self, part: ExportPart, source: PartSource) -> str:
         services, ids = self._services, []
         principal = host_principal(services.index, part.workspace_id, part.session_id, part.subject_id)
-        with HiddenSession(Owner(services, principal)) as draft:
-            arrival = Arrival(source, draft.owner)
+        with HiddenSession(Owner(services, principal)) as hidden:
+            arrival = Arrival(source, hidden.owner)
             restore_session(arrival)
-            draft.owner.stage(lambda scope: scope.put(ORIGIN, (), self._report.id))
-            head, now = draft.owner.read(lambda session: session.head), services.clock()
-            draft.publish(
+            hidden.owner.stage(lambda scope: scope.put(ORIGIN, (), self._report.id))
+            head, now = hidden.owner.read(lambda session: session.head), services.clock()
+            hidden.publish(
                 lambda txn: ids.append(
                     audit.record(
                         services,

@@ -219,17 +219,17 @@ class _Importer:
 
     def _build(self, batches: Iterator[NewBatch]) -> Import:
         rows: list[Import] = []
-        with HiddenSession(self._owner) as draft:
+        with HiddenSession(self._owner) as hidden:
             for index, batch in enumerate(batches):
-                draft.owner.write(partial(self._append, (1, index), batch))
+                hidden.owner.write(partial(self._append, (1, index), batch))
             finish, now = self._finisher([], index + 1), self._owner.services.clock()
 
             def last_step(txn: Transaction) -> None:
-                session = draft.owner.open(txn, now)
+                session = hidden.owner.open(txn, now)
                 rows.append(finish(session))
                 session.save_head()
 
-            draft.publish(last_step)
+            hidden.publish(last_step)
         return rows[-1]
 
     def _add_ahead(self, batches: Iterator[NewBatch]) -> Import:

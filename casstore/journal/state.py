@@ -32,7 +32,7 @@ _RACES = 3
 _CLAIM_CHECK_SECONDS = 0.1
 
 
-class _Seen(NamedTuple):
+class _LastRead(NamedTuple):
     document: Document
     revision: int
     key_id: bytes
@@ -84,13 +84,13 @@ class HostState:
 
         return self.get() if self._index.wait_for(has_moved, self._address, seconds) else None
 
-    def _look(self) -> _Seen:
-        def look(txn: Transaction) -> _Seen | None:
+    def _look(self) -> _LastRead:
+        def look(txn: Transaction) -> _LastRead | None:
             scope = txn.view(self._address)
             state = scope.get(STATE, ())
             return _seen(scope, state) if state else None
 
-        def create(txn: Transaction) -> _Seen:
+        def create(txn: Transaction) -> _LastRead:
             scope = txn.ensure(self._address)
             state = scope.get(STATE, ()) or StateRow(new_id(), self._host_name or os.uname().nodename)
             scope.put(STATE, (), state)
@@ -98,7 +98,7 @@ class HostState:
 
         return self._index.read(look) or self._index.write(create, [self._address])
 
-    def _look_in_turn(self, beacon_id: bytes) -> _Seen:
+    def _look_in_turn(self, beacon_id: bytes) -> _LastRead:
         def is_free(txn: Transaction) -> bool | None:
             state = txn.view(self._address).get(STATE, ())
             return not (state and self._is_claimed_against(state, beacon_id)) or None
@@ -122,7 +122,7 @@ class HostState:
             raise PayloadHashOnly(len(content.data))
         return content
 
-    def _swap(self, seen: _Seen, draft: Draft, beacon_id: bytes, txn: Transaction) -> bool:
+    def _swap(self, seen: _LastRead, draft: Draft, beacon_id: bytes, txn: Transaction) -> bool:
         """Store the draft if nothing has changed since `seen`. Otherwise a beacon claims the next turn."""
         scope = txn.ensure(self._address)
         state = scope.get(STATE, ())
@@ -142,9 +142,9 @@ class HostState:
         return state.claimant not in (b"", beacon_id) and self._index.engine.is_lit(state.claimant)
 
 
-def _seen(scope: Scope, state: StateRow) -> _Seen:
+def _seen(scope: Scope, state: StateRow) -> _LastRead:
     if state.document is None:
         document = {"host": {"id": state.host_id, "name": state.host_name}}
     else:
         document = load(scope, state.document)
-    return _Seen(document, state.revision, scope.key_id)
+    return _LastRead(document, state.revision, scope.key_id)

@@ -27,7 +27,7 @@ _MAX_FIRST = 2**47
 def restore_stream(
     owner: Owner, execution: Execution, events: Iterable[JournalEvent], checkpoint: JournalCheckpoint | None
 ) -> None:
-    """`events` are all that the stream retains, in order. This takes several commits, so write to a draft."""
+    """`events` are all that the stream retains, in order. It takes many commits: use a hidden session."""
     journal = Journal(owner, execution.stream_id)
     first = check_count("retained_from_sequence", execution.retained_from_sequence, 1)
     check_identifier("execution_id", execution.execution_id)

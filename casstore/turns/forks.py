@@ -61,17 +61,17 @@ def _attempt(parent: Owner, id: str, at: str | Revision | None) -> Owner:
     def read(work: Callable[[Scope], T]) -> T:
         return parent.index.read(lambda txn: work(unchanged(txn)))
 
-    with HiddenSession(child) as draft:
+    with HiddenSession(child) as hidden:
         held = [(HEAD, (), head), *rows]
         blobs = [(row, field, blob) for table, _, row in held for field, blob in table.blobs(row)]
-        copy_of = copy_blobs(read, draft.owner.stage, [blob for _, _, blob in blobs])
+        copy_of = copy_blobs(read, hidden.owner.stage, [blob for _, _, blob in blobs])
         for row, field, blob in blobs:
             setattr(row, field, copy_of(blob))
         renamed = list(_renamed(rows, head, child.principal))
         for start in range(0, len(renamed), _ROWS_PER_COMMIT):
-            draft.owner.stage(partial(_put, renamed[start : start + _ROWS_PER_COMMIT]))
-        draft.owner.write(partial(_inherit, head))
-        draft.publish(unchanged)
+            hidden.owner.stage(partial(_put, renamed[start : start + _ROWS_PER_COMMIT]))
+        hidden.owner.write(partial(_inherit, head))
+        hidden.publish(unchanged)
     return child
 
 

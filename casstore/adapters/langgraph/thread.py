@@ -68,7 +68,7 @@ class ThreadChange:
 
 
 @dataclass(eq=False)
-class _Job:
+class _QueuedChange:
     plan: Callable[[ThreadChange], object]
     topic: Key | None
     is_done: bool = False
@@ -81,7 +81,7 @@ class Thread:
         self.id = id
         self.memory = Memory(None)
         self._lock = threading.Lock()
-        self._waiting: list[_Job] = []
+        self._waiting: list[_QueuedChange] = []
 
     def read(self, work: Callable[[KnownMessages], T]) -> T:
         """Repeat `work` until nothing was removed while it ran."""
@@ -106,7 +106,7 @@ class Thread:
         Plans that wait at the same time share a commit if each has a `topic` of its own, which promises
         that it reads nothing that the others write.
         """
-        job = _Job(plan, topic)
+        job = _QueuedChange(plan, topic)
         if topic:
             self._waiting.append(job)
         with self._lock:
@@ -155,7 +155,7 @@ class Thread:
         ]
         return [group for group in ours if kind is None or group[1:2] == (kind,)]
 
-    def _write(self, batch: list[_Job], may_grow: bool) -> None:
+    def _write(self, batch: list[_QueuedChange], may_grow: bool) -> None:
         if self.memory.tick is None:
             self._refresh()
         while not batch[0].is_done:

@@ -65,7 +65,7 @@ class PartSource:
 
 
 class Arrival:
-    """A session on its way in, as a draft."""
+    """A session on its way in, which is still hidden."""
 
     def __init__(self, source: PartSource, owner: Owner) -> None:
         self.source = source

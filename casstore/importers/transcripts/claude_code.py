@@ -43,7 +43,7 @@ def transcript(path: Path) -> Transcript:
         size = sum(file.stat().st_size for file in [path, *subagents.values(), *results.values()])
 
     def records(reading: Reading) -> Iterator[ImportRecord]:
-        return _Session(reading, name_after(path), results).records(path, subagents)
+        return _SessionParser(reading, name_after(path), results).records(path, subagents)
 
     return Transcript(path, "claude-code", name_after(path), size, records)
 
@@ -56,7 +56,7 @@ def _files_in(folder: Path) -> dict[str, Path]:
     return {file.relative_to(folder).as_posix(): file for file in files}
 
 
-class _Session:
+class _SessionParser:
     def __init__(self, reading: Reading, name: str, results: dict[str, Path]) -> None:
         self._reading = reading
         self._name = name

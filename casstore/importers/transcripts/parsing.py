@@ -105,7 +105,7 @@ class Reading:
         self._on_read = on_read
 
     def values(self, path: Path, *, may_be_torn: bool = True) -> Iterator[Any]:
-        text = _Text(path, text_blocks(path, self._on_read))
+        text = _JsonScanner(path, text_blocks(path, self._on_read))
         try:
             for value in text.items() if text.peek() == "[" else text.sequence():
                 self.path, self.line = path, text.line
@@ -124,7 +124,7 @@ class _Torn(Exception):
     """The file ends within the record on its last line, as it does while its host is writing."""
 
 
-class _Text:
+class _JsonScanner:
     def __init__(self, path: Path, blocks: Iterator[str]) -> None:
         self._path = path
         self._blocks = blocks

@@ -58,13 +58,13 @@ _STEP_BYTES = 1 << 20
 _LEFT_FOR_THE_HOST_BYTES = 128 << 20
 
 
-def open_lmdb(path: Path, *, draft: bool = False) -> lmdb.Environment:
+def open_lmdb(path: Path, *, temporary: bool = False) -> lmdb.Environment:
     """Open a store's folder, or a lone data file that nobody else can see yet."""
     return lmdb.open(
         str(path),
         lib_version=0,
-        subdir=not draft,
-        lock=not draft,
+        subdir=not temporary,
+        lock=not temporary,
         create=False,
         mode=0o600,
         map_size=first_size(FIRST_MAP_BYTES),
@@ -278,15 +278,15 @@ def larger_size(env: lmdb.Environment) -> int:
 
 def write_new_data_file(folder: Path, batches: Iterable[Sequence[tuple[bytes, bytes]]]) -> None:
     """Build a data file from rows in key order. It holds them and nothing else, not even in free pages."""
-    draft = files.temporary_of(folder / DATA)
-    draft.unlink(missing_ok=True)
+    temporary = files.temporary_of(folder / DATA)
+    temporary.unlink(missing_ok=True)
     try:
-        with open_lmdb(draft, draft=True) as env:
+        with open_lmdb(temporary, temporary=True) as env:
             for batch in batches:
                 while not _try_append(env, batch):
                     env.set_mapsize(larger_size(env))
     except BaseException as error:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
         if isinstance(error, lmdb.Error):
             raise explain(error, folder) from error
         raise

@@ -75,16 +75,16 @@ def publish(path: Path) -> None:
 
 
 def publish_over(path: Path) -> None:
-    """Publish a draft, and then destroy the file that it replaced."""
+    """Publish a temporary file, and then destroy the file that it replaced."""
     with FileIO(path, "r+") as old:
         publish(path)
         _blank(old)
 
 
 def destroy_temporary(path: Path) -> None:
-    """Leave nothing of a draft that was never published."""
-    with suppress(FileNotFoundError), FileIO(temporary_of(path), "r+") as draft:
-        _blank(draft)
+    """Leave nothing of a temporary file that was never published."""
+    with suppress(FileNotFoundError), FileIO(temporary_of(path), "r+") as temporary:
+        _blank(temporary)
         temporary_of(path).unlink()
 
 

@@ -48,7 +48,7 @@ def open_folder(folder: Path, key: bytes | str | None, create: bool) -> Index:
 
 
 def kept_keys(folder: Path) -> Iterator[bytes]:
-    """A rotation's new key is first in the draft and then in the key file, and may move as this looks."""
+    """A rotation's new key is first in a temporary file and then in the key file, and may move meanwhile."""
     path = folder / MASTER_KEY
     for candidate in path, files.temporary_of(path):
         with suppress(WrongKey, ValidationError):

@@ -54,7 +54,7 @@ class SlotFile:
     def _settle_rotation(self, header: bytes) -> None:
         """A rotation that stopped midway, in any process, must not undo the write that follows.
 
-        A power cut could bring back the file that it replaced, and its draft holds a copy of every key.
+        A power cut could bring back the file that it replaced, and its temporary file holds every key.
         """
         if header != self._durable_header:
             files.sync_folder(self._path.parent)

@@ -67,7 +67,7 @@ def holds_master_key(index: Index) -> bool:
 def rotate_master_key(index: Index, txn: Transaction, new_key: bytes) -> None:
     """Within a write that locks everything. A folder that held the old key holds the new one.
 
-    At every moment the key that opens the keyring is on disk, as the key file or as its draft.
+    At every moment the key that opens the keyring is on disk, as the key file or as its temporary file.
     """
     slots, folder = txn.buffer.slots, folder_of(index)
     if folder is None or (old_key := _key_in(folder, slots.read(0))) is None:

@@ -55,7 +55,7 @@ _IS_AT_WORK = f"""
 _HEARTBEAT_SECONDS = 5
 
 
-class _Pipeline(psycopg.Pipeline):
+class _UnflushedPipeline(psycopg.Pipeline):
     """psycopg's own ends with a needless Flush, which disarms `idle_in_transaction_session_timeout`."""
 
     def _exit_gen(self) -> PQGen[None]:
@@ -92,7 +92,7 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
         if len(statements) == 1:
             cursor = self.execute(*statements[0], binary=True)
         else:
-            self._pipeline = _Pipeline(self)
+            self._pipeline = _UnflushedPipeline(self)
             with self.pipeline():
                 for statement in statements:
                     cursor = self.execute(*statement, binary=True)

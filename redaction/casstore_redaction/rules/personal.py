@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from ..spans import Trigger, regex
 from . import positions
-from .positions import Position
+from .positions import SecretPosition
 
 _START = rb"(?:(?<![\w.+/\\-])|(?<=\\[nrt])|(?<=\[[mK])|(?<=[0-9]m))"
 _END = rb"(?![\w-]|\.\d)"
@@ -34,14 +34,14 @@ def _is_iban(value: bytes) -> bool:
 
 
 _POSITIONS = (
-    Position(
+    SecretPosition(
         "email",
         (rb"[\w+-]@[A-Za-z0-9]",),
         _START + rb"(?<!%)(\w[\w.%+'-]{0,63}+@(?:[A-Za-z0-9-]{1,63}+\.){1,8}[A-Za-z]{2,24})(?![\w-])",
         66,
         _is_email,
     ),
-    Position(
+    SecretPosition(
         "phone",
         (rb"\+[1-9][\d ().-]{7}", rb"\d{3}\)?[ .-]?\d{3}[ .-]\d{4}"),
         _START + rb"(\+[1-9]\d{0,14}+(?:[ .-]?\(\d{1,4}\))?(?:[ .-]?\d{1,8}+){0,5}"
@@ -49,14 +49,14 @@ _POSITIONS = (
         17,
         _is_phone,
     ),
-    Position(
+    SecretPosition(
         "card",
         (rb"(?:^|\D)[2-6]\d{3}[ -]?\d{4}[ -]?\d\d",),
         _START + rb"([2-6]\d{12,18}|[2-6]\d{3}(?:[ -]\d{4}){3}|3\d{3}[ -]\d{6}[ -]\d{4,5})" + _END,
         12,
         _is_card,
     ),
-    Position(
+    SecretPosition(
         "iban",
         (rb"[A-Z]{2}\d\d ?[A-Z0-9]{4}",),
         _START
@@ -65,7 +65,7 @@ _POSITIONS = (
         12,
         _is_iban,
     ),
-    Position(
+    SecretPosition(
         "ssn",
         (rb"\d{3}[ -]\d\d[ -]\d{4}",),
         _START + rb"((?!000|666|9)\d{3}(?:-(?!00)\d\d-| (?!00)\d\d )(?!0000)\d{4})" + _END,

@@ -4,7 +4,7 @@ import binascii
 
 from ..spans import regex
 from .names import PASSWORD, SECRET, Name, Syntax, is_secret
-from .positions import Position, is_password
+from .positions import SecretPosition, is_password
 from .values import is_random, is_sample
 
 
@@ -45,7 +45,7 @@ _LINE_START = rb"(?:(?<![^\n\t\"\0\x1f])|(?<=\\n))"
 
 POSITIONS = (
     # URLs
-    Position(
+    SecretPosition(
         "url-password",
         (_USER_PART,),
         rb"://([^\s:/\"'<>\[]{0,128}+):(?!\1@|[a-z%20]+@(?:www\.)?example\.)((?:[^\s\"'\\@]|\\++(?![nrt\"])){0,256}+"
@@ -53,65 +53,65 @@ POSITIONS = (
         400,
         _is_url_password,
     ),
-    Position(
+    SecretPosition(
         "url-password",
         (_USER_PART,),
         rb"://([\w-]{20,200})(?::|:x-oauth-basic)?@(?![\w.-]*sentry)",
         220,
     ),
-    Position(
+    SecretPosition(
         "url-password",
         (rb"@tcp\(", rb"@unix\("),
         rb"[\w-]:([^\s\"':]{1,128})@(?:tcp|unix)\(",
         140,
         is_password,
     ),
-    Position(
+    SecretPosition(
         "url-password",
         (rb"jdbc:oracle:", rb"sqlplus "),
         rb"(?:jdbc:oracle:\w+:|sqlplus (?:-\w+ )*)\w+/([^\s\"'@]{1,128})@",
         12,
         is_password,
     ),
-    Position(
+    SecretPosition(
         "signed-url",
         (rb"Signature=", rb"[?&;]sig=", rb"u0026sig=", rb"-signature="),
         rb"(?:(?:[?&;]|u0026)(?:(?i:X-(?:Amz|Goog)-Signature)|Signature|sig)|, ?Signature)="
         rb"((?:[\w%+/=~-]|\\+/){20,}+)",
         24,
     ),
-    Position(
+    SecretPosition(
         SECRET,
         (rb"[?&]key=[\w-]{24}", rb"[?&]code=[\w%.~/-]{24}"),
         rb"[?&](?:key|code)=([\w%.~/-]{24,}+=*)",
         30,
         _is_url_token,
     ),
-    Position("cookie", (rb";jsessionid=", rb"[?&]PHPSESSID="), rb"(?:id|ID)=([\w.-]{16,}+)", 3),
-    Position(
+    SecretPosition("cookie", (rb";jsessionid=", rb"[?&]PHPSESSID="), rb"(?:id|ID)=([\w.-]{16,}+)", 3),
+    SecretPosition(
         "slack-webhook",
         (rb"hooks\.slack\.com/",),
         rb"hooks\.slack\.com/(?:services|workflows|triggers)/(?:\w+/){1,3}(\w{16,}+)",
         16,
     ),
-    Position("discord-webhook", (rb"/webhooks/",), rb"/webhooks/\d{15,22}/([\w-]{40,}+)", 10),
-    Position("teams-webhook", (rb"/IncomingWebhook/",), rb"/IncomingWebhook/(\w{32}/[\w/-]{36,}+)", 17),
+    SecretPosition("discord-webhook", (rb"/webhooks/",), rb"/webhooks/\d{15,22}/([\w-]{40,}+)", 10),
+    SecretPosition("teams-webhook", (rb"/IncomingWebhook/",), rb"/IncomingWebhook/(\w{32}/[\w/-]{36,}+)", 17),
     # HTTP
-    Position(
+    SecretPosition(
         "authorization",
         (rb"(?i)bearer [\w~+/|.\\-]{16}",),
         rb"(?i:bearer) ((?:[\w~+/|-]|\.(?=[\w-])|\\+/){16,}+=*)",
         23,
     ),
-    Position("authorization", (rb"Basic [\w+/]{12}",), rb"Basic ([\w+/]{12,1024}+=*)", 18, _is_login),
-    Position(
+    SecretPosition("authorization", (rb"Basic [\w+/]{12}",), rb"Basic ([\w+/]{12,1024}+=*)", 18, _is_login),
+    SecretPosition(
         "authorization",
         (rb"oauth_signature=", rb', ?response=\\*"[0-9a-f]{8}'),
         rb"(?:oauth_signature|response)=(?:%b)?([\w%%+/=-]{20,}+)" % _Q,
         28,
     ),
     # Statements, calls and password files
-    Position(
+    SecretPosition(
         "password",
         (
             rb"(?i)identified by ",
@@ -126,44 +126,44 @@ POSITIONS = (
         80,
         is_password,
     ),
-    Position(
+    SecretPosition(
         "password",
         (rb"(?i)set password for ",),
         rb"(?i:set password for) \S+ = '([^'\"\\\n]{1,256})'",
         17,
         is_password,
     ),
-    Position(
+    SecretPosition(
         "password",
         (rb"getConnection\(",),
         rb"getConnection\([^(),\n]{1,200},[^(),\n]{1,100}, ?%b([^\"'\\\n]{1,256})%b" % (_Q, _Q),
         14,
         _is_unusual_password,
     ),
-    Position(
+    SecretPosition(
         SECRET,
         (rb"jwt\.sign\(", rb"jwt\.verify\(", rb"jwt\.encode\(", rb"jwt\.decode\("),
         rb"\((?:\{[^{}\n]{0,200}\}|\w+), ?%b([^\"'\\\n]{8,256})%b" % (_Q, _Q),
         1,
     ),
-    Position(
+    SecretPosition(
         "password",
         (rb"> (?i:auth) ",),
         rb"\d\]?> (?i:auth) (?:\w+ )?([^\s\"\\]{1,256}+)(?! )",
         9,
         is_password,
     ),
-    Position(
+    SecretPosition(
         "password", (rb"snmp-server community ",), rb"community ([^\s\"\\]{1,256}+)", 10, _is_unusual_password
     ),
-    Position(
+    SecretPosition(
         "password",
         (rb"auth=\(", rb"BasicAuth\(", rb"DigestAuth\(", rb"\.login\(", rb"NetworkCredential\("),
         rb"(?:auth=|Auth|\.login|Credential)\([^(),\n]{1,100}, ?%b([^\"'\\\n]{1,256})%b" % (_Q, _Q),
         11,
         _is_unusual_password,
     ),
-    Position(
+    SecretPosition(
         "password",
         (rb":5432:", rb":6432:", rb":5433:", rb":\*:"),
         _LINE_START + rb"(?!arn:)[\w.*/-]{1,128}:(?:\d{4,5}|\*):(?!\d+:)[\w*-]{1,64}:[\w.@*-]{1,64}:"
@@ -171,7 +171,7 @@ POSITIONS = (
         140,
         is_password,
     ),
-    Position(
+    SecretPosition(
         "password",
         (rb"machine [^\s]+(?:\W|\\[nrt])+login ", rb"default login "),
         rb"(?:machine \S+?|default)(?:\s|\\+[nrt])+login [^\s\\]+(?:\s|\\+[nrt])+"
@@ -180,24 +180,24 @@ POSITIONS = (
         is_password,
     ),
     # Values that a cloud tool labels as sensitive
-    Position(
+    SecretPosition(
         SECRET,
         (rb'"SecureString', rb'"sensitive'),
         rb"(?:SecureString\\*\"|sensitive\\*\": ?true)[^{}]{0,80}?\"[Vv]alue\\*\": ?\\*\"([^\"\\]{1,4000})",
         12,
         is_password,
     ),
-    Position(
+    SecretPosition(
         SECRET,
         (rb"primaryKey", rb"secondaryKey", rb'"keyName'),
         rb"(?:aryKey|keyName[^{}]{1,80}?value)\\*\": ?\\*\"([0-9A-Za-z+/]{43}(?:=|[0-9A-Za-z+/]{43}==))",
         7,
     ),
-    Position(
+    SecretPosition(
         "password", (rb"password is generated",), rb"generated for \S+: ([^\s\"\\]{8,64})", 9, is_password
     ),
     # Secrets that have no mark of their own, beside an identifier that has
-    Position(
+    SecretPosition(
         "aws-secret-key",
         (rb"AKIA", rb"ASIA"),
         rb"A[KS]IA[0-9A-Z]{16}(?![0-9A-Za-z])(?s:.{1,120}?)"
@@ -206,7 +206,7 @@ POSITIONS = (
         _is_mixed_token,
         is_format=True,
     ),
-    Position(
+    SecretPosition(
         "alibaba-secret",
         (rb"LTAI",),
         rb"LTAI\w{12,21}\b(?s:.{1,80}?)\b([0-9A-Za-z]{30})\b",
@@ -215,7 +215,7 @@ POSITIONS = (
         is_format=True,
     ),
     # Tokens with no mark that could open or anchor a format
-    Position(
+    SecretPosition(
         "discord",
         (rb"\.[\w-]{6}\.[\w-]{27}",),
         _WORD_START + rb"([MNO][\w-]{22,27}\.[\w-]{6}\.[\w-]{27,}+)",
@@ -223,7 +223,7 @@ POSITIONS = (
         _is_mixed_token,
         is_format=True,
     ),
-    Position(
+    SecretPosition(
         "mailchimp", (rb"-us\d",), _WORD_START + rb"([0-9a-f]{32}-us\d\d?)(?![\w-])", 36, is_format=True
     ),
 )

@@ -48,7 +48,7 @@ def _is_token(value: bytes) -> bool:
     return is_random(value) and not is_placeholder(value)
 
 
-class Position(msgspec.Struct, frozen=True):
+class SecretPosition(msgspec.Struct, frozen=True):
     rule: str
     triggers: tuple[bytes, ...]
     pattern: bytes
@@ -60,12 +60,12 @@ class Position(msgspec.Struct, frozen=True):
     """The secret is known by its own shape, which could occur by chance in base64 data."""
 
 
-def triggers(positions: Iterable[Position]) -> Iterator[Trigger]:
+def triggers(positions: Iterable[SecretPosition]) -> Iterator[Trigger]:
     for position in positions:
         yield from (Trigger(expression, partial(_confirm, position)) for expression in position.triggers)
 
 
-def _confirm(position: Position, text: bytes, hit: int) -> Iterator[Span]:
+def _confirm(position: SecretPosition, text: bytes, hit: int) -> Iterator[Span]:
     at = max(0, hit - position.back)
     # The lazy lead bounds where a match may start, which `search` cannot do without bounding its end too.
     pattern = regex(rb"(?s:.{0,%d}?)(?:%b)" % (position.back, position.pattern))
@@ -80,19 +80,21 @@ def _confirm(position: Position, text: bytes, hit: int) -> Iterator[Span]:
             yield Span(start, end, position.rule, BY_FORMAT)
 
 
-def _flag(programs: bytes, flag: bytes) -> Position:
+def _flag(programs: bytes, flag: bytes) -> SecretPosition:
     names = [name.replace(b"+", b" ") for name in programs.split()]
     pattern = rb"(?:%b)(?= )%b%b" % (b"|".join(names), _SAME_COMMAND, flag)
-    return Position(
+    return SecretPosition(
         PASSWORD, tuple(name + b" " for name in names), pattern, max(map(len, names)) + 1, is_password
     )
 
 
 POSITIONS = (
     *(_flag(programs, flag) for programs, flag in _FLAGS.items()),
-    Position(SECRET, (rb"wandb login ", rb"vault login ", rb"cargo login "), rb"login ([\w.]{20,}+)", 6),
+    SecretPosition(
+        SECRET, (rb"wandb login ", rb"vault login ", rb"cargo login "), rb"login ([\w.]{20,}+)", 6
+    ),
     # These programs are too common to be triggers themselves.
-    Position(
+    SecretPosition(
         PASSWORD,
         (rb" -u ?[^\s:]+:", rb"curl -[sSLfkiv]+u [^\s:]+:", rb"-user[ =][^\s:]+:"),
         rb"(?:curl|wget|http)(?= )%b (?:-[sSLfkiv]*u ?|--(?:proxy-)?user[ =])%b"
@@ -100,7 +102,7 @@ POSITIONS = (
         340,
         is_password,
     ),
-    Position(
+    SecretPosition(
         PASSWORD,
         (rb"chpasswd", rb"--password-stdin", rb"sudo -S"),
         rb"echo (?:-n )?%b(?:\w+:)?([^\s\"'\\|]{1,256})%b *" % (_QUOTE, _QUOTE)
