@@ -33,7 +33,7 @@ class RecordName(NamedTuple):
 
 
 def _plain(part: object) -> str:
-    """msgspec takes no subclass of str, and this raises TypeError for anything else."""
+    """Turn a subclass of str, which msgspec refuses, into a str. Anything else raises TypeError."""
     return str.__str__(part)
 
 
@@ -56,7 +56,7 @@ def pack_key(field: str, key: object) -> bytes:
 
 
 def _size(key: Key) -> int:
-    """Without the framing that packing adds."""
+    """A key's size in bytes, without the framing that packing adds."""
     parts = key if isinstance(key, tuple) else (key,)
     return sum(len(part.encode()) or 1 if isinstance(part, str) else 8 for part in parts)
 
@@ -75,7 +75,7 @@ def values_at(scope: Scope, places: Sequence[tuple[int, int]]) -> list[RecordRow
 def values_of(
     scope: Scope, group: bytes, reverse: bool = False, after: int | None = None
 ) -> Iterator[RecordRow]:
-    """In the order of insertion or its reverse, starting beyond the place `after`."""
+    """A group's rows in the order of insertion or its reverse, starting beyond the place `after`."""
     if row := scope.get(GROUPS, group):
         low, high = 0, row.last + 1
         if after is not None:
@@ -95,7 +95,7 @@ class NewValue(NamedTuple):
 
 
 class Change(msgspec.Struct, frozen=True):
-    """Its parts take effect in this order."""
+    """One atomic write to records. The fields take effect in this order."""
 
     present: list[RecordName]
     absent: list[RecordName]
@@ -244,7 +244,7 @@ class Records:
         return self._owner.read(lambda session: list(map(unpack_key, all_groups(session.scope))))
 
     def generation(self) -> bytes:
-        """Changes whenever anything in the session is erased, by any process. A cache must check this."""
+        """A value that changes whenever any process erases from the session. A cache must check it."""
         return self._owner.read(lambda session: session.scope.key_id)
 
     def write(

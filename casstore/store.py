@@ -112,7 +112,7 @@ class Store:
         return Catalog(self._services, workspace, subject)
 
     def close(self) -> None:
-        """Everything is durable already. This only lets go of the files."""
+        """Release the store's files or connections. Every write is durable already."""
         self._services.index.close()
 
 

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class PayloadFile(Twin[casstore.PayloadFile]):
-    """Like any file, it is for one task at a time. `async for` gives its lines."""
+    """A payload as an async file, for one task at a time. `async for` gives its lines."""
 
     read = threaded(casstore.PayloadFile.read)
     read1 = threaded(casstore.PayloadFile.read1)
@@ -30,7 +30,7 @@ class PayloadFile(Twin[casstore.PayloadFile]):
         await self.close()
 
     def __aiter__(self) -> AsyncIterator[bytes]:
-        """It reads ahead, so seek before reading on after leaving the loop early."""
+        """Iteration reads ahead, so after leaving the loop early, seek before reading again."""
         return iterate(iter(self.sync))
 
     @property
@@ -39,7 +39,7 @@ class PayloadFile(Twin[casstore.PayloadFile]):
 
 
 class PayloadWriter(Twin[casstore.PayloadWriter]):
-    """Closing it stores what was written and sets `ref`. One that is aborted or dropped stores nothing.
+    """A file to write a payload to. `close` stores it and sets `ref`; aborting or dropping stores nothing.
 
     Its calls take effect whole and in the order in which they began, even if their callers are cancelled.
     """

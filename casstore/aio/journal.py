@@ -20,7 +20,7 @@ T = TypeVar("T")
 Document = dict[str, Any]
 Timeout = float | timedelta | None
 
-# A thread cannot be cancelled, so this is how long one may go on waiting for a task that was.
+# A thread cannot be cancelled, so it waits in slices. It outlives a cancelled task by at most one.
 _SLICE_SECONDS = 1.0
 
 _updating: ContextVar[Callbacks] = ContextVar("updating")
@@ -81,7 +81,7 @@ class HostState(Twin[casstore.HostState]):
             _updating.reset(token)
 
     async def wait(self, revision: int, timeout: Timeout = None) -> tuple[Document, int] | None:
-        """What `get` gives, as soon as the revision is another than this one, or None on timeout."""
+        """Wait until the revision differs from `revision`, and return as `get` does, or None on timeout."""
         return await _wait(self.sync._index, lambda seconds: self.sync.wait(revision, seconds), timeout)
 
 

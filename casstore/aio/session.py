@@ -40,7 +40,10 @@ _READ_BYTES = 1 << 20
 
 
 async def put_in_company(owner: Owner, data: object, name: str, retention: str) -> ContentRef | None:
-    """None means that the caller must make this put alone, which is safe even if it has landed."""
+    """Make a small put in one transaction with other tasks' puts.
+
+    None means that the caller must make the put alone. That is safe even if the put has already landed.
+    """
     # The host's callbacks may be slow, and expect their caller's context.
     if not isinstance(data, bytes | str) or len(data) > _MAX_LENGTH or owner.services.policy.calls_host:
         return None
@@ -53,7 +56,7 @@ async def put_in_company(owner: Owner, data: object, name: str, retention: str) 
 
 
 class _Queue:
-    """It lasts for as long as it has work."""
+    """The puts that wait to share a transaction. A queue removes itself when it runs empty."""
 
     def __init__(self, key: object) -> None:
         self.puts: dict[_Answer, SmallPut] = {}
@@ -68,14 +71,15 @@ class _Queue:
             try:
                 refs = await WORKERS.submit(_put, batch)
             except Exception as error:
-                # One put's error is no answer for the others. An outage is, and says if they may have landed.
+                # An error may be one put's fault, so each put is then retried alone. An outage goes to all of
+                # them, because it says whether they may have landed.
                 if len(batch) == 1 or isinstance(error, StoreUnavailable):
                     for answer in batch:
                         if not answer.done():
                             answer.set_exception(error)
             for answer in batch:
                 self._reply(answer, refs.get(answer))
-            await asyncio.sleep(0)  # Those who were answered may have more.
+            await asyncio.sleep(0)  # Let the tasks that were just answered queue their next puts.
 
     def _end(self, task: object) -> None:
         del _queues[self._key]
@@ -245,7 +249,8 @@ class Session(_View[casstore.Session]):
 
 async def _feed(call: Callable[[Any], T], data: Any) -> T:
     if not isinstance(data, bytes | str):
-        if iscoroutinefunction(getattr(data, "read", None)):  # Its lines may be of any length.
+        # Prefer `read` to iteration, whose lines may be of any length.
+        if iscoroutinefunction(getattr(data, "read", None)):
             data = _pieces(data)
         if isinstance(data, AsyncIterable):
             callbacks = Callbacks()

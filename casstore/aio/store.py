@@ -154,7 +154,7 @@ async def rollback_import(
 
 
 def _unwrapped(session: Session) -> casstore.Session:
-    """What is no twin is left for the callee to judge."""
+    """The blocking session. Anything else passes through, for the callee to refuse."""
     return session.sync if isinstance(session, Session) else session
 
 

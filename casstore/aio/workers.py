@@ -67,7 +67,7 @@ class Workers:
         outcome: _Outcome
         try:
             outcome = future, None if future.cancelled() else call(), None
-        except StopIteration as error:  # A future refuses it, and its caller would wait for ever.
+        except StopIteration as error:  # A future refuses StopIteration, so its caller would wait for ever.
             outcome = future, None, RuntimeError(f"a blocking call raised {type(error).__name__}")
         except BaseException as error:
             outcome = future, None, error
@@ -109,8 +109,8 @@ async def run(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) ->
 class Callbacks:
     """Lets one call's thread hand work back to the task that awaits the call.
 
-    So that work runs as if it were inline: in the task's context, and cancelled with it. The thread then
-    meets `CancelledError`, and gives up as it would at any interruption.
+    The work runs as if it were inline: in the task's context, and cancelled with it. On cancellation the
+    thread gets `CancelledError`, and gives up as it would at any interruption.
     """
 
     def __init__(self) -> None:
@@ -130,7 +130,7 @@ class Callbacks:
         return answer.result()
 
     def wrap(self, function: Callable[..., object]) -> Callable[..., Any]:
-        """For the thread: a function that does that. What is no function is left for the callee to refuse."""
+        """Wrap `function` so that the task runs it. A non-callable is left for the callee to refuse."""
         return (lambda *args: self.call(lambda: function(*args))) if callable(function) else function
 
     def pull(self, source: AsyncIterable[T]) -> Iterator[T]:
@@ -156,9 +156,8 @@ class Callbacks:
                 if not self._answer.done():
                     self._answer.set_exception(asyncio.CancelledError())
             if isinstance(error, asyncio.CancelledError):
-                await asyncio.gather(
-                    done, return_exceptions=True
-                )  # The thread first records that it gave up.
+                # Let the thread record that it gave up.
+                await asyncio.gather(done, return_exceptions=True)
             raise
         self.is_over = True
         return done.result()

@@ -56,7 +56,7 @@ def open_inline(inline: Inline) -> bytes:
 
 
 def count_newlines(data: bytes) -> int:
-    """`replace` finds them with memchr, while `count` looks at each byte, and all with the GIL held."""
+    """Faster than `count`, which looks at each byte with the GIL held, where `replace` uses memchr."""
     return len(data) - len(data.replace(b"\n", b""))
 
 
@@ -88,7 +88,7 @@ def open_leaves(leaves: Sequence[Chunk], ciphertexts: Sequence[Bytes]) -> bytes:
 
 
 def open_leaves_into(target: memoryview, leaves: Sequence[Chunk], ciphertexts: Sequence[Bytes]) -> None:
-    """Fill `target`, whose pages are then first touched outside the GIL."""
+    """Decompress straight into `target`, so that its page faults happen outside the GIL."""
     frames = b"".join(map(_decrypt, leaves, ciphertexts))
     with _codecs.decompressor.stream_reader(frames, read_across_frames=True) as reader:
         if reader.readinto(target) != len(target):

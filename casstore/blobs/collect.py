@@ -48,9 +48,9 @@ def dead_uploads(engine: Engine, scope: Scope) -> list[bytes]:
 
 
 def purge(engine: Engine, txn: Transaction, scope: Scope) -> Callable[[Shredder], None]:
-    """In an erasure's plan, once the scope's rows are as they will be.
+    """Plan the erasure of everything that was deleted from the scope, and return the step that commits it.
 
-    What it returns makes everything that was deleted from the scope unrecoverable.
+    Call this in an erasure's plan, after the last change to the scope's rows.
     """
     txn.require_idle(scope)
     for beacon_id in dead_uploads(engine, scope):

@@ -44,7 +44,7 @@ def compile_pattern(pattern: str | bytes, literal: bool, ignore_case: bool) -> C
 
     import re2  # Slow to import, and most searches are for plain words.
 
-    if not literal:  # Lines are searched many at a time, and each must pass for the whole text.
+    if not literal:  # Many lines are searched at once, so `\A` and `\z` must match at each line's ends.
         source = re.sub(_ESCAPE, lambda escape: _LINE_ANCHORS.get(escape[0], escape[0]), source)
     options = re2.Options()
     options.log_errors = False
@@ -79,7 +79,7 @@ def compile_pattern(pattern: str | bytes, literal: bool, ignore_case: bool) -> C
 
 
 def _literal(wanted: bytes) -> Callable[[bytes], Search]:
-    """`find` is slow for a short word, and holds the GIL. So Hyperscan first finds where it should start."""
+    """Search for exact bytes. `find` is slow and holds the GIL, so Hyperscan skips to the first candidate."""
     stem = wanted[:_STEM_BYTES]
     scanner = cache(lambda: Scanner([exactly(stem)], [True]))
 
@@ -120,7 +120,7 @@ class Hit(Record, frozen=True):
 
 
 class _Window(NamedTuple):
-    """Bytes of the payload, of which matches are wanted that start in `[start, stop)`."""
+    """A run of the payload's bytes. Only matches that start in `[start, stop)` count."""
 
     data: bytes
     offset: int

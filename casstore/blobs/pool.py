@@ -1,7 +1,7 @@
 """The process's threads, which start on first use.
 
-`concurrent.futures` will not do. A fork holds its lock while waiting for the transactions that need it, and
-an interrupt can leave that module's other locks held for good.
+`concurrent.futures` is unsafe here. `os.fork` takes that module's lock and then waits for open transactions,
+which need the same lock to submit work. An interrupt can also leave its other locks held for good.
 """
 
 import atexit
@@ -60,7 +60,7 @@ class Task(Generic[T]):
         return self._work is None and not self._running.locked()
 
     def cancel(self) -> None:
-        """One that has started runs to its end."""
+        """Drop the work. A task that has already started runs to its end."""
         self._work = None
 
     def finish(self) -> None:
@@ -74,7 +74,7 @@ class Task(Generic[T]):
                 del self  # A cycle through the traceback would keep the task's buffers alive.
 
     def result(self) -> T:
-        """Do not ask again once it has raised."""
+        """The work's result, or its error. An error is raised only once, so do not call this again."""
         self.finish()
         if self._errors:
             raise self._errors.pop()
@@ -105,7 +105,7 @@ class Pool:
     def _reset(self) -> None:
         self._tasks: SimpleQueue[Task[Any] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
-        self._idle = 0  # An estimate will do, since no task depends on a thread.
+        self._idle = 0  # An estimate will do, since a caller runs any task that no thread has taken.
 
     def _serve(self) -> None:
         while task := self._tasks.get():
@@ -113,7 +113,7 @@ class Pool:
                 task.finish()
             del task
             self._idle += 1
-        self._tasks.put(None)  # Each passes it on to the next.
+        self._tasks.put(None)  # Pass the signal to stop on to the next thread.
 
     def _stop(self) -> None:
         """The interpreter would otherwise halt a thread in the middle of its task."""
@@ -130,7 +130,7 @@ WRITERS = Pool(16)
 
 
 class Pipeline(Generic[T]):
-    """Runs tasks ahead of its caller, who joins in rather than wait, and so counts as one of the cores.
+    """Runs tasks ahead of its caller. The caller runs queued tasks rather than wait, and so counts as a core.
 
     A transaction may wait for these tasks, so they never write. They should run mostly outside the GIL.
     """
@@ -139,7 +139,7 @@ class Pipeline(Generic[T]):
         self._running: deque[Task[T]] = deque()
 
     def add(self, task: Callable[[], T]) -> Iterator[T]:
-        """Gives the results that are ready, in order."""
+        """Queue a task, and yield the results that are ready, in order."""
         self._running.append(_WORKERS.submit(task))
         return self._results(keep=2 * CORES)
 

@@ -24,7 +24,8 @@ BLOCK_BYTES = 1 << 20
 
 T = TypeVar("T")
 
-# Less than the syncs of the fastest erasure take, and enough to keep the check off a tight loop's bill.
+# How long a check that a blob still exists stays valid. This is shorter than the syncs of the fastest
+# erasure, and long enough that a tight loop of reads seldom pays for a check.
 _TRUST_SECONDS = 0.0002
 
 
@@ -137,7 +138,7 @@ def _open(scope: Scope, leaves: list[Chunk]) -> bytes:
 
 
 def _fill_tasks(scope: Scope, leaves: list[Chunk], target: memoryview) -> Iterator[Callable[[], None]]:
-    """A task takes its slice only while it runs, since the garbage collector mishandles one left behind."""
+    """A task slices `target` only while it runs: the garbage collector mishandles a leftover memoryview."""
 
     def fill(part: slice, batch: Sequence[Chunk], ciphertexts: Sequence[Bytes]) -> None:
         with target[part] as view:
@@ -151,7 +152,10 @@ def _fill_tasks(scope: Scope, leaves: list[Chunk], target: memoryview) -> Iterat
 
 
 class BlobSource:
-    """`fetch` looks the blob up in a new transaction, raising if it is gone, and runs its argument there."""
+    """A blob that is read across several transactions, and may be erased between them.
+
+    `fetch(work)` looks the blob up in a new transaction, raises if it is gone, and otherwise runs `work`.
+    """
 
     def __init__(self, fetch: Callable[[Callable[[Scope, Blob], Any]], Any]) -> None:
         self._fetch = fetch
@@ -164,14 +168,14 @@ class BlobSource:
         return result
 
     def check(self) -> None:
-        """Call this before handing out bytes that were read earlier."""
+        """Raise if the blob was erased. Call this before handing out bytes that were read earlier."""
         if time.monotonic() - self._checked > _TRUST_SECONDS:
             self.run(lambda scope, blob: None)
             self._checked = time.monotonic()
 
 
 class PayloadFile(io.BufferedIOBase):
-    """It holds no transaction between calls, and stops working when its payload is erased."""
+    """A payload as a file. It holds no transaction between calls, and fails once the payload is erased."""
 
     def __init__(self, source: BlobSource) -> None:
         self._source = source
@@ -241,7 +245,7 @@ class PayloadFile(io.BufferedIOBase):
 
 
 def head(data: bytes, max_bytes: int, is_whole: bool = True) -> tuple[str, int]:
-    """The longest start of `data` that fits, and how many of its bytes that is.
+    """The longest start of `data` that fits in `max_bytes` as text, and how many bytes of `data` it covers.
 
     Unless `is_whole`, more bytes follow, and a character cut short at the end is left for them.
     """
@@ -257,7 +261,7 @@ def head(data: bytes, max_bytes: int, is_whole: bool = True) -> tuple[str, int]:
 
 
 def tail(data: bytes, max_bytes: int) -> str:
-    """The longest end of `data` that fits."""
+    """The longest end of `data` that fits in `max_bytes` as text."""
     encoded = data[character_start(data, max(len(data) - max_bytes, 0)) :].decode(errors="replace").encode()
     return encoded[max(len(encoded) - max_bytes, 0) :].decode(errors="ignore")
 

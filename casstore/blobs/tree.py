@@ -72,7 +72,7 @@ class Spine:
             parts, height = nodes, height + 1
 
     def parts(self) -> list[Part]:
-        """In the order of their content."""
+        """The parts that no node holds yet, in the order of their content."""
         return [part for level in reversed(self._levels) for part in level]
 
     def settle(self, chunks: list[Chunk]) -> None:
@@ -94,7 +94,7 @@ Draft = Inline | Withheld | Part
 
 
 def draft_payload(content: Redacted, chunk_bytes: int) -> Draft:
-    """Cut at fixed offsets, and sealed at once, since a payload's chunks are nearly always new."""
+    """Cut a payload at fixed offsets, and seal its chunks at once, since they are nearly always new."""
     if (small := _draft_small(content)) is not None:
         return small
     if len(content.data) < chunk_bytes:
@@ -112,14 +112,15 @@ def seal_leaves(block: bytes | memoryview, chunk_bytes: int) -> list[Part]:
 
 
 def draft_document(content: Redacted) -> Draft:
-    """Cut where the content says, and left unsealed, since most of a document's chunks are already stored."""
+    """Cut a document by its content. Its chunks are left unsealed, since most are already stored."""
     return Document().draft(content)
 
 
 class Document:
     """Drafts successive versions of a document, without cutting and hashing again what they have in common.
 
-    What it remembers is only ever a guess, checked against the new bytes, so threads may share it.
+    Each remembered leaf is checked against the new bytes before it is reused, so threads may share an
+    instance.
     """
 
     def __init__(self) -> None:
@@ -159,7 +160,7 @@ def _hang(parts: list[Part], fan_out: int, fold_front: bool = True) -> list[Part
     """A finger tree: the runs at both ends lie next to the root, and the rest hang between them likewise.
 
     Versions differ mostly at their ends, so a new one needs few new nodes however long the document is.
-    A front that changes with every version is not worth a node.
+    Without `fold_front` the first run gets no node, which suits a front that changes with every version.
     """
     ends = [0]
     for end, part in enumerate(parts, 1):

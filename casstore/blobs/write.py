@@ -27,7 +27,8 @@ from .tree import PAYLOAD_FAN_OUT, Draft, Part, Spine, draft_payload, seal_leave
 
 T = TypeVar("T")
 
-# For one transaction: enough to hide its syncs, and little enough to hold other writers up only briefly.
+# A stage is one transaction: large enough to spread the cost of its syncs, and small enough to hold other
+# writers up only briefly.
 _STAGE_BYTES = 3 << 20
 _STAGE_LEAVES = 256
 
@@ -121,7 +122,10 @@ class Target(Protocol):
 
 
 class Stages:
-    """One stage is committed while the next fills. End with `close`, after publishing or failing to."""
+    """Stores an upload's leaves in stages, committing one while the next fills.
+
+    Always end with `close`, whether or not the content was published.
+    """
 
     def __init__(self, target: Target) -> None:
         self._target = target
@@ -153,9 +157,9 @@ class Stages:
             scope.delete(UPLOADS, self._beacon.id)
 
     def close(self, was_refused: bool) -> None:
-        """What was stored and not handed over goes in the next sweep, since its beacon is then out.
+        """End the upload. Stages that were not handed over are erased by the next sweep.
 
-        It goes at once if the store refused it, as revoked content for example, or if it filled the disk.
+        They are erased at once if the store refused the content (as revoked, say) or if they filled the disk.
         """
         beacon, self._beacon = self._beacon, None
         if beacon:
@@ -225,7 +229,10 @@ def content_of(redacted: Redacted, chunk_bytes: int) -> Content:
 
 
 class Upload:
-    """Memory stays bounded whatever is written. End with `close`, after publishing or failing to."""
+    """Redacts, cuts and stores a payload as it arrives, in bounded memory.
+
+    Always end with `close`, whether or not the content was published.
+    """
 
     def __init__(self, target: Target, policy: Policy, chunk_bytes: int) -> None:
         self._stages = Stages(target)
@@ -289,7 +296,7 @@ class Upload:
             self._collect(self._sealing.add(partial(self._seal, *whole)))
 
     def _seal(self, start: bytes, rest: memoryview) -> list[Part]:
-        """Seal what the two join to, without the copy that joining them would make."""
+        """Seal `start + rest`, without the copy that joining them would make."""
         cut = -len(start) % self._chunk_bytes
         return seal_leaves(start + rest[:cut], self._chunk_bytes) + seal_leaves(rest[cut:], self._chunk_bytes)
 

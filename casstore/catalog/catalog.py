@@ -113,13 +113,13 @@ class Worktrees:
         return [row.info for row in live]
 
     def get(self, instance: WorktreeInstance) -> WorktreeInstanceInfo | None:
-        """None if the instance was never begun, or was abandoned."""
+        """The instance's record, or None if it was never begun or was abandoned."""
         name = instance_name(_check_instance(instance))
         row = self._index.read(lambda txn: txn.view(self._address).get(INSTANCES, name))
         return row.info if row else None
 
     def _change(self, instance: WorktreeInstance, work: Callable[[Transaction, Scope], None]) -> None:
-        """It locks the whole store, because sessions read an instance's state without a lock."""
+        """Run `work` under the whole store's lock, because sessions read an instance's state without one."""
         _check_instance(instance)
         self._index.write(lambda txn: work(txn, txn.view(self._address)), None)
 
@@ -229,5 +229,5 @@ class Catalog:
     def prune(
         self, names: Iterable[str], *, worktree: WorktreeInstance | None = None, dry_run: bool = False
     ) -> Receipt:
-        """Erase these snapshots and their admissions together. It passes over other names, and sessions."""
+        """Erase these snapshots and their admissions together. Names with no snapshot are ignored."""
         return deletion.prune(self._shelf.within(worktree), names, dry_run)

@@ -37,7 +37,7 @@ from .snapshots import named_session
 DELETE_SNAPSHOT = "delete-snapshot"
 DELETE_WORKTREE = "delete-worktree"
 
-# Each leaves a tombstone, whose new key takes a sync.
+# Each deleted session leaves a tombstone, whose new key costs a sync.
 _SESSIONS_PER_STEP = 16
 
 
@@ -50,7 +50,8 @@ def delete(shelf: Shelf, name: str, dry_run: bool) -> Receipt:
 
     if not shelf.read(is_only_a_session):
         return prune(shelf, [name], dry_run)
-    # In this order a legal hold changes nothing, and a repeat completes what a crash left.
+    # Delete the session first. A legal hold then raises before anything changes, and a repeat after a crash
+    # still removes the admission.
     receipt = endings.delete(Owner(shelf.services, shelf.principal(name), None), dry_run)
     if not dry_run:
         shelf.write(lambda opened: opened.slot(ADMISSIONS, name).remove())
@@ -73,7 +74,7 @@ def _prune(step: Step, opened: OpenShelf, names: Sequence[str]) -> None:
         found = opened.find(name)
         if row := found.snapshot:
             pruned.add(name)
-            # An earlier version may linger in whichever of the two places does not hold this one.
+            # An earlier version may linger as a copy or as a projection, so both places are cleared.
             slots: list[Slot[Any] | None] = [found.copy, found.projection, opened.slot(ADMISSIONS, name)]
             for slot in filter(None, slots):
                 _remove(step, shelf, slot)
@@ -95,7 +96,10 @@ def _remove(step: Step, shelf: Shelf, slot: Slot[Any]) -> None:
 
 
 def _purge(step: Step, scope: Scope, instance: WorktreeInstance, names: set[str] | None = None) -> None:
-    """Erase what was removed from a scope that is not held, and what a past hold kept of the same."""
+    """Erase the entries removed from a scope, with any versions that a released hold retained.
+
+    The caller must have checked that the scope is not held.
+    """
     for position, kept in scope.rows(RETAINED):
         entry = retained_entry(kept)
         if entry and entry.instance == instance and (names is None or entry.name in names):
@@ -107,9 +111,9 @@ def _purge(step: Step, scope: Scope, instance: WorktreeInstance, names: set[str]
 
 class _Occupants(NamedTuple):
     sessions: list[Address]
-    """Those bound to the instance."""
+    """The sessions that are bound to the instance."""
     subjects: list[str]
-    """Those with a catalog in its workspace."""
+    """The subjects that have a catalog in the instance's workspace."""
 
 
 def finish_deletion(services: Services, workspace: str, instance: WorktreeInstance, dry_run: bool) -> Receipt:
@@ -130,7 +134,7 @@ def finish_deletion(services: Services, workspace: str, instance: WorktreeInstan
 def _occupants(
     services: Services, txn: Transaction, workspace: str, instance: WorktreeInstance
 ) -> _Occupants:
-    """Damage to one scope must not stand in the way of the others' erasure, so it is passed over."""
+    """Find what may belong to the instance. A damaged scope is skipped, so that the rest can be erased."""
     sessions = live_sessions(services, txn, workspace, None)
     owners = Scope.get_across(txn.view_intact(txn.directory.addresses(Kind.CATALOG)), CATALOG_OWNER, ())
     return _Occupants(
@@ -191,7 +195,7 @@ def replay_deletion(step: Step, entry: AuditEntry) -> None:
 
 
 def _tag(services: Services, instance: WorktreeInstance) -> str:
-    """Stands for an instance in an audit record, which has no room for two more identifiers."""
+    """A short hash for an instance in an audit record, which has no room for two more identifiers."""
     return (
         "" if instance.is_zero else services.index.address(Kind.WORKSPACE, instance_name(instance))[1:9].hex()
     )

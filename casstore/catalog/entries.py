@@ -37,7 +37,7 @@ class Admissions:
         shelf.write(work)
 
     def load(self, name: str, *, worktree: WorktreeInstance | None = None) -> SessionAdmission:
-        """An empty admission if none was saved."""
+        """The admission saved under this name, or an empty one."""
         check_name("name", name)
         row = self._shelf.within(worktree).read(lambda opened: opened.slot(ADMISSIONS, name).row)
         return row.record if row else SessionAdmission()
@@ -78,7 +78,7 @@ class Routes:
         return self._shelf.write(work)
 
     def list(self) -> builtins.list[SessionCatalogInfo]:
-        """Newest first, with those that `Catalog.list` leaves out because a session covers them."""
+        """Every route, newest first, even one that `Catalog.list` omits because its worktree has sessions."""
         return self._shelf.read(list_routes)
 
 

@@ -102,7 +102,7 @@ class Slot(Generic[E]):
     row: E | None
 
     def put(self, row: E) -> None:
-        """The scope must exist."""
+        """Replace the row. The scope must exist: see `OpenShelf.created`."""
         self.remove()
         self.scope.put(self.table, self.key, row)
 
@@ -139,7 +139,7 @@ class OpenShelf:
         return Slot(self.scope, self.custody, table, key, self.scope.get(table, key))
 
     def slots(self, table: Table[bytes, E]) -> list[Slot[E]]:
-        """Those of the whole catalog, whatever their instance."""
+        """The slots of all of a table's rows, in every worktree instance."""
         return [Slot(self.scope, self.custody, table, *item) for item in self.scope.rows(table)]
 
     def find(self, name: str) -> "NameLookup":

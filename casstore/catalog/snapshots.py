@@ -65,7 +65,7 @@ def describe_copy(row: SnapshotRow) -> SessionCatalogInfo:
 
 
 def describe_session(session: OpenSession, projection: SnapshotRow | None) -> SessionCatalogInfo:
-    """What was saved with the projection stands before what the session knows of itself."""
+    """A session's catalog entry. Values saved with its projection take precedence over its head's."""
     head = session.head
     saved = describe_copy(projection) if projection else SessionCatalogInfo()
     bound = head.bound or Binding("", "", 0)

@@ -44,7 +44,7 @@ def read_projection(session: OpenSession) -> tuple[SavedSnapshot, Blob] | None:
 
 
 def read_snapshots(catalog: Scope) -> list[tuple[SavedSnapshot, Blob]]:
-    """The plain copies."""
+    """The snapshots that are plain copies, with their content."""
     return [_saved(row, "") for row in _by_name(catalog, COPIES)]
 
 
@@ -130,7 +130,7 @@ def _checked(services: Services, saved: SavedSnapshot, content: bytes | Withheld
 
 
 def _times(services: Services, info: SessionCatalogInfo) -> tuple[float, float]:
-    """A time that cannot be read, or lies before 1970 or in the future, gives way to the present."""
+    """An entry's two times. One that is unreadable, before 1970 or in the future becomes the present."""
     now = services.clock()
     created, updated = (
         parse_catalog_timestamp(text).timestamp() for text in (info.created_at, info.updated_at)

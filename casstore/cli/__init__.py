@@ -20,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _prepare_process() -> None:
-    gc.freeze()  # Or Python, on its way out, spends a fifth of a short command collecting the modules.
+    gc.freeze()  # Otherwise Python spends a fifth of a short command collecting the modules at exit.
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
-        if getattr(sys, name) is None:  # It was closed, and one of the store's files must not take its place.
+        if getattr(sys, name) is None:  # The stream was closed. No store file may take over its descriptor.
             setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115

@@ -23,7 +23,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 
 
 class SharedOptions:
-    """What was not given is None."""
+    """The options that every command takes. One that was not given is None."""
 
     store: str | None = None
     objects: str | None = None
@@ -34,11 +34,9 @@ class SharedOptions:
 
     @property
     def location(self) -> str:
-        """It may hold a password. Show `Store.location` instead."""
+        """The store's location, which may hold a password. Show `Store.location` instead."""
         location = os.environ.get("CASSTORE_STORE") if self.store is None else self.store
-        if (
-            location == ""
-        ):  # It is what a script's unset variable looks like, and must not mean another store.
+        if location == "":  # A script's unset variable looks like this, and must not select another store.
             raise Failure("CASSTORE_STORE is empty; name a store, or unset it")
         if location is None:
             from platformdirs import user_data_dir
@@ -55,7 +53,7 @@ class SharedOptions:
         return None if self.key_file is None else read_text(self.key_file, "the master key")
 
     def open_store(self, *, create: bool = False) -> casstore.Store:
-        """It is closed when the command ends. Only a command that writes may `create` it."""
+        """Open the store until the command ends. Only a command that writes may `create` it."""
         store = casstore.open(self.location, key=self.key, objects=self.objects_url, create=create)
         return click.get_current_context().with_resource(store)
 
@@ -111,12 +109,12 @@ SHARED_OPTIONS = {
 
 
 class Command(click.Command):
-    """Its help sets the shared options apart, and shows its epilog as examples."""
+    """A command whose help lists the shared options apart, and shows its epilog as examples."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
         for heading, is_shared in (
-            ("SharedOptions", False),
+            ("Options", False),
             ("Shared options, before or after the command", True),
         ):
             section = (option for option in options if (option in SHARED_OPTIONS.values()) == is_shared)
@@ -138,11 +136,11 @@ def command(
     takes_secret: bool = False,
     **settings: Any,
 ) -> Callable[[Callable[..., int | None]], click.Command]:
-    """Declare a command. Its function gets the shared `Options` first, and may return an exit status.
+    """Declare a command. Its function gets the `SharedOptions` first, and may return an exit status.
 
-    `owner` is those of workspace, session and subject that it heeds. It refuses the others, since ignoring
-    one would act on more than the user named. One that `takes_secret` refuses stray arguments without
-    repeating them.
+    `owner` lists which of workspace, session and subject the command heeds. It refuses the others, since
+    ignoring one would act on more than the user named. A command that `takes_secret` refuses stray arguments
+    without echoing them.
     """
     if takes_secret:
         settings |= {"allow_extra_args": True, "ignore_unknown_options": True}

@@ -17,7 +17,7 @@ ERROR = 2
 INCOMPLETE = 3
 """An erasure left something, under a legal hold or a retention class."""
 SIGNALLED = 128
-"""Plus the signal's number, as shells have it."""
+"""The signal's number is added to this, as shells do."""
 
 # The library's arguments whose names mean nothing on a command line.
 _FIELDS = {"to": "destination", "erasures": "erasure log", "public_key": "public key"}
@@ -43,7 +43,7 @@ def status_of(work: Callable[[], int | None]) -> int:
 
 def complain(message: str) -> None:
     with suppress(OSError):  # There is nowhere else to report it.
-        say(f"casstore: {without_passwords(message)}")  # It may quote a URL that was in the wrong place.
+        say(f"casstore: {without_passwords(message)}")  # The message may quote a misplaced URL.
 
 
 def explain(error: Exception) -> str:
@@ -64,13 +64,13 @@ def explain(error: Exception) -> str:
             return ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
     if sys.flags.dev_mode:
         raise error
-    # Its text could be content.
+    # The error's own text could hold content, so only its type is shown.
     return f"unexpected {type(error).__name__}; set PYTHONDEVMODE=1 to see where, and please report it"
 
 
 @contextmanager
 def passing_closed_pipe() -> Iterator[None]:
-    """A reader that has seen enough is no error. The status is that of `cat`."""
+    """Exit quietly when stdout's reader has closed the pipe, with the status that `cat` would have."""
     try:
         yield
     except BrokenPipeError:

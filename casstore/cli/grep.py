@@ -1,4 +1,4 @@
-"""`grep`."""
+"""`grep`: searching one payload."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""`import`."""
+"""`import`: storing other hosts' transcripts, and rolling an import back."""
 
 import hashlib
 from collections import Counter
@@ -40,10 +40,10 @@ class TranscriptOutcome(msgspec.Struct, omit_defaults=True):
 class ImportSummary(msgspec.Struct):
     transcripts: list[TranscriptOutcome] = msgspec.field(default_factory=list)
     sessions: int = 0
-    """How many were added to."""
+    """How many sessions gained something."""
     messages: int = 0
     bytes_before: int = 0
-    """Those of the files that had something new."""
+    """The size of the files that had something new."""
     bytes_after: int = 0
     """How much the store grew."""
     redactions: Counter[str] = msgspec.field(default_factory=Counter)
@@ -136,7 +136,7 @@ class _ImportCommand:
         return summary
 
     def _place(self, store: casstore.Store, transcript: Transcript) -> TranscriptOutcome:
-        """Its name may be taken: many a transcript is called `messages.json`."""
+        """Import into the session of the transcript's name, or into another if that name is taken."""
         if self._options.session:
             return self._import(self._options.session_in(store), transcript)
         owner = {"workspace": self._options.workspace or DEFAULT, "subject": self._options.subject or DEFAULT}
@@ -159,7 +159,7 @@ class _ImportCommand:
         return outcome
 
     def _import_if_same(self, session: casstore.Session, transcript: Transcript) -> TranscriptOutcome | None:
-        """None if the session holds something else. Losing a race with another import is no sign of that."""
+        """Import into `session`, or return None if it holds something else. A lost race is retried."""
         tried = None
         while (imports := session.imports()) != tried and (imports or not session.messages(last=1)):
             with suppress(casstore.CheckpointConflict):

@@ -35,7 +35,7 @@ def open_input(path: str) -> AbstractContextManager[BinaryIO]:
 
 
 def pieces(file: BinaryIO | BufferedIOBase) -> Iterator[bytes]:
-    """A short piece is the last. Reading on would make a terminal wait for a second Ctrl-D."""
+    """Read in pieces, and stop at a short one. Reading on would make a terminal wait for a second Ctrl-D."""
     for piece in iter(partial(file.read, PIECE_BYTES), b""):
         yield piece
         if len(piece) < PIECE_BYTES:

@@ -66,7 +66,8 @@ def _payloads(options: SharedOptions, since: datetime | None) -> Iterator[cassto
         return
     for info in store.sessions(workspace=options.workspace, subject=options.subject):
         if info.payloads and is_between(info.updated_at, since, None):
-            with suppress(casstore.SessionNotFound, casstore.SessionTombstoned):  # It went in the meantime.
+            # The session was erased since it was listed.
+            with suppress(casstore.SessionNotFound, casstore.SessionTombstoned):
                 yield from enter(store, info.workspace, info.id, info.subject).payloads()
 
 

@@ -1,4 +1,4 @@
-"""`mcp`."""
+"""`mcp`: serving a session's payloads to a model."""
 
 from contextlib import suppress
 
@@ -31,6 +31,6 @@ def mcp(options: SharedOptions, upstream: tuple[str, ...], max_bytes: int) -> No
     store = options.open_store(create=bool(upstream))
     session = options.session_in(store)
     if not upstream:
-        with suppress(Failure):  # Its host may be yet to write to it.
+        with suppress(Failure):  # The host may not have created the session yet.
             session = find_session(store, options)
     serve(session, store.policy, upstream, max_bytes=max_bytes)

@@ -1,4 +1,7 @@
-"""Results go to stdout, and messages and progress to stderr. All is made inert, except content for a file."""
+"""Writing results to stdout, and messages and progress to stderr.
+
+Everything is made *inert*, so that it cannot steer a terminal, except content that goes to a pipe or file.
+"""
 
 import codecs
 import os
@@ -72,7 +75,7 @@ def show(*lines: str) -> None:
 
 
 def show_content(pieces: Iterable[bytes]) -> None:
-    """Exactly, into a pipe or a file. A terminal gets inert text that ends its last line."""
+    """Write content exactly to a pipe or a file. A terminal gets inert text, ending in a newline."""
     if not sys.stdout.isatty():
         for piece in pieces:
             write(piece)
@@ -85,7 +88,7 @@ def show_content(pieces: Iterable[bytes]) -> None:
 
 
 def json_line(value: object) -> bytes:
-    """Bytes are in base64."""
+    """A value as one line of JSON, with bytes in base64."""
     return inert_json(_encode(value)).encode() + b"\n"
 
 
@@ -139,7 +142,7 @@ def _columns() -> int:
 
 
 def _send(stream: TextIO, data: bytes) -> None:
-    """Past Python's buffer, which would try again at exit whatever a closed pipe or full disk refused."""
+    """Write unbuffered. Python's buffer would retry at exit whatever a closed pipe or full disk refused."""
     rest = memoryview(data)
     while rest:
         rest = rest[os.write(stream.fileno(), rest) :]
@@ -169,7 +172,7 @@ def busy(label: str) -> Iterator[None]:
 
 
 def counted(pieces: Iterable[bytes], total: int | None, report: Report) -> Iterator[bytes]:
-    """One piece alone is never reported: a slow command with little to say keeps its terminal to itself."""
+    """Report progress from the second piece on, so that a slow command with little output shows no bar."""
     done = 0
     for piece in pieces:
         if done:

@@ -73,7 +73,7 @@ def status(receipt: casstore.Receipt) -> int:
 
 def describe(receipt: casstore.Receipt) -> list[str]:
     went, stayed = ("would erase", "would keep") if receipt.dry_run else ("erased", "kept")
-    is_sweep = receipt.action == "sweep"  # Of any other erasure, the reason is that it was asked for.
+    is_sweep = receipt.action == "sweep"  # Any other erasure's reason is just that it was asked for.
     lines = [f"{went} {_describe_item(item, item.reason if is_sweep else '')}" for item in receipt.erased]
     lines += [f"{stayed} {_describe_item(item, item.reason)}" for item in (*receipt.held, *receipt.retained)]
     return lines or ["nothing to erase"]
@@ -93,7 +93,7 @@ def _describe_item(item: casstore.Item, reason: str) -> str:
 
 
 def _confirm(question: str, erasure: Callable[[bool], casstore.Receipt]) -> None:
-    plan = erasure(True)  # An unknown or held target is better said now than after the answer.
+    plan = erasure(True)  # Report an unknown or held target before asking, not after.
     if not sys.stdin.isatty():
         raise Failure(f"there is no terminal to ask on; add --yes to {question}, or --dry-run to see more")
     lines = describe(plan)
@@ -108,7 +108,7 @@ def _confirm(question: str, erasure: Callable[[bool], casstore.Receipt]) -> None
 
 @contextmanager
 def _new_file(path: Path | None) -> Iterator[Callable[[bytes], object]]:
-    """It is made before the erasure, whose receipt could not be had again if the path then proved bad."""
+    """Create the receipt's file before the erasure, since a bad path found later would lose the receipt."""
     if path is None:
         yield lambda data: None
         return

@@ -1,4 +1,4 @@
-"""`redact`."""
+"""`redact`: removing secrets from text, without a store."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator

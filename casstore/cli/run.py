@@ -1,4 +1,4 @@
-"""`run`."""
+"""`run`: running a command and storing its output."""
 
 import os
 import select
@@ -75,23 +75,22 @@ def run(
 
 
 def _name(store: casstore.Store, words: tuple[str, ...]) -> str:
-    """Redacted before it is cut, since half a secret would not be recognised."""
+    """The command line as a name. Redaction comes before cutting, since half a secret would be missed."""
     return store.policy.redact(os.fsencode(shlex.join(words))).decode(errors="replace")[:_MAX_NAME_CHARACTERS]
 
 
 class _Child:
-    """Signals are the command's to handle. This process stays to store whatever it printed."""
+    """The running command. Signals are passed on to it, while this process stays to store its output."""
 
     def __init__(self) -> None:
-        self._files = list(
-            _inherited_files()
-        )  # Before the store is open: LMDB lets children inherit its file.
+        # Listed before the store is open, because LMDB leaves its own file inheritable.
+        self._files = list(_inherited_files())
         self._process: subprocess.Popen[bytes] | None = None
         self._stopped_by: int | None = None
 
     @contextmanager
     def sharing_signals(self) -> Iterator[None]:
-        # One that is ignored, as under nohup, must stay so for the command to inherit that.
+        # An ignored signal, as under nohup, must stay ignored so that the command inherits that.
         heeded = [number for number in _STOPPING if signal.getsignal(number) is not signal.SIG_IGN]
         before = {number: signal.signal(number, self._pass_on) for number in heeded}
         try:
@@ -110,14 +109,14 @@ class _Child:
             status = NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_RUNNABLE
             raise Failure(f"cannot run {words[0]}: {error.strerror}", status) from None
         self._process = process
-        if self._stopped_by:  # It came while the command was starting.
+        if self._stopped_by:  # A signal arrived while the command was starting.
             process.send_signal(self._stopped_by)
         with process, writer:
             writer.writelines(self._output(process))
         return process.returncode if process.returncode >= 0 else SIGNALLED - process.returncode
 
     def _output(self, process: "subprocess.Popen[bytes]") -> Iterator[bytes]:
-        """To its end, unless the command was stopped and something that it started keeps the pipe open."""
+        """Read the output to its end, or until a stopped command exits, as its children may hold the pipe."""
         assert process.stdout
         pipe, is_last = process.stdout.fileno(), False
         while not is_last:
@@ -137,7 +136,7 @@ class _Child:
 def _inherited_files() -> Iterator[int]:
     """What the shell opened for the command, such as `<(...)`."""
     for path in list(Path("/dev/fd").iterdir()):
-        with suppress(OSError):  # One was the listing's own.
+        with suppress(OSError):  # One descriptor was the listing's own, and is closed by now.
             if os.get_inheritable(int(path.name)):
                 yield int(path.name)
 

@@ -9,7 +9,7 @@ from . import wording
 from .command import DEFAULT, SharedOptions
 from .exits import Failure
 
-# Why the host's own way into a session may be shut, while an operator's is open.
+# Errors that refuse the host's way into a session, where an admin may still get in.
 _NOT_THE_HOSTS = (
     casstore.PrincipalMismatch,
     casstore.WorktreeDeleted,
@@ -20,7 +20,7 @@ _NOT_THE_HOSTS = (
 
 
 def enter(store: casstore.Store, workspace: str, id: str, subject: str) -> casstore.Session:
-    """As the host if the session is the host's, and otherwise as an operator, which is audited."""
+    """Open a session as its host if that works, and otherwise as an admin, which is audited."""
     with suppress(*_NOT_THE_HOSTS):
         session = store.session(id, workspace=workspace, subject=subject)
         session.info()
@@ -29,7 +29,10 @@ def enter(store: casstore.Store, workspace: str, id: str, subject: str) -> casst
 
 
 def find_session(store: casstore.Store, options: SharedOptions, *, anywhere: bool = True) -> casstore.Session:
-    """Without --workspace it is looked for in the default one and then, if `anywhere`, in the others."""
+    """The session that the options name.
+
+    Without --workspace, the default workspace is searched and then, if `anywhere`, the others.
+    """
     with suppress(*_NOT_THE_HOSTS):
         session = options.session_in(store)
         session.info()

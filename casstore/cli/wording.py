@@ -80,7 +80,7 @@ def _seconds(terms: list[tuple[float, str]]) -> float:
 
 
 def parse_lifetime(text: str) -> float:
-    """Seconds. Data is erased by this, so `6m` is refused: it may have been meant as months."""
+    """A duration in seconds. Data is erased by it, so `6m` is refused: it may have been meant as months."""
     terms = _terms(text)
     if not terms:
         raise click.UsageError(f"{text!r} is not a duration; write it like 90d, '6 months' or 12h")

@@ -117,7 +117,7 @@ def too_deep(field: str) -> ValidationError:
 
 
 def _is_deeper(masked: bytes, max_depth: int) -> bool:
-    """Measured before parsing, so that no input can take the parser to the end of the C stack."""
+    """Check the nesting before parsing, so that no input can make the parser overflow the C stack."""
     marks = masked.replace(b'\\"', b"").translate(_STEPS, _NOT_STRUCTURE)
     if marks.count(1) <= max_depth:
         return False

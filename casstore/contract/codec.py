@@ -1,4 +1,4 @@
-"""Records and plain values to canonical JSON and back, by what each field may hold."""
+"""Converting records and plain values to canonical JSON and back, checking each field's type."""
 
 import functools
 import math

@@ -71,7 +71,7 @@ def new_checkpoint_id(
 def new_content_ref(
     namespace: str, workspace_id: str, session_id: str, subject_id: str, *chunks: bytes
 ) -> ContentRef:
-    """The chunks' address in the form that `mint` gives. A store refuses it, and takes `content_ref`'s."""
+    """A `ContentRef` with an owner-free `sha256:` address. A store takes only those of `content_ref`."""
     sha256 = digest(*chunks)
     return ContentRef(
         HASH_PREFIX + sha256,
@@ -117,7 +117,7 @@ def new_commit_request(
         turn_id=turn_id,
         worktree_instance=worktree_instance,
     )
-    record_tree(request)  # What follows relies on the arguments' types.
+    record_tree(request)  # Check the arguments' types, which the code below relies on.
     request = replace(
         request,
         operation_id=checkpoint.id.idempotency_key,

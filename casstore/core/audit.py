@@ -36,9 +36,10 @@ def record(
     revision: int = 0,
     size: int = 0,
 ) -> AuditEntry:
-    """In the transaction that does the thing. Keep `detail` small, and free of content, refs and digests.
+    """Append an audit record in the transaction that performs `action`.
 
-    The log is locked here, after the scopes that the record is about. Naming it sooner invites a deadlock.
+    Keep `detail` small, and free of content, refs and digests. The log is locked here, after the scopes that
+    the record is about. A caller that locks the log before those scopes risks a deadlock.
     """
     entry = AuditEntry(
         new_audit_id(),
@@ -65,7 +66,7 @@ def record_now(
     revision: int = 0,
     size: int = 0,
 ) -> AuditEntry:
-    """In a transaction of its own, for something that changes no rows."""
+    """Append an audit record in a transaction of its own, for an action that changes no other row."""
     now = services.clock()
     return services.index.write(
         lambda txn: record(services, txn, now, action, about, detail, revision=revision, size=size),
@@ -86,7 +87,10 @@ def sign(index: Index, purpose: str, message: bytes) -> str:
 def check_signature(
     purpose: str, message: bytes, signature: str, signer: str, expected: str | bytes | None
 ) -> None:
-    """Without an `expected` key this shows only that the document is whole, since anyone can sign one."""
+    """Raise `BadSignature` unless `signer` signed the message.
+
+    Without an `expected` key this shows only that the document is whole, since anyone can sign one.
+    """
     from cryptography.exceptions import InvalidSignature
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 

@@ -1,4 +1,4 @@
-"""Legal holds as a write meets them: what a host deletes under a hold is retained instead."""
+"""How writes honour legal holds: what a host deletes under a hold is retained instead."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -25,7 +25,7 @@ def abandoned_erasures(index: Index) -> list[SubjectErasure]:
 
 
 class Custody:
-    """The holds on one scope, which is about a subject and perhaps is one of its sessions."""
+    """The holds that cover one scope. `targets` name its subject and, if it is a session, that session."""
 
     def __init__(self, index: Index, txn: Transaction, scope: Scope, now: float, *targets: bytes) -> None:
         self._index = index

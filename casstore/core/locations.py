@@ -17,7 +17,8 @@ from .outputs import Location, new_output, to_path
 from .settings import Settings, load_settings
 
 _SETTINGS_VARIABLE = "CASSTORE_SETTINGS"
-# A URL that has lost a slash, or libpq's other form. As a folder's name, it would put a password on show.
+# Matches a URL that has lost a slash, or libpq's `key=value` form. Taken as a folder's name, either could
+# expose a password.
 _MEANT_FOR_A_DATABASE = re.compile(r"postgres(ql)?:/|(host|hostaddr|port|dbname|user|password)=\S* +\w+=")
 
 

@@ -22,7 +22,7 @@ def to_path(field: str, location: object) -> Path:
         os.fsencode(text)
     except UnicodeEncodeError:
         raise ValidationError(field, "holds a character that no file name can") from None
-    if "://" in text:  # It may hold a password, which must not become the name of a folder.
+    if "://" in text:  # A URL may hold a password, which must not become the name of a folder.
         raise ValidationError(field, "must be a path, not a URL")
     return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 (pathlib's raises for an unknown user)
 
@@ -35,7 +35,10 @@ def _is_empty_folder(path: Path) -> bool:
 def new_output(
     to: Location, *, is_folder: bool, replaces: Callable[[Path], bool] = _is_empty_folder
 ) -> Iterator[Path]:
-    """Gives a private, empty stand-in, which takes the name at the end. The caller syncs what it writes."""
+    """Yield a private, empty temporary file or folder, which is renamed to `to` on success.
+
+    The caller syncs what it writes.
+    """
     path = to_path("to", to)
 
     def require_vacant() -> None:
@@ -49,7 +52,8 @@ def new_output(
         try:
             _create(partial, is_folder)
             yield partial
-            # A rename overwrites, so the name is claimed first. Not every file system has hard links.
+            # A rename would overwrite, so the name is first reserved by an exclusive create. A hard link
+            # would do both at once, but not every file system has them.
             try:
                 _create(path, is_folder)
             except FileExistsError:

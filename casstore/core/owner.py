@@ -53,7 +53,7 @@ class OpenSession:
         return Custody(self.index, self.txn, self.scope, self.now, *targets)
 
     def require(self) -> None:
-        """For a call to which a session that was never written is an error, rather than empty."""
+        """Raise `SessionNotFound` if the session was never written. Most reads treat that as empty."""
         if not self.scope.exists:
             raise SessionNotFound(self.head.session)
 
@@ -62,7 +62,7 @@ class OpenSession:
 
 
 def open_session(index: Index, txn: Transaction, address: Address, now: float = 0) -> OpenSession | None:
-    """A session, tombstone or archive, unchecked. This is for the store's own work."""
+    """Open a session, tombstone or archive without checking any caller's right, for the store's own work."""
     scope = txn.open(address)
     if scope is None:
         return None
@@ -77,7 +77,7 @@ def session_address(index: Index, workspace: str, session: str) -> Address:
 
 
 def archive_prefix(session: Address) -> bytes:
-    """What the addresses of a session's archives start with. It has one for each erasure that left some."""
+    """The prefix of a session's archives' addresses. Each erasure that must keep something leaves one."""
     return Kind.ARCHIVE + session[1:]
 
 
@@ -90,11 +90,11 @@ def host_principal(index: Index, workspace: str, session: str, subject: str) -> 
 
 
 class Owner:
-    """A caller's claim to one session.
+    """A caller's access to one session, checked in every transaction.
 
     A principal without a capability is matched on its subject alone. A `worktree` of None stands for
-    whichever instance the session is bound to. An `is_admin` owner is not fenced by worktrees, and sees
-    the session's archives.
+    whichever instance the session is bound to. An `is_admin` owner is not fenced by worktrees, and sees the
+    session's archives.
     """
 
     def __init__(
@@ -116,7 +116,7 @@ class Owner:
         """If set, only that incarnation of the session is this owner's."""
 
     def by_subject(self) -> "Owner":
-        """The same claim without the capability, for the few calls that need none."""
+        """The same owner without the capability, for the few calls that need none."""
         owner = self.principal
         unbound = Principal(owner.workspace_id, owner.session_id, owner.subject_id)
         return Owner(self.services, unbound, self.worktree, is_admin=self.is_admin)
@@ -148,7 +148,10 @@ class Owner:
         return run
 
     def open(self, txn: Transaction, now: float = 0, *, tombstone: bool = False) -> OpenSession:
-        """Checks the worktree, the owner and then, unless one will do, that this is no tombstone."""
+        """Open the session after checking the worktree and the caller's right to it.
+
+        A tombstone raises `SessionTombstoned`, unless `tombstone` is set or an admin can read its archives.
+        """
         session = open_session(self.index, txn, self.address, now)
         if session is None:
             session = OpenSession(self.index, txn, txn.view(self.address), self.new_head(now), now)
@@ -214,7 +217,8 @@ class HiddenSession:
         self._beacon = self._index.engine.light_beacon()
         self.owner = Owner(final.services, final.principal, final.worktree)
         self.owner.address = Address(Kind.HIDDEN + self._beacon.id)
-        # If its subject is erased meanwhile, later writes must fail rather than start it again.
+        # Pin the incarnation: if the subject is erased meanwhile, later writes must fail rather than create
+        # the hidden session again.
         try:
             self.owner.incarnation = self.owner.write(lambda session: session.head.incarnation)
         except BaseException:

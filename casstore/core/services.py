@@ -27,7 +27,7 @@ class Kind:
     WORKSPACE = b"w"
 
     READ_UNLOCKED = GOVERNANCE, WORKSPACE
-    """Other scopes' writers read these without a lock, so they change only under the whole store's."""
+    """Writers of other scopes read these without a lock, so changing one takes the whole store's lock."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -37,7 +37,7 @@ class Services:
     limits: Limits
     lifetimes: Lifetimes
     clock: Callable[[], float]
-    """It may be the host's code, so read it before a transaction and not within one."""
+    """This may be the host's code, so call it before a transaction and not within one."""
 
 
 def to_datetime(seconds: float) -> datetime:

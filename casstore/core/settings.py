@@ -76,7 +76,7 @@ def from_table(name: str, table: dict[str, Any], kind: type[S]) -> S:
 
 
 def to_seconds(field: str, duration: float | timedelta) -> float:
-    """A duration that a caller gave, either way."""
+    """A duration in seconds, whether the caller gave a number or a timedelta."""
     seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
     if type(seconds) not in (int, float) or not 0 <= seconds <= _MAX_SECONDS:
         raise ValidationError(field, "must be a timedelta or a number of seconds, from zero to 1,000 years")
@@ -84,7 +84,7 @@ def to_seconds(field: str, duration: float | timedelta) -> float:
 
 
 def checked_clock(clock: object) -> Callable[[], float]:
-    """A wrong time would be stored, and would make a sweep erase what is not due."""
+    """Wrap a host's clock in a check, since a wrong time would make a sweep erase what is not due."""
     if not callable(clock):
         raise ValidationError("clock", "must be a function that returns Unix seconds")
 

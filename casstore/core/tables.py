@@ -89,7 +89,7 @@ class Head(Row):
     created: float
     updated: float
     payloads: int = 0
-    """How many were ever stored, which is also the last serial number."""
+    """How many payloads were ever stored, which is also the last serial number."""
     size: int = 0
     """The bytes of the payloads that can be read."""
     counters: Counters = AT_START
@@ -141,7 +141,7 @@ DIGESTS = Named(1, "chunks by digest", Chunk, inherited=False)
 
 
 class PendingUpload(Row):
-    """What an unfinished upload has stored so far. It keeps those chunks alive while its beacon is lit."""
+    """What an unfinished upload has stored so far. The row keeps those chunks while the beacon is lit."""
 
     content: Blob
 
@@ -210,7 +210,7 @@ SUBJECT_ERASURES = Named(22, "subject erasures", SubjectErasure)
 
 
 RECEIPT = Ordered(19, "deletion receipt", bytes)
-"""In a tombstone, so that deleting again gives the same answer."""
+"""Kept in a tombstone, so that deleting the session again returns the same receipt."""
 
 
 # Payloads
@@ -239,7 +239,7 @@ class Payload(Row):
 
 PAYLOADS = Named(7, "payloads", Payload)
 ALIASES = Named(8, "inherited refs", bytes)
-"""In a fork: an ancestor's ref, and this session's ref for the same payload."""
+"""In a fork, maps an ancestor's ref to this session's ref for the same payload."""
 
 
 # Turns
@@ -252,7 +252,7 @@ class Event(Row):
     size: int
     created: float
     form: Form | None = Form.TEXT
-    """None if the message gave a ref, and so should get one back."""
+    """None if the message's content was given as a ref, and so is read back as one."""
     tool_call_id: str = ""
     kind: str = "message"
     status: str = RedactionStatus.SANITIZED.value
@@ -301,7 +301,7 @@ CHECKPOINTS = Named(10, "checkpoints", Checkpoint)
 
 
 def parse_key(key: str) -> bytes:
-    """Text that is no key at all gives one that no checkpoint has."""
+    """A checkpoint key's bytes. Malformed text gives b"", which matches no checkpoint."""
     return bytes.fromhex(match[1]) if (match := CHECKPOINT_KEY.fullmatch(key)) else b""
 
 
@@ -321,7 +321,7 @@ class Move(Row):
 
 OPERATIONS = Named(11, "operations", Done)
 MOVES = Ordered(25, "moves", Move)
-"""By the `session` counter that each made."""
+"""Keyed by the revision's `session` counter after the move."""
 
 
 # Imports
@@ -367,18 +367,18 @@ class ImportBatch(Row):
     last: int
     """The sequence of the session's last event, once this batch's were added."""
     records: list[tuple[str, int]]
-    """Each one's source and number of messages."""
+    """Each record's source and number of messages."""
     outlines: Blob
-    """One line of JSON for each."""
+    """One line of JSON for each record."""
 
 
 IMPORTS = Ordered(50, "imports", Import)
 IMPORT_BATCHES = Ordered(51, "imported records", ImportBatch)
-"""By the import's number, and then their own."""
+"""Keyed by the import's number, and then the batch's."""
 
 
 ORIGIN = Ordered(55, "imported from", str, inherited=False)
-"""The id of the export that a session came from, by which an import that was cut short can go on."""
+"""The id of the export that a session came from, so that an interrupted import can resume."""
 
 
 # Records
@@ -427,7 +427,7 @@ class Labels(msgspec.Struct, array_like=True, frozen=True, gc=False):
 
 
 class EventFacts(Row, gc=False):
-    """An event's own facts. A time that is None is the block's."""
+    """What one event does not share with others. A time of None stands for the block's `appended`."""
 
     event_id: str
     labels: int
@@ -444,7 +444,7 @@ class EventBlock(Row):
 
 class StreamRow(Row):
     number: int
-    """Zero until it is first saved."""
+    """Zero until the stream is first saved."""
     execution_id: str
     first: int = 1
     head: int = 0
@@ -463,12 +463,12 @@ ID_SEQUENCE_BYTES = 8
 
 class RecentIds(Row):
     hashes: bytes = b""
-    """Of the events up to the stream's head."""
+    """The packed id hashes of the newest events, ending with the stream's head."""
     buckets: int = 0
 
 
 class IdBucket(Row, gc=False):
-    """Two packed columns, in sequence order. A search reads the first alone."""
+    """Event ids' hashes and sequences, as two packed columns in sequence order. A search scans `hashes`."""
 
     hashes: bytes = b""
     sequences: bytes = b""
@@ -506,7 +506,7 @@ class CommandStatus(StrEnum):
     COMPLETED = "completed"
     FAILED = "failed"
     UNKNOWN = "unknown"
-    """It was admitted and no outcome was recorded, so it may or may not have had its effect."""
+    """The command was admitted and no outcome was recorded, so it may or may not have had its effect."""
 
 
 class CommandRow(Row):
@@ -526,7 +526,7 @@ class CommandRow(Row):
 
 COMMANDS = Named(35, "commands", CommandRow)
 PENDING_COMMANDS = Named(36, "pending commands", float)
-"""When each was admitted. It spares reconciling a read of every finished command."""
+"""When each pending command was admitted. With this, reconciling need not read the finished ones."""
 
 
 class StateRow(Row):
@@ -554,7 +554,7 @@ CATALOG_OWNER = Ordered(12, "catalog owner", CatalogOwner)
 
 
 class CatalogRow(Row):
-    """What every row has: a name, and the worktree that it lies in."""
+    """What every catalog row has: a name, and the worktree that it belongs to."""
 
     name: str
     worktree: str
@@ -595,7 +595,7 @@ class Admission(CatalogRow):
 
 
 class Route(CatalogRow):
-    """Its name is its worktree's."""
+    """A route's `name` is the name of its worktree."""
 
     dir: str
     created: float
@@ -604,7 +604,7 @@ class Route(CatalogRow):
 
 COPIES = Named(40, "snapshots", SnapshotRow)
 PROJECTION = Ordered(41, "projection", SnapshotRow, inherited=False)
-"""In the session's own scope, so that whatever erases from the session reaches it."""
+"""Kept in the session's own scope, so that every erasure from the session covers it too."""
 ADMISSIONS = Named(42, "admissions", Admission)
 ROUTES = Named(43, "routes", Route)
 

@@ -49,7 +49,7 @@ def form_of(value: object) -> Form:
 
 
 def size_of(value: object, field: str) -> int:
-    """In bytes, before redaction."""
+    """A value's size in bytes, before redaction."""
     if isinstance(value, ContentRef):
         return value.size
     with _about(field):
@@ -73,13 +73,13 @@ def redact_many(policy: Policy, values: Sequence[object]) -> list[Redacted]:
 
 
 def redact_json(policy: Policy, field: str, values: Sequence[object]) -> list[Redacted]:
-    """Each as JSON, even one that is text."""
+    """Redact each value as JSON, even one that is a string."""
     with _about(field):
         return policy.sanitize_values(values)
 
 
 def restore(data: bytes, form: Form) -> Any:
-    """What is not valid in its form, as a host's redactor may leave it, comes back as bytes."""
+    """Decode stored bytes as `form`. If a host's redactor left them invalid, they come back as bytes."""
     with suppress(ValueError):
         if form is Form.TEXT:
             return data.decode(errors="surrogatepass")

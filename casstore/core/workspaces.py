@@ -43,7 +43,7 @@ def remove_instance(scope: Scope, row: Instance) -> None:
 
 
 def require_state(scope: Scope, instance: WorktreeInstance, *states: WorktreeInstanceState) -> Instance:
-    """An error names the first of `states` as the one that was wanted."""
+    """The instance's row, if it is in one of `states`. The error names the first as the one wanted."""
     row = scope.get(INSTANCES, instance_name(instance))
     if row is None or row.state not in states:
         reason = f"it is {row.state}, not {states[0]}" if row else "this workspace has no such instance"

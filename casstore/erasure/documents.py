@@ -30,15 +30,15 @@ class Place(NamedTuple):
 
 
 class Version(NamedTuple):
-    """A document, and the ranges that it shares with the one before it."""
+    """A document, and the ranges that it shares with the document read before it."""
 
     data: bytes
     shared: Sequence[tuple[int, int, int]] = ()
-    """Each one's start and end here, and how much further on it lies than it did."""
+    """Each range's start and end in `data`, and how far it has shifted since the previous document."""
 
 
 def documents(scope: Scope) -> list[Place]:
-    """All content but that of payloads, which cannot change under their refs."""
+    """Every place that holds content, except payloads' own content, which cannot change under its ref."""
     return [
         Place(table, key, row, field, blob)
         for table, key, row in scope.all_rows()
@@ -51,7 +51,10 @@ def documents(scope: Scope) -> list[Place]:
 def rewrite(
     scope: Scope, places: list[Place], clean: Callable[[Version], bytes], *, only_count: bool = False
 ) -> dict[str, int]:
-    """Store what `clean` leaves of each, and count those that changed. The caller must purge the scope."""
+    """Replace each document with what `clean` returns, and count the changed ones by table.
+
+    The caller must purge the scope afterwards.
+    """
     changed: Counter[str] = Counter()
     document = Document()
     for place, version in _versions(scope, places):
@@ -67,7 +70,7 @@ def rewrite(
 
 
 def _versions(scope: Scope, places: list[Place]) -> Iterator[tuple[Place, Version]]:
-    """Small documents in batches, and then the others in the order of their writing."""
+    """Read the documents: small ones in batches, then trees in the order in which they were written."""
     small: list[Place] = []
     trees: list[tuple[Place, Chunk]] = []
     for place in places:
@@ -85,7 +88,7 @@ def _versions(scope: Scope, places: list[Place]) -> Iterator[tuple[Place, Versio
 
 
 class _TreeReader:
-    """Reads from the scope only the leaves that the last document lacked."""
+    """Reads documents one after another, fetching only the leaves that the previous one lacked."""
 
     def __init__(self, scope: Scope, roots: list[Chunk]) -> None:
         self._scope = scope

@@ -54,9 +54,9 @@ def delete(owner: Owner, dry_run: bool) -> Receipt:
 
 
 def end_session(step: Step, session: OpenSession, action: str, reason: str = "") -> Address | None:
-    """Gives the address of its archive, if it leaves one. The action `delete` leaves a tombstone.
+    """Plan a session's erasure, and return the address of its archive if it leaves one.
 
-    Raises `LegalHold`, before changing anything.
+    The action `delete` leaves a tombstone. A held session raises `LegalHold` before anything changes.
     """
     if session.custody.holds:
         raise LegalHold(session.custody.holds)
@@ -156,4 +156,4 @@ def _archive(step: Step, session: OpenSession, kept: dict[bytes, Payload], size:
 
 
 def _pass_over() -> None:
-    """Damage must not stand in the way of an erasure, and what cannot be read cannot be kept."""
+    """Skip a damaged row: it must not block an erasure, and what cannot be read cannot be kept."""

@@ -1,4 +1,4 @@
-"""Placing and releasing legal holds. `casstore.core.custody` is where writes meet them."""
+"""Placing and releasing legal holds. `casstore.core.custody` applies them to writes."""
 
 import os
 from datetime import datetime

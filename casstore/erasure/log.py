@@ -54,9 +54,8 @@ def write_erasure_log(index: Index, to: Location) -> int:
     ):
         while True:
             page, seal = index.read(next_page)
-            if (
-                page and page[0].sequence != after + 1
-            ):  # A sweep has trimmed the log, and the chain starts here.
+            if page and page[0].sequence != after + 1:
+                # A sweep has trimmed the log, so the chain now starts here.
                 count = file.seek(0)
                 file.truncate()
             file.writelines(msgspec.json.encode(entry) + b"\n" for entry in page)
@@ -93,7 +92,7 @@ def read_erasure_log(location: Location, public_key: str, after: float) -> tuple
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Those that are not blank, with their numbers."""
+    """The file's lines that are not blank, with their numbers."""
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             lines = enumerate(iter(partial(file.readline, _MAX_LINE), ""), 1)
@@ -112,7 +111,7 @@ def _parse(path: Path, number: int, line: str, kind: type[T]) -> T:
 
 
 def _is_log_by(public_key: str, path: Path) -> bool:
-    """A store's newer log supersedes its older one, so a scheduled job may write to the same name."""
+    """Whether `path` is this store's own erasure log, which a scheduled job may overwrite."""
     try:
         read_erasure_log(path, public_key, after=float("inf"))
     except (ValidationError, BadSignature):

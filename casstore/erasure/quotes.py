@@ -40,7 +40,7 @@ _SCALARS = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|-?\d[\d.eE+-]*+')
 _OUTSIDE_STRINGS = b" \t\r,:[]{}0123456789+-.eEtrufalsn"
 
 _Cut = tuple[int, int, bytes]
-"""A range and its replacement. That is empty if the range may hold some of a JSON document's structure."""
+"""A range to remove, and its mark. The mark is empty if the range may span JSON structure."""
 
 
 class Needle(NamedTuple):
@@ -109,7 +109,8 @@ def _decode(escape: bytes) -> bytes:
 class Quotes:
     """Cleans documents one after another, searching only what each does not share with the one before.
 
-    A text is known by three short clues, and is loaded again only for a stretch that has all three.
+    Only three short *clues* of each revoked text stay in memory: its start, middle and end. The text is
+    loaded again only to search a stretch that has all three.
     """
 
     def __init__(self, texts: Sequence[Callable[[], bytes]]) -> None:
@@ -127,7 +128,7 @@ class Quotes:
         self._seen: set[int] = set()
         self._seen_by_needle: Counter[tuple[int, int]] = Counter()
         self._longest = 0
-        """Of the needles whose clues have all been seen, so that one that is quoted nowhere costs nothing."""
+        """The length of the longest needle whose clues have all been seen. Others do not widen a search."""
         self._cuts: list[_Cut] = []
 
     def remove(self, version: Version) -> bytes:
@@ -183,7 +184,7 @@ def _widened(data: bytes, gaps: list[tuple[int, int]], length: int) -> Iterator[
     """Stretches that hold the whole of any flat text of this length that reaches into a gap."""
 
     def edge(at: int, limit: int) -> int:
-        """It need not pass the next gap, whose own stretch goes on from there."""
+        """How far a stretch reaches from `at`. It stops at `limit`, where the next stretch takes over."""
         size = 2 * length + 4 * _EDGE_BYTES
         while size < abs(limit - at):
             far = at + size if limit > at else at - size
@@ -239,7 +240,10 @@ def _apply(data: bytes, cuts: list[_Cut]) -> bytes:
 
 
 def _padded(data: bytes, start: int, end: int) -> _Cut:
-    """Formats such as MessagePack count their bytes, and a count may look like the start of an escape."""
+    """A cut of unchanged length, for binary formats such as MessagePack that count their bytes.
+
+    A length byte may look like the start of an escape, so the cut starts after such a pair.
+    """
     start += 2 * data.startswith((b'\\"', b"\\/"), start)
     return start, end, MARK.ljust(end - start, b"*")
 
@@ -260,7 +264,7 @@ def _is_text(data: bytes) -> bool:
 
 
 def _count_json(data: bytes) -> int:
-    """How many values it is: one, or one on each line. Zero if it is not JSON."""
+    """How many JSON values `data` holds: one, or one on each line. Zero if it is not JSON."""
     for values in [data], list(filter(bytes.strip, data.split(b"\n"))):
         with suppress(ValueError, RecursionError):
             for value in values:

@@ -20,7 +20,7 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 
 
 class Item(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Something that went or stayed. It has no ref or digest, from which short content could be guessed."""
+    """Something that was erased or kept. It has no ref or digest, which could confirm a guess at content."""
 
     kind: str
     """One of session, payloads, text, snapshot, catalog, archive, tombstone, leftovers and audit."""
@@ -28,10 +28,10 @@ class Item(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
     session_id: str = ""
     subject_id: str = ""
     name: str = ""
-    """A snapshot's."""
+    """The name of a snapshot."""
     payloads: int = 0
     serials: tuple[int, ...] = ()
-    """Which payloads, unless it is all of them."""
+    """The payloads' serial numbers. Empty if the item covers all of a session's payloads."""
     size: int = 0
     """The payloads' bytes."""
     places: dict[str, int] = msgspec.field(default_factory=dict)
@@ -54,7 +54,7 @@ class Receipt(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What the `compliance` class kept, and what was too damaged to search or erase."""
     audit_id: str = ""
     audit_hash: str = ""
-    """Those of the erasure's last audit record."""
+    """With `audit_id`, identifies the erasure's last audit record."""
     public_key: str = ""
     signature: str = ""
 
@@ -84,7 +84,7 @@ def signed(index: Index, receipt: Receipt) -> Receipt:
 
 
 def parse_receipt(document: bytes | str) -> Receipt:
-    """Repeated and unknown keys are refused, since a person would read what the signature does not cover."""
+    """Parse a receipt, refusing repeated and unknown keys, which would show a reader unsigned text."""
     text = to_bytes("receipt", document).removeprefix(BOM_UTF8)
     try:
         canonical = canonicalize(text)

@@ -157,7 +157,7 @@ def _trim_ahead(step: Step) -> bool:
 
 def _expired_records(step: Step, scope: Scope, most: int | None) -> int:
     if next(step.txn.view(governance(step.services.index)).rows(HELD), None):
-        return 0  # Any record may bear on what is held.
+        return 0  # While any hold is in force, any record may be evidence for it.
     expired = takewhile(lambda entry: entry.expires_at.timestamp() <= step.now, AuditLog(scope).entries())
     return sum(1 for _ in islice(expired, most))
 

@@ -22,7 +22,7 @@ from .steps import Erasure, Step, item_about
 
 # An audit record is at most 1 KiB.
 _SERIALS_PER_RECORD = 8
-# How many times larger than its quotation a payload can be, by white space that the host left out.
+# A payload can be this many times larger than its quotation, if the host dropped white space.
 _SHRINKAGE = 8
 
 
@@ -32,7 +32,7 @@ def revoke(owner: Owner, refs: Sequence[Ref], dry_run: bool) -> Receipt:
 
     def work(step: Step) -> None:
         session = owner.open(step.txn, step.now)
-        # Whoever names a scrubbed payload means its content, nearly all of which is in the cleaned copy.
+        # Revoking a scrubbed payload revokes its cleaned copy, which holds nearly all of its content.
         payloads = [latest(find(owner, session, ref)) for ref in refs]
         for holder in {found.session.scope.address: found.session for found in payloads}.values():
             held = {found.id: found for found in payloads if found.session.scope is holder.scope}
@@ -60,7 +60,10 @@ def revoke_in(step: Step, session: OpenSession, payloads: list[Found]) -> None:
 
 
 def _originals(session: OpenSession, payloads: list[Found]) -> list[Found]:
-    """Those that a scrub merged into these. In a restored backup, the cleaned copy may have their serial."""
+    """The scrubbed payloads whose cleaned copies are among `payloads`, under another serial number.
+
+    The audit record names them too, because in a restored backup the copy may have the original's serial.
+    """
     serials = {found.id: found.row.serial for found in payloads}
     scrubbed = (found for found in all_of(session) if found.row.replacement)
     return [found for found in scrubbed if serials.get(latest(found).id) not in (None, found.row.serial)]

@@ -1,4 +1,4 @@
-"""`scrub`: removing a secret that redaction missed. Documents are rewritten; payloads give way to copies."""
+"""`scrub`: removing a secret that redaction missed, by rewriting documents and replacing payloads."""
 
 import os
 from bisect import bisect_left
@@ -45,19 +45,22 @@ _READ_BYTES = 4 * BLOCK_BYTES
 MIN_SECRET_BYTES = 6
 """Anything shorter would also destroy text that only happens to contain it."""
 
-# The end of each cleaned copy waits in memory until it is published, so one step takes only so many.
+# The end of each cleaned copy waits in memory until it is published, so this bounds a step's copies.
 _STEP_BYTES = 64 * BLOCK_BYTES
 _LEAST_COPY_BYTES, _MOST_COPY_BYTES = 4096, 16 * BLOCK_BYTES
 
 
 class Leak:
-    """`policy` removes the secret, and nothing else."""
+    """Removes one secret from successive documents, searching only what each does not share with the last.
+
+    `policy` must redact that secret and nothing else.
+    """
 
     def __init__(self, policy: Policy, secret: bytes) -> None:
         self._policy = policy
         self._reach = reach(secret)
         self._edit: tuple[int, int, bytes] | None = None
-        """The one range of the last document that covers all that changed in it, and what that became."""
+        """The one range that covers every change to the previous document, and its replacement."""
         self._kind = b"", False
 
     def remove(self, version: Version) -> bytes:
@@ -175,7 +178,7 @@ def _block(start: int, found: Found) -> bytes:
 
 class _Survey(NamedTuple):
     sizes: dict[bytes, int]
-    """Of the payloads that hold the secret."""
+    """The sizes of the payloads that hold the secret, by id."""
     in_documents: bool
     has_leftovers: bool
     """What was deleted but not yet swept may hold the secret too."""
@@ -185,7 +188,7 @@ class _Survey(NamedTuple):
 
 
 def scrub_session(owner: Owner, text: str | bytes, dry_run: bool) -> Receipt:
-    """Only an operator reaches the session's archives, which may be those of an earlier owner of its id."""
+    """Scrub one session. Only an admin's scrub covers its archives, which may be an earlier owner's."""
     erasure = Erasure(owner.services, "scrub", dry_run)
     scrub = Scrub(erasure, text, owner.principal, with_archives=owner.is_admin)
     if holds := owner.read(lambda session: session.custody.holds):
@@ -198,7 +201,10 @@ def scrub_store(services: Services, text: str | bytes, dry_run: bool) -> Receipt
 
 
 class Scrub:
-    """Scopes are searched, and payloads copied, before the write lock is taken. What is held is reported."""
+    """One scrub, of a session or of the whole store. A held scope is reported and left alone.
+
+    Scopes are searched, and payloads copied, before the write lock is taken.
+    """
 
     def __init__(
         self, erasure: Erasure, text: str | bytes, session: Principal | None, *, with_archives: bool = True
@@ -220,13 +226,15 @@ class Scrub:
 
     def run(self) -> Receipt:
         erasure, done = self._erasure, set[Address]()
-        for _ in range(2):  # The secret may reach a new fork or archive before its own scope's turn.
+        # A second pass covers any fork or archive that took the secret from a scope before it was scrubbed.
+        for _ in range(2):
             for address in self._index.read(self._addresses):
                 if address not in done:
                     done.add(address)
                     with erasure.passing_damage("text"):
                         self._scrub(address)
-        if erasure.last_entry is None:  # A backup may hold the secret even so, and its restore must ask.
+        # Record even a scrub that found nothing: a backup may hold the secret, and its restore must ask.
+        if erasure.last_entry is None:
             about = self._session or Principal()
             erasure.step(lambda step: step.record("scrub", about, self._detail), [])
         return erasure.receipt()
@@ -254,7 +262,8 @@ class Scrub:
                 with ExitStack() as uploads:
                     copies = {}
                     for id, size in sizes:
-                        with suppress(PayloadNotFound, PayloadRevoked):  # It went in the meantime.
+                        # The payload was erased since the survey.
+                        with suppress(PayloadNotFound, PayloadRevoked):
                             copies[id] = upload_cleaned(
                                 erasure.services, self._policy, address, id, size, uploads
                             )
@@ -289,7 +298,7 @@ class Scrub:
         session = opened.session and open_session(self._index, step.txn, address, step.now)
         found = (look_up(session, id) for id in copies) if session else ()
         payloads = [each for each in found if each and each.row.is_readable]
-        if opened.holds:  # It was placed after the survey.
+        if opened.holds:  # A hold was placed after the survey.
             step.held += _items(opened, payloads, places)
             return
         step.erased += _items(opened, payloads, places)
@@ -313,7 +322,7 @@ def _items(opened: OpenScope, payloads: list[Found], places: dict[str, int]) -> 
 
 
 def _batches(sizes: dict[bytes, int]) -> Iterator[list[tuple[bytes, int]]]:
-    """At least one, which may be empty."""
+    """Split the payloads into steps. There is always at least one step, which may be empty."""
     batch: list[tuple[bytes, int]] = []
     waiting = 0
     for id, size in sizes.items():

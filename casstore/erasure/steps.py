@@ -42,8 +42,9 @@ class Outcome:
 class Step(Outcome):
     """One commit of an erasure.
 
-    Its work is a plan, which may run on a snapshot with its changes held back. So it only reads and changes
-    the rows of scopes that exist, and leaves all else to `then`. A dry run is a plan that is never committed.
+    The work given to a step is a plan, which may run on a snapshot with its changes held back. A plan may
+    therefore only read and change rows of existing scopes, and must defer everything else with `then`. A dry
+    run is a plan that is never committed.
     """
 
     def __init__(self, erasure: "Erasure", txn: Transaction, dry_run: bool) -> None:
@@ -86,12 +87,15 @@ class Step(Outcome):
             action(txn)
 
     def receipt(self) -> Receipt:
-        """For an erasure of this one step, which wants to store its own receipt."""
+        """The receipt of this step alone, for an erasure that stores its receipt in the same commit."""
         return _receipt(self._erasure, self)
 
 
 class Erasure(Outcome):
-    """A replay after a restore is not audited, since its records are already in the log."""
+    """Runs an erasure's steps, and adds their outcomes up to one receipt.
+
+    `is_audited` is false for a replay after a restore, whose records are already in the log.
+    """
 
     def __init__(
         self, services: Services, action: str, dry_run: bool = False, *, is_audited: bool = True
@@ -136,7 +140,7 @@ class Erasure(Outcome):
         return results
 
     def would_erase(self, work: Callable[[Step], object]) -> bool:
-        """Try `work` as a dry run. If it has nothing to erase, its report of what stays counts as it is."""
+        """Whether `work` would erase anything. If not, what it reports as kept goes into the receipt."""
         step, _ = self.services.index.read(partial(self._run, work, True))
         if not step.erased:
             self.add(step)
@@ -144,7 +148,7 @@ class Erasure(Outcome):
 
     @contextmanager
     def passing_damage(self, kind: str) -> Iterator[None]:
-        """Report what cannot be read, so that it does not keep everything else from its erasure."""
+        """Report damage in the receipt instead of raising it, so that everything else is still erased."""
         try:
             yield
         except StoreCorrupt as error:

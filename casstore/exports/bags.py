@@ -44,7 +44,7 @@ Create = Callable[[str], AbstractContextManager[Write]]
 
 _ZIP_FOLDER = "export/"
 _SYNC_BEHIND_BYTES = 32 * BLOCK_BYTES
-# Threads that wait for the disk. In the shared pool they would hold up every reader of the process.
+# Exports have their own threads to wait for the disk. In the shared pool they would hold up every reader.
 _THREADS = 8
 
 
@@ -86,7 +86,7 @@ def parse_manifest(document: bytes) -> dict[str, str]:
 
 
 class BagWriter:
-    """Names are relative to `data/`, and never made from what a user wrote."""
+    """Writes a bag's files and signs it. Names are relative to `data/`, and never come from a user's text."""
 
     def __init__(self, services: Services, create: Create) -> None:
         self._services = services
@@ -101,7 +101,7 @@ class BagWriter:
         return len(self._digests)
 
     def add(self, name: str, pieces: Iterable[bytes], sha256: str | None = None) -> None:
-        """A digest that is given is not computed again."""
+        """Write one file. Pass `sha256` if it is known, to avoid computing it again."""
         self._digests[DATA + name] = self._write(DATA + name, pieces, sha256)
         self.size = self._written
 
@@ -179,7 +179,7 @@ def _folder(root: Path, threads: ThreadPoolExecutor) -> Iterator[Create]:
 
 @contextmanager
 def _zip(path: Path, threads: ThreadPoolExecutor) -> Iterator[Create]:
-    """Entries are stored as they are: deflate is slow, and what it does well looks like a bomb."""
+    """Write an uncompressed archive: deflate is slow, and what compresses well looks like a zip bomb."""
     with path.open("wb") as file:
         with zipfile.ZipFile(file, "w") as archive:
 

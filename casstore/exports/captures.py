@@ -77,7 +77,7 @@ class Capture(Pin):
     def read_ahead(
         self, items: Iterable[T], blobs_of: Callable[[T], Iterable[Blob]]
     ) -> Iterator[tuple[T, dict[Blob, bytes | None]]]:
-        """Each item, with content that includes its own. Many items' is read in one transaction."""
+        """Yield each item with a mapping that holds its blobs' content. Many items share one transaction."""
         batch: list[T] = []
         blobs: list[Blob] = []
         size = 0

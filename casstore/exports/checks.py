@@ -32,11 +32,11 @@ _MANIFEST_LINE_BYTES = 300
 class Container(NamedTuple):
     path: Path
     sizes: dict[str, int]
-    """Of every file, by its name within the bag."""
+    """The size of every file, by its name within the bag."""
     opener: Callable[[str], IO[bytes]]
 
     def read(self, name: str, block_bytes: int) -> Iterator[bytes]:
-        """Exactly as many bytes as it was listed with."""
+        """Yield a file's blocks, and refuse it if its size has changed since it was listed."""
         left = self.sizes[name]
         with _explained(self.path), self.opener(name) as file:
             while (block := file.read(block_bytes)) and (left := left - len(block)) >= 0:
@@ -46,7 +46,7 @@ class Container(NamedTuple):
 
 
 def refusal(name: str, problem: str) -> BadSignature:
-    """The name is quoted in ASCII, so that it cannot steer a terminal."""
+    """An error about one file. The name is quoted in ASCII, so that it cannot steer a terminal."""
     return BadSignature(bags.PURPOSE, f"{name[:200]!a} {problem}")
 
 
@@ -102,7 +102,10 @@ def _walk(root: Path) -> Iterator[tuple[str, int]]:
 
 
 def _entries(archive: zipfile.ZipFile, archive_bytes: int) -> dict[str, zipfile.ZipInfo]:
-    """The bag is at the top of the archive, or in its only folder."""
+    """Check an archive's entries, and return its files by their names within the bag.
+
+    The bag is at the top of the archive, or in its only folder.
+    """
     entries = {}
     for entry in archive.infolist():
         name = entry.orig_filename
@@ -134,7 +137,7 @@ def _entries(archive: zipfile.ZipFile, archive_bytes: int) -> dict[str, zipfile.
 
 
 class Bag:
-    """Making one checks the signature and the list of files. Each file is checked whenever it is read."""
+    """A bag whose signature and list of files have been checked. Each file is checked when it is read."""
 
     def __init__(self, container: Container, public_key: str | bytes | None) -> None:
         self._container = container
@@ -159,7 +162,7 @@ class Bag:
         self.sizes = {
             name.removeprefix(bags.DATA): size for name, size in sizes.items() if name.startswith(bags.DATA)
         }
-        """Of the files under `data/`."""
+        """The size of each file under `data/`."""
 
     def check_all(self, meter: Meter) -> None:
         for name in self._digests:

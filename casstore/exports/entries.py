@@ -46,7 +46,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Value(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """It has one of `text`, `json`, `base64`, `withheld` and `parts`. Only a part has `copy`."""
+    """Content in a JSON file: one of `text`, `json`, `base64`, `withheld` and `parts`, or a part's `copy`."""
 
     number: Count | None = None
     text: str | None = None
@@ -140,7 +140,7 @@ class ValueDecoder:
         base = next((memoryview(data) for each, data in self._bases if each == number), None)
         if base is None:
             raise ValueError("a value's base is missing")
-        # Were more allowed, each value could double the one before it.
+        # Without this bound, each value could be twice the size of the one before it.
         if sum(len(base[slice(*part.copy)]) for part in parts if part.copy) > len(base):
             raise ValueError("a value copies more than its base has")
         return b"".join([base[slice(*part.copy)] if part.copy else _literal(part) for part in parts])
@@ -151,7 +151,7 @@ def _whole(data: bytes, number: int | None = None) -> Value:
 
 
 def _is_plain_json(data: bytes) -> bool:
-    """Whether it can stand in a line of JSON as it is, without troubling whatever parses the file."""
+    """Whether `data` can be embedded unchanged in a line of JSON: valid, on one line, and not too deep."""
     if data[:1] not in (b"{", b"[") or data[-1:].isspace() or b"\n" in data or b"\r" in data:
         return False
     with suppress(ValueError, RecursionError):
@@ -195,7 +195,7 @@ def _runs(leaves: list[Chunk], base: _Base) -> list[_Stretch]:
 
 
 def _parts(runs: list[_Stretch], texts: Iterator[bytes]) -> Iterator[Value]:
-    """New text takes from the copies beside it whatever it needs to be whole characters."""
+    """A value's parts. Each literal takes bytes from the copies beside it, so as to split no character."""
     pending: tuple[int, int] | None = None
     taken = 0
     for run in runs:
@@ -224,12 +224,12 @@ class ListingEntry(msgspec.Struct, frozen=True, omit_defaults=True):
         return {name: value for name in self._content if (value := getattr(self, name)) is not None}
 
     def redact(self, policy: Policy, data: bytes) -> Redacted:
-        """Its content, as an importing store may keep it."""
+        """Redact the entry's content under the importing store's policy."""
         return policy.sanitize(data)
 
 
 def redact_json(policy: Policy, data: bytes) -> Redacted:
-    """The result still parses. JSON in which the policy finds nothing keeps its bytes, and so its ref."""
+    """Redact JSON so that it still parses. If nothing is found it keeps its bytes, and so its ref."""
     redacted = policy.sanitize(data)
     if not redacted.counts or isinstance(value := restore(data, Form.JSON), bytes):
         return redacted

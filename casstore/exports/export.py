@@ -148,7 +148,7 @@ def _export(
 
 
 def _audit(services: Services, about: Principal, summary: Summary, parts: list[BagPart], size: int) -> str:
-    """An erasure that commits before this record is seen here, and the export starts again."""
+    """Audit the export. If an erasure committed first, this raises and the export starts again."""
     now, revision = services.clock(), parts[0].revision if about.session_id else 0
     detail: Detail = {"format": "bag", "export": summary.id, "parts": len(parts)}
 

@@ -74,7 +74,7 @@ class _BagImporter:
         )
 
     def _still_to_store(self, txn: Transaction) -> list[ExportPart]:
-        """A session that is in the way refuses the whole import, before anything is stored."""
+        """The parts to store. If any session's id is taken, refuse the import before storing anything."""
         index, missing, done = self._services.index, [], []
         for part in self._report.parts:
             if part.kind != "session":
@@ -92,7 +92,8 @@ class _BagImporter:
                 )
         if done and not missing:
             raise CheckpointConflict(done[0].session_id, "was imported from this export before")
-        # Catalogs overwrite nothing and so can be repeated. They go first, and the last session ends the job.
+        # Catalogs overwrite nothing, so repeating them is safe. They go first, so that an import is complete
+        # once its last session exists.
         return [part for part in self._report.parts if part.kind == "catalog"] + missing
 
     def _session(self, part: ExportPart, source: PartSource) -> str:
@@ -123,7 +124,7 @@ class _BagImporter:
         return ids[-1]
 
     def _catalog(self, part: ExportPart, source: PartSource) -> str:
-        """It is audited first, since its entries appear one by one."""
+        """Import a catalog. The audit record comes first, since the entries appear one by one."""
         owner = Principal(part.workspace_id, "", part.subject_id)
         entry = audit.record_now(self._services, "import", owner, self._detail)
         self._warnings += restore_catalog(self._services, source, owner)
@@ -151,7 +152,7 @@ def _report(bag: Bag, path: Location) -> ExportReport:
 
 
 def _left_out(part: ExportPart) -> Iterator[str]:
-    """Importing these would bring back what someone erased or deleted."""
+    """Warn of what is not imported, because it would bring back something that was erased or deleted."""
     name = f"session {part.session_id!r}" if part.session_id else f"the catalog of {part.workspace_id!r}"
     if part.kind == "archive":
         yield f"{name} was erased, so its {part.payloads} compliance payload(s) stay in the export only"

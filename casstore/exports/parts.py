@@ -31,7 +31,7 @@ _SNIFF_BYTES = 4096
 
 
 class BagPart:
-    """Make it within the export's one transaction."""
+    """One part of an export. Create it within the export's one transaction, which reads its rows."""
 
     def __init__(self, index: Index, opened: OpenScope, number: int) -> None:
         self.capture = Capture(index, opened.scope)
@@ -111,7 +111,7 @@ class BagPart:
         suffix: str | None = None,
         sha256: str | None = None,
     ) -> str:
-        """No suffix is one that a browser or a desktop would run, whatever the content is."""
+        """Write a file, and return its name. No suffix used is one that a browser or a desktop would run."""
         first = next(blocks, b"")
         name = stem + (suffix or (".txt" if _is_text(first) else BINARY_SUFFIX))
         bag.add(f"{self.facts.folder}/{name}", chain([first], blocks), sha256)

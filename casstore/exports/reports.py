@@ -43,14 +43,14 @@ class ExportReport(Record, frozen=True, kw_only=True):
     """The moment whose state it holds."""
     subject_id: str
     public_key: str
-    """The signer's, in hex. Unless it is one that you know, it shows only that the export is whole."""
+    """The signer's key, in hex. An unknown key shows only that the export is whole."""
     parts: tuple[ExportPart, ...]
     """After an import, those that were stored."""
     files: int
     size: int
     """The bytes of the files under `data/`."""
     audit_id: str = ""
-    """That of the export's audit record, or of the import's last."""
+    """The id of the export's audit record, or of the import's last."""
     changed_refs: dict[str, str] = msgspec.field(default_factory=dict)
     """After an import, the old and new ref of each payload that the store's redaction changed."""
     warnings: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""What an import leaves: each record's messages, and its outline, which is the rest of it with gaps for them.
+"""How an imported record is stored: as its messages, and an *outline* with a gap in place of each.
 
 A gap is a string of NUL and the message's number. A real string that starts with NUL gets a second one.
 """
@@ -108,9 +108,9 @@ class ImportRecord(Record, frozen=True):
     value: Any
     """A JSON value, in which a `Message` stands in place of each part that belongs to the conversation."""
     time: datetime | None = None
-    """That of its messages, if not the present."""
+    """The time of its messages. None stands for the time of the import."""
     title: str = ""
-    """The last one given names the session, unless that has a title already."""
+    """The last title in an import names the session, unless the session has one already."""
     rewritten: bool = False
     """Whether its source is this one record, which may change, rather than a log that only grows."""
 
@@ -153,7 +153,7 @@ def reports(session: OpenSession) -> list[ImportReport]:
 
 
 def catch_up(handle: Handle) -> None:
-    """A handle's own import or rollback does not make it stale. Another's turn still does."""
+    """Record the head after a handle's own import or rollback, unless someone else committed a turn."""
     head = handle.owner.read(lambda session: session.head)
     if head.counters.session == handle.seen.revision.session:
         handle.saw(head)

@@ -1,7 +1,7 @@
 """`Session.import_records`: any number of records, redacted and batched, landing together.
 
-A small import is one transaction. A large one builds a new session out of sight, or stores its chunks in an
-existing one ahead of the transaction that adds the rows.
+A small import is one transaction. A large one builds a hidden session, or stores its chunks in an existing
+one ahead of the transaction that adds the rows.
 """
 
 from collections import Counter, deque
@@ -68,7 +68,7 @@ class NewBatch(msgspec.Struct):
 
 
 class Batcher:
-    """Reads one import's records, once. Its fields then describe those that `known` did not cover."""
+    """Reads one import's records, once. Afterwards its fields describe the records beyond `known`."""
 
     def __init__(self, owner: Owner, known: Mapping[str, ImportMark]) -> None:
         self._owner = owner
@@ -84,7 +84,7 @@ class Batcher:
         self.last = NewBatch()
 
     def full_batches(self, records: Iterable[ImportRecord]) -> Iterator[NewBatch]:
-        """All but `last`, which lands in the transaction that publishes them."""
+        """Yield every batch but `last`, which is left for the transaction that publishes the import."""
         start = 0
         for record in records:
             outline, messages = self._redact(record)
@@ -103,11 +103,11 @@ class Batcher:
         self._complete()
 
     def digest(self) -> bytes:
-        """Of all the records, whatever their sources are called."""
+        """A digest of all the records, independent of their sources' names."""
         return blake3(name_of(*self.marks.values())).digest()
 
     def title(self) -> Draft | None:
-        """A title that cannot be shown is left out. It is still in its record."""
+        """The session's title, or None if it is not valid. Either way the text stays in its record."""
         with suppress(ValidationError):
             if title := normalize_title(self._title):
                 return draft_document(self._policy.sanitize(title.encode()))
@@ -179,7 +179,7 @@ def _imported(payload: NewPayload) -> NewPayload:
 
 
 class _Known(Exception):
-    """Leaves a write, and so undoes it, because the session has this import already."""
+    """Raised to abort the write when the session already has this import."""
 
     def __init__(self, row: Import) -> None:
         self.row = row
@@ -246,7 +246,7 @@ class _Importer:
             staging.close()
 
     def _finisher(self, staged: list[NewBatch], appended: int = 0) -> Callable[[OpenSession], Import]:
-        """The last transaction's work, to be asked for once every record has been read."""
+        """Build the last transaction's work. Call this only after every record has been read."""
         batcher, title, digest = self._batcher, self._batcher.title(), self._batcher.digest()
 
         def finish(session: OpenSession) -> Import:
@@ -346,7 +346,7 @@ class _Staging:
 
     def close(self) -> None:
         self._beacon.close()
-        with suppress(CasstoreError):  # With its beacon out, it goes in the next sweep.
+        with suppress(CasstoreError):  # If the purge fails, the next sweep erases the chunks.
             purge_upload(self._owner.index, self._owner.address, self._beacon.id)
 
     def _check(self, scope: Scope) -> None:

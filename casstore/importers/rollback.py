@@ -27,7 +27,7 @@ from ..turns.moves import Handle
 from .outlines import PROVENANCE, catch_up, report
 
 ROLLED_BACK = "rolled_back"
-"""The kind of an empty event that keeps an erased one's place, because later events' numbers must stay."""
+"""The kind of the empty event that replaces an erased one, so that later events keep their numbers."""
 
 
 def rollback(handle: Handle, token: RollbackToken, dry_run: bool) -> Receipt:
@@ -79,7 +79,7 @@ def roll_back_in(step: Step, session: OpenSession, number: int) -> None:
 
 
 def _require_not_continued(session: OpenSession, number: int, row: Import) -> None:
-    """Otherwise the source would count as imported, and its start could never be imported again."""
+    """Refuse if a later import continued a source, whose start could then never be imported again."""
     for _, later in session.scope.between(IMPORTS, (number + 1,), (2**63,), reverse=True):
         skipped = {source: mark.records for source, mark in later.marks.items()}
         for run in later.runs:
@@ -91,7 +91,7 @@ def _require_not_continued(session: OpenSession, number: int, row: Import) -> No
 
 
 def _delete_payloads(session: OpenSession, row: Import) -> list[Found]:
-    """Those that only imports stored and only this one's events name. A revoked one's row stays."""
+    """Delete the payloads that only imports stored and only this import's events name, unless revoked."""
     own: set[bytes] = set()
     others = {b""}
     for sequence, event in read_events(session):

@@ -98,7 +98,10 @@ def list_commands(scope: Scope, execution_id: str) -> list[CommandRecord]:
 
 
 def reconcile_commands(services: Services, max_age: float | timedelta) -> int:
-    """It leaves sessions' heads alone, so that it does not keep an idle session from expiring."""
+    """Mark overdue pending commands as unknown, and count them.
+
+    Sessions' heads are left alone, so that this does not keep an idle session from expiring.
+    """
     index, cutoff = services.index, services.clock() - to_seconds("max_age", max_age)
 
     def overdue(scope: Scope) -> list[bytes]:
@@ -137,7 +140,7 @@ class Commands:
         return f"<Commands {self.execution_id!r} of session {self._owner.principal.session_id!r}>"
 
     def begin(self, id: str, fingerprint: str) -> tuple[CommandRecord, bool]:
-        """The command's record, and whether this call admitted it. Only that leader may run it."""
+        """The command's record, and whether this call admitted it. Only the caller that did may run it."""
         return self._admit(id, fingerprint)[1:]
 
     def complete(
@@ -189,7 +192,8 @@ class Commands:
                 raise
             record = self.complete(id, fingerprint, result)
         finally:
-            if record.status is CommandStatus.PENDING:  # Interrupted, or its result cannot be stored.
+            # The call was interrupted, or the result could not be stored.
+            if record.status is CommandStatus.PENDING:
                 with suppress(CasstoreError):
                     self._finish(id, fingerprint, None)
         return result if record.hash_only else _replay(record)
@@ -207,7 +211,7 @@ class Commands:
         return self._owner.write(admit)
 
     def _finish(self, id: str, fingerprint: str, outcome: CommandResult | None) -> CommandRecord:
-        """None is an outcome that will never be known."""
+        """Record the outcome, unless one stands already. With None, the command becomes unknown."""
 
         def finish(session: OpenSession) -> CommandRecord:
             command = self._find(session.scope, id, fingerprint)

@@ -22,8 +22,8 @@ BLOCK_EVENTS = 64
 """Part of the format: a reader looks this far ahead for the row that holds a sequence."""
 _BLOCK_BYTES = 32 * 1024
 
-# Payloads are JSON lines, which revoke and scrub keep valid. The padding is white space that no real text
-# has, so that a quotation never matches a line's end and takes it away.
+# A block's payloads are JSON lines, which revoke and scrub keep valid. Each newline is padded with white
+# space that no real text has, so that removing a quotation never takes a line's end with it.
 _SEPARATOR = b"\t\r \n \r\t"
 
 
@@ -82,7 +82,7 @@ class Execution(Record, frozen=True):
 
 
 def parse_many(contents: Sequence[Redacted]) -> list[Any]:
-    """In one pass, unless a rewrite has left one of them invalid. None stands for what was withheld."""
+    """Parse JSON values in one pass, or one by one if a rewrite left any invalid. Withheld ones give None."""
     texts = [b"null" if content.withheld else content.data for content in contents]
     values = restore(b"[%b]" % b",".join(texts), Form.JSON)
     if isinstance(values, list) and len(values) == len(texts):
@@ -91,12 +91,12 @@ def parse_many(contents: Sequence[Redacted]) -> list[Any]:
 
 
 def load(scope: Scope, blob: Blob | None, form: Form = Form.JSON) -> Any:
-    """None stands for content that is absent or was withheld."""
+    """A blob's value, or None if it is absent or was withheld."""
     return None if blob is None or isinstance(blob, Withheld) else _parse(read(scope, blob), form)
 
 
 def _parse(data: bytes, form: Form) -> Any:
-    """What a scrub or a host's redactor has left invalid becomes text, which is still a JSON value."""
+    """Decode content. If a scrub or a host's redactor left it invalid, it is read as plain text."""
     value = restore(data, form)
     return value.decode(errors="replace") if isinstance(value, bytes) and form is not Form.BYTES else value
 
@@ -136,7 +136,7 @@ def draft_block(items: Sequence[PackedEvent], chunk_bytes: int) -> BlockDraft:
 
 
 def items_of(block: EventBlock, data: bytes | None) -> list[PackedEvent]:
-    """`data` is the content of the block's payloads."""
+    """Unpack a block's events. `data` is the content of its `payloads`, or None if that was withheld."""
     lines = [] if data is None else data.split(b"\n")
     payloads = [Redacted(line.strip(), {}) for line in lines]
     if len(payloads) != len(block.entries):  # Withheld, or else revoked as a whole.
@@ -153,7 +153,7 @@ def items_of(block: EventBlock, data: bytes | None) -> list[PackedEvent]:
 def to_events(
     stream_id: str, items: Sequence[tuple[int, PackedEvent]], now: datetime | None = None
 ) -> list[JournalEvent]:
-    """Each item comes with its sequence. `now` is for those that have only just been stored."""
+    """Build events from `(sequence, item)` pairs. `now` fills in the times of those just stored."""
     payloads = parse_many([item.payload for _, item in items])
     return [
         JournalEvent(
@@ -175,7 +175,7 @@ def to_events(
 
 
 def _runs(items: Sequence[PackedEvent]) -> Iterator[Sequence[PackedEvent]]:
-    """A large payload gets a block to itself, so that reading its neighbours does not read it."""
+    """Split events into blocks. A large payload gets its own, so that reading its neighbours skips it."""
     start = size = 0
     for index, item in enumerate(items):
         payload = item.payload

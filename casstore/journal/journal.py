@@ -96,7 +96,7 @@ class EventBatch:
 
 
 def _is_same(given: PackedEvent, stored: PackedEvent) -> bool:
-    """No digest is kept of a payload that was withheld, so any payload passes for it."""
+    """Whether a retry matches. No digest is kept of a withheld payload, so that matches any other."""
     return given.labels == stored.labels and (
         given.payload.withheld
         or stored.payload.withheld
@@ -113,7 +113,7 @@ def _listed(events: object) -> list[JournalEvent]:
 
 
 def _labels_of(events: Sequence[JournalEvent], stream_id: str, execution_id: str) -> list[Labels]:
-    """Each distinct set is checked once."""
+    """Each event's labels. Each distinct set is validated only once."""
     checked: dict[object, Labels] = {}
     labels = []
     for event in events:
@@ -122,7 +122,7 @@ def _labels_of(events: Sequence[JournalEvent], stream_id: str, execution_id: str
             labels.append(checked[key])
         except KeyError:
             labels.append(checked.setdefault(key, _check_labels(event, stream_id, execution_id)))
-        except TypeError:  # It cannot be hashed: an origin given as a dict, or else a mistake.
+        except TypeError:  # The key is unhashable: the origin is a dict, or some field has a wrong type.
             labels.append(_check_labels(event, stream_id, execution_id))
     return labels
 

@@ -28,7 +28,7 @@ Document = dict[str, Any]
 
 # An updater that has lost this many races claims the next turn, so that a slow one cannot starve.
 _RACES = 3
-# A claimant that dies commits nothing, so those who wait for it must look again.
+# A claimant that dies commits nothing to wake its waiters, so they check this often.
 _CLAIM_CHECK_SECONDS = 0.1
 
 
@@ -74,7 +74,7 @@ class HostState:
         return parse_json(content.data), seen.revision + 1
 
     def wait(self, revision: int, timeout: float | timedelta | None = None) -> tuple[Document, int] | None:
-        """What `get` gives, as soon as the revision is another than this one, or None on timeout."""
+        """Wait until the revision differs from `revision`, and return as `get` does, or None on timeout."""
         check_count("revision", revision)
         seconds = None if timeout is None else to_seconds("timeout", timeout)
 

@@ -50,7 +50,7 @@ from .events import (
 
 _MAX_RECENT = 4000
 _MEAN_BUCKET = 256
-# Searching the recent hashes this many times costs less than one pass over them as numbers.
+# Below this many ids, a search for each in the recent hashes costs less than unpacking them all.
 _FEW = 12
 
 
@@ -59,7 +59,7 @@ def hash_ids(event_ids: Iterable[str]) -> list[bytes]:
 
 
 class IdIndex:
-    """`retained` is the stream's sequences, before any that are being added."""
+    """A stream's index of event ids. `retained` is its sequences, without any that are being added."""
 
     def __init__(self, scope: Scope, stream: int, retained: range) -> None:
         self._scope = scope
@@ -95,7 +95,7 @@ class IdIndex:
         self._scope.put(RECENT_IDS, (self._stream,), recent)
 
     def _spread(self, old: int, count: int) -> None:
-        """Grow from `old` buckets to `count`, and add the recent ids. Trimmed ones go as they are met."""
+        """Grow from `old` buckets to `count`, and add the recent ids. Changed buckets drop trimmed ids."""
         added = range(old, count)
         split = self._read(_homes(added, old) if old else [])
         entries = [entry for bucket in split.values() for entry in bucket.entries()]
@@ -167,7 +167,7 @@ class OpenStream:
         return HistoryBoundary(self.id, row.first, row.head, row.checkpoint_sequence, state)
 
     def events(self, sequences: range) -> list[JournalEvent]:
-        """Each of the sequences must be retained."""
+        """The events at these sequences, which must all be retained."""
         items = self._items(list(self._log.read(sequences)))
         return to_events(self.id, [(sequence, items[sequence]) for sequence in sequences])
 
@@ -243,7 +243,7 @@ class OpenStream:
         return items
 
     def _about(self, first: int, block: EventBlock) -> dict[str, object]:
-        """All of a block but its payloads, which are the lines of what is retained."""
+        """What a hold records about a trimmed block: each event's fields except its payload."""
         events = to_events(self.id, list(enumerate(items_of(block, None), first)))
         facts = [
             {

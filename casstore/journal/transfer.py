@@ -20,7 +20,7 @@ from .journal import Journal
 from .streams import OpenStream
 
 _PER_COMMIT = 4096
-# Leaves the index of event ids room for any stream to go on growing.
+# A stream that starts no later than this can go on growing within the index of event ids.
 _MAX_FIRST = 2**47
 
 

@@ -29,7 +29,7 @@ class RestoreReport(Record, frozen=True):
 
 def copy(services: Services, action: str, to: Location, objects: str | None = None) -> None:
     with copier(services.index, to, objects) as copy_there:
-        audit.record_now(services, action)  # First, so that both stores' logs hold it.
+        audit.record_now(services, action)  # Recorded first, so that the copy's log has the record too.
         copy_there()
 
 

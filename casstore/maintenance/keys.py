@@ -26,12 +26,14 @@ def rotate_key(services: Services, new: bytes | str | None) -> None:
 
     def prepare(txn: Transaction) -> None:
         audit.record(services, txn, now, "rotate-key")
-        # Whoever had the old key and a copy of the keyring has every scope's key too.
+        # Whoever had the old key and a copy of the keyring has every scope's key too. Marking each scope
+        # makes the next sweep replace its key.
         for address in txn.directory.addresses():
             if entry := txn.directory.get(address):
                 entry.marked = True
                 txn.directory.put(address, entry)
 
-    # The rotation changes no rows, so that no failure can follow it and suggest that the old key still works.
+    # Rows change first, in their own transaction. If they failed after the rotation, the error would wrongly
+    # suggest that the old key still works.
     index.write(prepare, None)
     index.write(lambda txn: upkeep.rotate_master_key(index, txn, new_key), None, alone=True)

@@ -33,7 +33,10 @@ from ..payloads.rows import all_of
 def replay(
     services: Services, entries: list[AuditEntry], texts: dict[object, str | bytes | None]
 ) -> list[str]:
-    """In the log's order and at its times, so that each erasure meets the holds that it met before."""
+    """Repeat the entries, and return warnings.
+
+    They run in the log's order and at its times, so that each erasure meets the same holds as before.
+    """
     warnings: list[str] = []
     texts = dict(texts)
     for entry in _with_revocations_joined(entries):
@@ -50,7 +53,7 @@ def replay(
 
 
 def _with_revocations_joined(entries: list[AuditEntry]) -> Iterator[AuditEntry]:
-    """A large revocation takes many records, and should still search its session only once."""
+    """Merge consecutive records of revoking from one session, so that it is searched only once."""
     for incarnation, group in groupby(
         entries, lambda each: each.action == "revoke" and each.detail["incarnation"]
     ):

@@ -18,9 +18,9 @@ class Stats(Record, frozen=True, kw_only=True):
     subjects: int
     events: int
     payloads: int
-    """How many the sessions have stored, the revoked included."""
+    """How many payloads the sessions have stored, including revoked ones."""
     payload_bytes: int
-    """Before compression."""
+    """The size of the readable payloads, before compression."""
     disk_bytes: int
     holds: int
     audit_records: int

@@ -30,7 +30,7 @@ _KINDS = {value: name.lower().replace("_", " ") for name, value in vars(Kind).it
 
 
 class Problem(Record, frozen=True):
-    """Something that cannot be read. The session is unnamed if its own head is what was lost."""
+    """Something that cannot be read. `workspace` and `session` are empty if the session's head is lost."""
 
     what: str
     """A payload's ref, a kind of row or scope, or the data file."""

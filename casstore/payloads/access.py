@@ -26,7 +26,9 @@ _PREFIX = re.compile(f"(?:{REF_PREFIX})?([0-9a-f]{{4,64}})")
 
 
 class Grant(msgspec.Struct, array_like=True, frozen=True):
-    """It names the capability and the incarnation, so that reclaiming or erasing the session ends it."""
+    """What a token holds. Reclaiming or erasing the session changes the capability or the incarnation, and so
+    ends the grant.
+    """
 
     workspace: str
     session: str
@@ -119,7 +121,7 @@ def find_refs(services: Services, prefix: str) -> list[ContentRef]:
                 damage = error
         if damage and not found:
             raise damage
-        # A fork answers to its parent's refs, and counts only when the parent no longer does.
+        # A fork also matches its parent's refs, by alias. List it only if no session holds the ref itself.
         own = [each for each in found if each.id.hex().startswith(digits)]
         return list({each.ref: None for each in own or found})
 

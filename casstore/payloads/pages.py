@@ -8,9 +8,9 @@ from ..blobs import read
 from ..blobs.read import read_from
 
 MIN_PAGE_BYTES = 4
-"""One character."""
+"""Room for the longest UTF-8 character."""
 MIN_PREVIEW_BYTES = 128
-"""The heading."""
+"""Room for a preview's heading."""
 
 _GAP = "\n[...]\n"
 
@@ -27,7 +27,7 @@ class Page(Record, frozen=True):
     next_offset: int | None
     """Where the next page starts, or None at the end."""
     size: int
-    """The whole payload's."""
+    """The size of the whole payload."""
 
 
 def page(scope: Scope, blob: Blob, offset: int, max_bytes: int) -> Page:

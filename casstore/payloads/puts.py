@@ -36,7 +36,7 @@ Data = Whole | Readable | Iterable[Whole]
 
 
 class Intake:
-    """Prepares one call's payloads. Leaving it erases whatever was stored for them and not published."""
+    """Prepares one call's payloads, and closes their uploads when the `with` block ends."""
 
     __slots__ = ("_owner", "_uploads")
 
@@ -89,7 +89,7 @@ def start_upload(owner: Owner) -> Upload:
 
 
 def draft_name(owner: Owner, name: object) -> Draft | None:
-    """A name is content too: it is often a command line."""
+    """Redact and draft a payload's name, which counts as content because it is often a command line."""
     if not isinstance(name, str):
         raise ValidationError("name", f"must be a string, not {type(name).__name__}")
     if not name:
@@ -119,7 +119,7 @@ def _read_block(file: Any) -> bytes | memoryview:
         if (block := file.read(BLOCK_BYTES)) is not None:
             return to_buffer(block)
         reason = "is a file in non-blocking mode"
-    except UnicodeDecodeError:  # It is not chained, since it carries content that was never redacted.
+    except UnicodeDecodeError:  # Raised outside this block: the cause holds content that was never redacted.
         reason = "is not valid in the encoding that it was opened with; open it in binary mode"
     except ValueError:
         if not isinstance(file, io.IOBase) or not (file.closed or not file.readable()):
@@ -181,7 +181,10 @@ def put_many(owner: Owner, items: Iterable[Data] | Mapping[str, Data], retention
 
 
 def put_together(puts: Sequence[SmallPut]) -> list[ContentRef]:
-    """Puts to any sessions of one store, in one transaction. None is made if any would have to wait."""
+    """Store puts to any sessions of one store in one transaction.
+
+    If any of them would have to wait, nothing is stored and the result is empty.
+    """
     first, payloads = puts[0].owner, defaultdict[Owner, list[NewPayload]](list)
     contents = Intake(first).take_many([put.data for put in puts])
     for (owner, _, name, retention), content in zip(puts, contents, strict=True):
@@ -227,7 +230,7 @@ def offload(owner: Owner, data: Data, max_bytes: int, name: str) -> Offloaded:
 
 
 class PayloadWriter(io.BufferedIOBase):
-    """Closing it stores what was written and sets `ref`. One that is aborted or dropped stores nothing."""
+    """A file to write a payload to. `close` stores it and sets `ref`; aborting or dropping stores nothing."""
 
     def __init__(self, owner: Owner, name: str, retention: str) -> None:
         self._owner = owner
@@ -241,7 +244,7 @@ class PayloadWriter(io.BufferedIOBase):
         return self
 
     def __del__(self) -> None:
-        """The inherited one closes, and would start a transaction in the middle of whatever was running."""
+        """Do nothing. The inherited method calls `close`, which would write in the midst of other work."""
 
     def writable(self) -> bool:
         return True
@@ -253,7 +256,7 @@ class PayloadWriter(io.BufferedIOBase):
         try:
             self._upload.write(buffer)
         except BaseException:
-            self.abort()  # Part of this piece may be missing, and a payload with a hole would be a lie.
+            self.abort()  # Part of this piece may be missing, and a payload with a hole must not be stored.
             raise
         return len(data if isinstance(data, str) else buffer)
 
@@ -275,7 +278,7 @@ def new_payload(owner: Owner, content: Content, retention: str, name: Draft | No
 
 
 def _not_a_pair(item: Data) -> Data:
-    """A pair would pass for a payload in two pieces, and be stored with its name in front."""
+    """Refuse `(name, data)`, which would be taken for one payload in two pieces."""
     if isinstance(item, tuple) and len(item) == 2:
         raise ValidationError("items", "must not be pairs; give names as a mapping, or pieces as a list")
     return item

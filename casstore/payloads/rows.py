@@ -85,7 +85,7 @@ def check_retention(retention: object) -> str:
 
 
 def publish(session: OpenSession, payloads: Sequence[NewPayload]) -> list[Found]:
-    """Store those that are new. One that was revoked stays so, and the caller decides what that means."""
+    """Store the payloads that are new. A revoked one stays revoked, and the caller must check for that."""
     scope, head = session.scope, session.head
     ids = [payload.id for payload in payloads]
     rows = {id: row for id, row in zip(ids, scope.get_many(PAYLOADS, ids), strict=True) if row}
@@ -146,7 +146,7 @@ def find(owner: Owner, session: OpenSession, ref: Ref) -> Found:
 
 
 def all_of(session: OpenSession) -> list[Found]:
-    """In the order in which they were stored. A scrub's cleaned copy follows its original."""
+    """The session's payloads in the order of storing. A scrub's cleaned copy follows its original."""
     found = [Found(session, id, row) for id, row in session.scope.rows(PAYLOADS)]
     return sorted(found, key=lambda payload: (payload.row.serial, payload.row.content is not None))
 

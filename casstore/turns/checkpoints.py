@@ -30,7 +30,7 @@ class CheckpointInfo(Record, frozen=True):
     turn_id: int
     time: datetime
     size: int
-    """The context's."""
+    """The size of the context."""
     active: bool
 
 
@@ -50,7 +50,7 @@ def format_key(key: bytes) -> str:
 
 
 def add_checkpoint(session: OpenSession, new: NewCheckpoint) -> None:
-    """Make it the active one. The head must already be at the checkpoint's revision and binding."""
+    """Store a checkpoint and make it active. The head must already be at its revision and binding."""
     scope, head = session.scope, session.head
     row = Checkpoint(
         new.idempotency_key,
@@ -122,7 +122,10 @@ def checkpoint_record(session: OpenSession, row: Checkpoint) -> CheckpointRecord
 
 
 class History:
-    """Each change adds one to the revision and deletes nothing. With `expected`, it may be stale."""
+    """A session's checkpoints. Each change adds one to the revision and deletes nothing.
+
+    A change that is given `expected` raises `StaleRevision` if the session has moved on.
+    """
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle

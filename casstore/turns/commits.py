@@ -50,7 +50,7 @@ from .events import Message, append_events, status_of
 from .moves import Handle, Operation
 
 _LAST_TURN = 2**64 - 1
-"""A request may give any turn id, and `commit` counts on from it."""
+"""The turn count stops here: a request may give any 64-bit turn id, and `commit` counts on from it."""
 
 
 _EMPTY_SHA256 = hashlib.sha256().hexdigest()
@@ -125,7 +125,7 @@ def commit(
 def publish_messages(
     owner: Owner, session: OpenSession, turn: list[Prepared], provenance: str = "host"
 ) -> list[Event]:
-    """Store the messages' payloads, and give their events. Revoked content costs its message no place."""
+    """Store the messages' payloads, and return their events. Even revoked content gets its event."""
     published = iter(
         publish(session, [each.payload for each in turn if isinstance(each.payload, NewPayload)])
     )
@@ -179,7 +179,7 @@ def _check_messages(messages: Iterable[Message]) -> list[Message]:
 
 
 def _check_limits(limits: Limits, messages: list[Message], context: bytes | None, summary: object) -> None:
-    """On the turn as it was sent, and under the field names that `apply` would give."""
+    """Check the turn as it was sent, before redaction. Errors name the same fields as those of `apply`."""
     check_within(len(messages), limits.commit_events, "new_source_sequence", "messages")
     if limits.commit_event_bytes:
         size = sum(size_of(message.content, "message.content") for message in messages)
@@ -199,7 +199,7 @@ def _check_limits(limits: Limits, messages: list[Message], context: bytes | None
 
 
 def _prepare(owner: Owner, intake: Intake, messages: list[Message]) -> list[Prepared]:
-    """Text and bytes are scanned for secrets together."""
+    """Redact and draft the messages' content. Text and bytes are scanned for secrets in one batch."""
     policy, chunk_bytes = owner.services.policy, owner.services.limits.chunk_bytes
     plain = iter(intake.take_many([each.content for each in messages if isinstance(each.content, Whole)]))
     turn = []
@@ -218,7 +218,7 @@ def _prepare(owner: Owner, intake: Intake, messages: list[Message]) -> list[Prep
 
 
 def _fingerprint(turn: list[Prepared], context: Redacted | None) -> bytes:
-    """It names content by digest and not by ref, so that a fork recognises its parent's operations."""
+    """A digest of a turn. Content counts by SHA-256, not ref, so a fork recognises its parent's retries."""
     state = blake3()
     for each in turn:
         payload = each.payload

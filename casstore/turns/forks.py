@@ -102,7 +102,7 @@ def _as_of(session: OpenSession, at: str | Revision | None) -> tuple[bytes, Head
 
 
 def _has_been_at(head: Head, rows: list[AnyRow], at: Revision) -> bool:
-    """As far as the checkpoints tell, since other turns leave no record of their revisions."""
+    """Whether `at` agrees with the head and the checkpoints. Other turns leave no record of revisions."""
     known = [row.counters for table, _, row in rows if table is CHECKPOINTS]
     return (
         at.session <= head.counters.session
@@ -137,7 +137,7 @@ def _without_later_turns(rows: list[AnyRow], at: Revision) -> list[AnyRow]:
         if table is IMPORTS or table is IMPORT_BATCHES:
             return bool(row.last > at.source)
         if table is PAYLOADS and key in first_events:
-            # One that was put before its message came may be named by an earlier context.
+            # Keep a payload that was put before its message, since an earlier context may name it.
             sequence, event = first_events[key]
             return bool(sequence > at.source and event.form is not None and row.created >= event.created)
         return False

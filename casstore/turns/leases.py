@@ -32,7 +32,7 @@ def claim(
     dir: str,
     worktree: WorktreeInstance | str | None,
 ) -> Owner:
-    """A `worktree` that is only a name is recorded, and fences nothing."""
+    """Open or create a session. A `worktree` given only by name is recorded, and never refuses a call."""
     _check_bound(principal)
     check_dir("dir", dir)
     if binding is not None:
@@ -45,7 +45,7 @@ def claim(
     owner = Owner(services, principal, instance)
 
     def ensure(session: OpenSession) -> bool:
-        """Fill in what the head lacks, and say whether there was anything to."""
+        """Fill in what the head lacks, and return whether it needs saving."""
         head, before = session.head, copy(session.head)
         if binding is not None:
             if head.bound and binding != head.binding:
@@ -76,7 +76,7 @@ def reclaim(services: Services, principal: Principal) -> Owner:
 
 
 class Lease:
-    """While it is fresh, `Store.reclaim` refuses. It starts with its first renewal."""
+    """Shows that a session's holder is alive: `Store.reclaim` refuses while the last renewal is fresh."""
 
     def __init__(self, owner: Owner) -> None:
         self._owner = owner
@@ -112,7 +112,7 @@ class Lease:
                 if self._owner.read(lambda session: session.scope.exists):
                     self.renew()
             except _NO_LONGER_OURS:
-                return  # The holder's own next call will say so.
+                return  # The holder's own next call will raise the same error.
             except CasstoreError as error:
                 import logging  # Only here, since it would slow every start of the command line.
 

@@ -22,13 +22,13 @@ from ..core.workspaces import require_bound_to
 
 
 class Operation(msgspec.Struct, frozen=True, kw_only=True):
-    """A field that is None is not checked, or not changed."""
+    """The conditions and effects of one move. A field that is None is not checked, or not changed."""
 
     id: str | None = None
     fingerprint: bytes = b""
     expected: Revision | None = None
     incarnation: bytes | None = None
-    """Of the session that was at `expected`. One that was erased and begun again counts from zero too."""
+    """The incarnation that was at `expected`, since a session that is erased and begun again recounts."""
     expected_binding: BindingRevision | None = None
     new_binding: BindingRevision | None = None
     worktree: WorktreeInstance | None = None
@@ -36,7 +36,7 @@ class Operation(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def perform(session: OpenSession, operation: Operation, change: Callable[[OpenSession], None]) -> Revision:
-    """Move the head on by one, and then make the change; or do nothing, if it was made before."""
+    """Advance the revision by one and apply `change`. A retry returns the first attempt's revision."""
     scope, head = session.scope, session.head
     if operation.worktree is not None:
         require_bound_to(head, operation.worktree)
@@ -60,7 +60,7 @@ def perform(session: OpenSession, operation: Operation, change: Callable[[OpenSe
 
 
 def forget_fingerprint(scope: Scope, operation_id: str) -> None:
-    """For when text is erased from the operation's checkpoint: a digest would confirm a guess at it."""
+    """Call this when text is erased from the operation's checkpoint: a digest would confirm a guess at it."""
     if done := scope.get(OPERATIONS, operation_id.encode()):
         scope.put(OPERATIONS, operation_id.encode(), Done(b"", done.counters))
 
@@ -85,7 +85,8 @@ class Seen(NamedTuple):
         return cls(head.incarnation, head.revision, head.active)
 
 
-# The first looks that handles left to a thread. No conversation in their store moves until they are over.
+# A handle that is made on an event loop leaves its first read of the head to a thread. Every move in the same
+# store waits for those reads, so that none of them sees a later head than its handle was made at.
 _looks: dict[Task[Seen], Index] = {}
 os.register_at_fork(after_in_child=_looks.clear)
 
@@ -125,7 +126,8 @@ class Handle:
 
         before = self.seen
         was_active, revision, head = self.owner.write(run)
-        # A move that was not checked must not hide a context that this handle has yet to read.
+        # Record the new head only if the handle knows its active context. Otherwise an unchecked move would
+        # let a later commit overwrite a context that this handle never read.
         is_informed = (
             operation.expected is not None
             or was_active != head.active

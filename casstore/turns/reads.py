@@ -95,7 +95,7 @@ def _text_of(content: Any) -> str:
 
 
 def _resume(handle: Handle, work: Callable[[OpenSession], T]) -> T:
-    """A read after which the handle may commit a new context."""
+    """Run a read and record the head that it saw, so that the handle may then commit a new context."""
     head, result = handle.owner.read(lambda session: (session.head, work(session)))
     handle.saw(head)
     return result

@@ -61,7 +61,7 @@ class AuditLog:
         return (entry for _, entry in self._log.read(sequences))
 
     def trim(self, count: int) -> None:
-        """Delete the oldest entries. The next one still names the hash of the last that went."""
+        """Delete the oldest entries. The first one left keeps the hash of the last one deleted."""
         self._log.delete(range(self.ends.first, self.ends.first + count))
         self.ends.first += count
         self._scope.put(ENDS, (), self.ends)

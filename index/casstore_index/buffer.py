@@ -31,7 +31,7 @@ class Buffer:
         self.slots = snapshot.slots
         self.changes: dict[bytes, bytes | None] = {}
         self.hints: list[bytes] = []
-        """Those of the changes that do no harm without the rest, and so may be committed ahead of them."""
+        """Keys of changes that are harmless without the rest, and so may be committed early."""
 
     @property
     def update(self) -> Update:
@@ -53,7 +53,10 @@ class Buffer:
         return None
 
     def confirm_absent(self, key: bytes, sealer: Sealer) -> None:
-        """A row whose key was damaged lies beside its old place, and still opens under its true key."""
+        """Raise if a missing row is really there under a damaged key.
+
+        Such a row lies beside its old place, and still opens under its true key.
+        """
         if key not in self.changes:
             for _, sealed in self.snapshot.neighbours(key):
                 try:
@@ -83,7 +86,7 @@ class Buffer:
             limit = min(limit * 4, _LAST_PAGE)
 
     def clear(self, start: bytes, stop: bytes, limit: int) -> int:
-        """See `Update.clear`. Like `flush`, it is for a transaction that does not share its commit."""
+        """See `Update.clear`. Like `flush`, this is only for a transaction that does not share its commit."""
         self.flush()
         return self.update.clear(start, stop, limit)
 

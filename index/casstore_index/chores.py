@@ -55,7 +55,7 @@ class _Load(NamedTuple):
 
 
 def finish(index: "Index", numbers: Iterable[int]) -> None:
-    """Do these scopes' chores, after which their old keys are owed a wipe. Damage to one spares the rest."""
+    """Do these scopes' chores. The caller must then wipe the old keys. Damage to one spares the rest."""
     pace, damage = Pace(), None
     with closing(index.engine.light_beacon()) as beacon:
         for number in numbers:
@@ -102,7 +102,7 @@ def _move(index: "Index", chore: Chore, step_rows: int) -> None:
             txn.directory.put_chore(current)
         return True
 
-    # A whole load stands twice on the disk for a while, which the reserve is not meant for.
+    # A whole load is on the disk twice for a while, so it may not use the reserve.
     for start in range(0, max(len(load.rows), 1), step_rows):
         if not index.shred(partial(copy, start), [address], step_rows, urgent=not has_room):
             return

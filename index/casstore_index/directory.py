@@ -79,7 +79,7 @@ class Chore(msgspec.Struct, array_like=True):
     is_dropped: bool = False
     """Whether the scope is gone, so that its number is free once this is done."""
     beacon_id: bytes = b""
-    """Of whoever last worked on it. While that is lit, opening the store leaves the chore alone."""
+    """The beacon of whoever last worked on the chore. While it is lit, opening the store skips the chore."""
 
 
 _encode = msgspec.msgpack.Encoder().encode

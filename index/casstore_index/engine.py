@@ -50,7 +50,7 @@ class EngineSnapshot(Protocol):
         """The first `limit` items with `start <= key < stop`, or the last ones, descending."""
 
     def neighbours(self, key: bytes) -> list[tuple[bytes, bytes]]:
-        """If damage to a key could hide it: the items on either side of its place."""
+        """The items on either side of the key's place, or none if the engine detects damaged keys itself."""
 
 
 class Update(EngineSnapshot, Protocol):
@@ -92,7 +92,7 @@ class Engine(Protocol):
 
     @property
     def is_embedded(self) -> bool:
-        """Whether it runs in this process, with reads that never wait and with one writer at a time."""
+        """Whether the engine runs in this process, with reads that never wait and one writer at a time."""
 
     def read(self, work: Callable[[EngineSnapshot], T]) -> T: ...
 

@@ -19,7 +19,10 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
 
 
 def _remedy(extra: str) -> str:
-    """It never names casstore itself, which is on no index: the name might fetch a stranger's package."""
+    """The command that installs an extra's packages.
+
+    It never asks an index for casstore itself, which is on none: that could fetch a stranger's package.
+    """
     from importlib.util import find_spec
 
     install = [sys.executable, "-m", "pip", "install"]
@@ -31,7 +34,7 @@ def _remedy(extra: str) -> str:
 
 
 def _requirements(extra: str) -> list[str]:
-    """As they were recorded when casstore was installed. There are none if it runs from its source alone."""
+    """An extra's requirements from casstore's installed metadata, or none if it is not installed."""
     from importlib import metadata  # Only here, since it would slow every start of the command line.
 
     with suppress(metadata.PackageNotFoundError):

@@ -53,9 +53,9 @@ def read(scope: Scope, chunks: Sequence[Chunk]) -> list[memoryview]:
 
 
 def keep_only(scope: Scope, chunks: Iterable[Chunk]) -> list[KeyRange]:
-    """The segments that hold no part of these chunks, for the re-keying in this commit to delete.
+    """Return the ranges of segments that hold none of these chunks, for this commit's re-keying to delete.
 
-    The last segment is deleted at once, since later writes append to it.
+    If the last segment is unused it is deleted at once, since later writes append to it.
     """
     prefix, live = heap_prefix(scope.entry.number), _segments(chunks)
     last, used = divmod(end(scope), SEGMENT_BYTES)

@@ -34,7 +34,7 @@ def directory_sealer(root: bytes) -> Sealer:
 
 
 def _require_own_keyring(txn: Transaction) -> None:
-    """Another store's keyring opens no row of the directory. One damaged row must not lock everyone out."""
+    """Raise if the keyring is another store's, which opens no directory row. One damaged row is allowed."""
     try:
         txn.directory.next_number()
     except StoreCorrupt:
@@ -43,7 +43,7 @@ def _require_own_keyring(txn: Transaction) -> None:
 
 
 class Index:
-    """Every `work` function is bound by the rules in `Engine`: above all, it may be run again."""
+    """Runs transactions. Every `work` function is bound by the rules in `Engine`: it may be run again."""
 
     def __init__(self, engine: Engine, keyring: Keyring) -> None:
         self.keyring = keyring
@@ -130,11 +130,11 @@ class Index:
         return result
 
     def finish_erasures(self) -> None:
-        """Do what is left of those that were cut short."""
+        """Finish the erasures that were cut short, except chores that a live process is working on."""
         self._finish(lambda chore: not (chore.beacon_id and self.engine.is_lit(chore.beacon_id)))
 
     def rehearsal(self, snapshot: EngineSnapshot, beacon_id: bytes) -> Transaction:
-        """For a plan: its changes stay in its buffer, and only others' claims keep it out."""
+        """A transaction for a plan. Its changes stay in its buffer, and only others' claims keep it out."""
 
         def is_binding(claim: bytes) -> bool:
             return claim != beacon_id and self.engine.is_lit(claim)
@@ -168,7 +168,7 @@ class Index:
             engine.close()
 
     def _finish(self, is_ours: Callable[[Chore], bool]) -> None:
-        """Keys come first, since a chore may be long. Damage to one scope does not hold up the others'."""
+        """Wipe old keys, and then do the chores, which may take long and leave more keys to wipe."""
         wipes, waiting = self.read(lambda txn: (txn.directory.wipes(), txn.directory.chores()))
         if wipes:
             self.pay_wipes()
@@ -207,7 +207,7 @@ class Index:
     def _with_keys(
         self, begin: Callable[[Callable[[EngineSnapshot], T]], T], work: Callable[[EngineSnapshot], T]
     ) -> T:
-        """An erasure may wipe a key just after a snapshot names it. A newer snapshot then names another."""
+        """Run a read, and retry if an erasure wiped a key just after the snapshot named it."""
         gone = None
         while True:
             try:

@@ -19,7 +19,7 @@ BLANK = bytes(SLOT_BYTES)
 
 _MAGIC = b"casstore"
 _WRAPPED_BYTES = KEY_BYTES + SEAL_BYTES
-# Every format keeps the magic, the number and the checksum here, so that any release can name it.
+# Every format keeps the magic, format number and checksum here, so any release can tell the format.
 _HEADER = struct.Struct(f">8sI{_WRAPPED_BYTES}s40x")
 _SLOT = struct.Struct(f"{KEY_ID_BYTES}s{_WRAPPED_BYTES}s52x")
 _CHECKSUM_BYTES = SLOT_BYTES - _HEADER.size
@@ -39,7 +39,10 @@ def make_header(master: Sealer, root: bytes, format: int | None = None) -> bytes
 
 
 class Keyring:
-    """`master_keys` lists the keys to try. It is asked again whenever another process rotates the key."""
+    """Unwraps and caches scope keys.
+
+    `master_keys` lists the master keys to try. It is called again whenever another process rotates the key.
+    """
 
     def __init__(self, location: str, header: bytes, master_keys: Callable[[], Iterable[bytes]]) -> None:
         self._location = location
@@ -88,7 +91,8 @@ class Keyring:
         for value in slots.read_all()[1:]:
             key_id, key = _open_slot(old, value)
             values.append(BLANK if key is None else _wrap(new, key_id, key))
-        self._masters[values[0]] = new  # First, because a replacement that fails may yet have been made.
+        # Remembered first, because a replacement that raises may still have been made.
+        self._masters[values[0]] = new
         slots.replace_all(values)
 
     def format(self, slots: Slots) -> int:

@@ -61,7 +61,7 @@ def parse_key(key: bytes | str, source: str = "key") -> bytes:
 
 
 def read_key_file(path: Path, name: str = "") -> bytes:
-    """Give a `name` for messages if the path is the user's, who may have put the key itself there."""
+    """Read a key. If the user gave the path, pass a `name` for messages: the path may be the key itself."""
     source = f"key file {name or path}"
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:

@@ -13,10 +13,11 @@ _BATCH = 4096
 
 
 class Log(Generic[R]):
-    """`stream` tells apart logs that share a table. The caller keeps the first and last sequence.
+    """One log in a table. `stream` tells apart logs that share it. The caller keeps the first and last
+    sequence.
 
-    A row holds `length(row)` consecutive entries, at most `longest`. It is keyed by the last of them, so
-    it keeps its place when its first entries are cut off.
+    A row holds `length(row)` consecutive entries, at most `longest`. It is keyed by the last of them, so it
+    keeps its place when its first entries are cut off.
     """
 
     __slots__ = ("_length", "_longest", "_scope", "_stream", "_table")

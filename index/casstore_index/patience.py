@@ -12,7 +12,7 @@ _SHORTEST_NAP_SECONDS, _LONGEST_NAP_SECONDS = 0.0003, 0.002
 
 
 class Patience:
-    """One wait, which begins when this is made."""
+    """One bounded wait, which begins when this object is created."""
 
     def __init__(self, location: object, awaited: str) -> None:
         self._location = location

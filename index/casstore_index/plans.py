@@ -1,9 +1,9 @@
 """Committing an erasure without holding up the store's other writers.
 
 An erasure may have to read all of a scope to know what must change. Where there is only one writer at a time,
-it does that on a snapshot, with its changes held back. A short transaction then checks that all it read is
-still so, and makes the changes. To be sure of that for a large scope, it first claims the scope: the scope's
-own writers wait until the commit, and nobody else does.
+it does that on a snapshot, with its changes held back. A short transaction then checks that nothing it read
+has changed, and makes the changes. A large scope would take too long to check, so it first claims the scope:
+the scope's own writers wait until the commit, and nobody else does.
 """
 
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 Plan = Callable[[Transaction], Callable[[Shredder], T]]
-"""Changes rows of scopes that exist. What it returns runs in the commit, and may make and destroy keys."""
+"""A plan changes rows of existing scopes. Its result runs in the commit, and may make and destroy keys."""
 
 # A plan that reads more rows than this claims its scopes, since checking them all would take long.
 _UNCLAIMED_ROWS = 1024
@@ -101,7 +101,7 @@ class Planner(Generic[T]):
         index, attempts, wanted = self._index, 0, set(self._locks or ())
         while True:
             try:
-                if not index.engine.is_embedded:  # There, each scope has a lock of its own.
+                if not index.engine.is_embedded:  # On a server each scope has its own lock.
                     return index.shred(self._under_the_lock, self._locks, _NO_LIMIT)
                 if attempts == 0:
                     return self._on_a_snapshot(b"", [])
@@ -111,7 +111,8 @@ class Planner(Generic[T]):
             except (_Overtaken, KeyGone):
                 attempts += 1
                 wanted.update(scope.address for scope in (self._planned.opened() if self._planned else ()))
-            except Claimed as claimed:  # This erasure's own claims have lapsed, so two cannot deadlock.
+            # This erasure's own claims have lapsed by now, so two erasures cannot deadlock.
+            except Claimed as claimed:
                 index.wait_out(claimed)
             except Unfinished as unfinished:
                 chores.finish(index, [unfinished.number])

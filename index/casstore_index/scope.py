@@ -89,7 +89,8 @@ class Scope:
         sealer = self._sealer
         places = [self._prefix + table.locate(key, sealer) for key in keys]
         found = list(zip(places, self.buffer.get_many(places), strict=True))
-        # A write expects its batch to be new, and a log notices its own gaps.
+        # Absences are not confirmed in a write, where most keys are new, nor in a log, which notices its own
+        # gaps.
         if not (self.buffer.is_write or isinstance(table, Ordered)):
             for place, sealed in found:
                 if sealed is None:
@@ -121,7 +122,7 @@ class Scope:
         self.buffer.changes[self._prefix + table.locate(key, self._sealer)] = None
 
     def delete_hint(self, table: Table[K, R], key: K) -> None:
-        """Delete a row that only spares work. An erasure may commit this ahead of its other changes."""
+        """Delete a row that is only an optimisation. An erasure may commit this before its other changes."""
         self.delete(table, key)
         self.buffer.hints.append(self._prefix + table.locate(key, self._sealer))
 
@@ -232,6 +233,9 @@ class MovingScope(Scope):
 
 
 def _order(row: tuple[bytes, bytes]) -> bytes:
-    """A named table gives its new side first, so that a row that is rewritten does not come up twice."""
+    """The merge order of a moving scope's two sides.
+
+    A named table gives its new side first, so that a row rewritten during the scan does not come up twice.
+    """
     location = row[0]
     return location if isinstance(table_at(location), Ordered) else location[:1]

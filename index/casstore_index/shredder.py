@@ -12,9 +12,10 @@ from .transaction import Transaction
 
 
 class Shredder(Transaction):
-    """It rewrites or deletes at most `allowance` rows of the scopes that it erases from.
+    """A transaction that can destroy keys.
 
-    Whatever is over becomes a chore, so that the write lock is never held for long.
+    It rewrites or deletes at most `allowance` rows of the scopes that it erases from. The rest becomes a
+    chore, so that the write lock is never held for long.
     """
 
     __slots__ = ("allowance", "chores")
@@ -85,7 +86,7 @@ class Shredder(Transaction):
                 self.directory.free_number(chore.number)
 
     def pay_wipes(self) -> None:
-        """Take each owed wipe one step on. Two commits of this, one after the other, pay them all."""
+        """Advance each owed wipe by one stage. Calling this in two successive commits completes them all."""
         due = []
         for wipe in self.directory.wipes():
             if not wipe.is_due:

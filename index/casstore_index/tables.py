@@ -34,7 +34,7 @@ class Row(msgspec.Struct, array_like=True, omit_defaults=True):
 
 
 class Table(ABC, Generic[K, R]):
-    """The code is part of the format, and below 128. A fork copies the rows of each `inherited` table."""
+    """A kind of row. `code` is part of the format, and below 128. A fork copies each `inherited` table."""
 
     def __init__(self, code: int, name: str, row_type: type[R], *, inherited: bool = True) -> None:
         if TABLES.setdefault(code, self) is not self:

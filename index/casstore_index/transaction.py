@@ -30,7 +30,11 @@ class Unfinished(Exception):
 
 
 class Transaction:
-    """One that may change rows is given `is_binding`, which says if a claim by this beacon keeps it out."""
+    """Opens scopes on one snapshot or update.
+
+    A transaction that may change rows is given `is_binding`, which says whether a claim by some beacon keeps
+    it out.
+    """
 
     __slots__ = ("_is_binding", "_keyring", "_scopes", "_sealer", "buffer", "directory")
 
@@ -50,7 +54,7 @@ class Transaction:
         self._scopes: dict[Address, Scope] = {}
 
     def entry(self, address: Address) -> Entry | None:
-        """Take the scope's lock, and clear a claim that has lapsed. It needs no key."""
+        """Lock the scope and return its entry, clearing any lapsed claim. The scope's key is not needed."""
         if self.buffer.is_write:
             self.buffer.update.lock(address)
         entry = self.directory.get(address)
@@ -71,9 +75,10 @@ class Transaction:
         return scope
 
     def view(self, address: Address) -> Scope:
-        """The scope, or an empty stand-in, only to be read.
+        """The scope for reading only, or an empty stand-in if there is none.
 
-        It takes no lock. A write may rely on what it sees only if that changes under the whole store's lock.
+        This takes no lock. A write may rely on what it sees only if that changes under the whole store's
+        lock.
         """
         if address in self._scopes:
             return self._scopes[address]

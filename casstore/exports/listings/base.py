@@ -1,4 +1,4 @@
-"""What a listing is, and what it is given to put its entries back."""
+"""Listings, the JSON files of an export, and what they need to restore their entries."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Listing(Generic[E]):
     label: str
     """What the transcript calls it."""
     entry_type: Any
-    """That of its entries in the file."""
+    """The type of its entries as the file holds them."""
     read: Callable[[OpenScope], Iterable[E]]
     """Runs in the export's one transaction, and leaves content unread."""
     expand: Callable[[Capture, Iterator[E]], Iterator[ListingEntry]] = lambda capture, entries: entries
@@ -58,7 +58,7 @@ class PartSource:
             yield block
 
     def entries(self, listing: Listing[Any]) -> Iterator[Any]:
-        """With `Plain` content."""
+        """The listing's entries, with `Plain` content."""
         return decode_entries(
             self.blocks(listing.name) if self.digest(listing.name) else (), listing.entry_type
         )
@@ -117,7 +117,7 @@ def in_commits(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list
 
 
 def require(holds: object, problem: str) -> None:
-    """Anyone can sign a bag, so a signature does not show that its entries make sense."""
+    """Check an entry. Anyone can sign a bag, so a signature does not show that its entries make sense."""
     if not holds:
         raise ValueError(problem)
 

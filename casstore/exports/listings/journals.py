@@ -39,7 +39,7 @@ class StreamEntry(ListingEntry, Generic[C], frozen=True):
 
 
 class BlockEntry(ListingEntry, frozen=True):
-    """Several events, until their payloads are read."""
+    """A block of events whose payloads are not read yet. It expands to a `JournalEntry` for each."""
 
     _content = ("payloads",)
 

@@ -23,7 +23,7 @@ from ..entries import C, Count, ListingEntry, Plain, Time, Value, redact_json, t
 from .base import Arrival, Listing, in_commits, require
 
 JSON_SUFFIX = ".json"
-"""That of a message that was given as a JSON value."""
+"""The suffix of a payload whose message was given as a JSON value."""
 
 
 class PayloadEntry(ListingEntry, Generic[C], frozen=True, kw_only=True):
@@ -128,7 +128,7 @@ def _sized(blocks: Iterator[bytes], size: int) -> Iterator[bytes]:
 
 
 def _describe(arrival: Arrival, session: OpenSession, entries: list[PayloadEntry[Blob]]) -> None:
-    """Give the payloads that were stored their past, and add those that have no content."""
+    """Restore the stored payloads' serials, times and names, and add the rows that have no content."""
     scope, head = session.scope, session.head
     ids = [own_id(arrival, entry.ref) for entry in entries]
     for entry, id, row in zip(entries, ids, scope.get_many(PAYLOADS, ids), strict=True):

@@ -108,7 +108,7 @@ class CheckpointEntry(ListingEntry, Generic[C], frozen=True, kw_only=True):
 
 
 class OperationEntry(ListingEntry, frozen=True):
-    """By this a retry is recognised."""
+    """A finished operation, kept so that a retry is recognised."""
 
     id: str
     revision: Revision

@@ -104,7 +104,8 @@ def _in_file(path: Path, must_be_one: bool) -> Iterator[Transcript]:
             # The first record that belongs to a format decides.
             first = next(filter(_format_of, islice(Reading().values(path), _HEAD_RECORDS)), None)
         except TranscriptError as error:
-            # Many a `.json` is some tool's settings, with comments. Lines that fail are more likely ours.
+            # A `.json` that does not parse is often some tool's settings, with comments, so it is skipped. A
+            # broken file of JSON lines is more likely a transcript, so it is reported.
             if must_be_one or error.line is None or path.suffix.lower() != ".json":
                 raise
             return

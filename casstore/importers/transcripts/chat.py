@@ -91,7 +91,7 @@ def _mark(original: Any) -> Any:
         message["tool_calls"] = [Message(role, each, "tool_call", call_id(each, "id")) for each in calls]
     if call:
         message["function_call"] = Message(role, call, "tool_call")
-    # Messages take the order of their fields, so these change places until that is the order of speaking.
+    # Messages are stored in the order of their fields, so put those fields in the order of speaking.
     said = iter([field for field in _SAID if field in message])
     fields = [next(said) if field in _SAID else field for field in message]
     return {field: message[field] for field in fields}

@@ -49,7 +49,7 @@ def transcript(path: Path) -> Transcript:
 
 
 def _files_in(folder: Path) -> dict[str, Path]:
-    """By their paths within it. No link is followed, since it could lead to any of the user's files."""
+    """A folder's files by relative path. Links are skipped, since they could lead to any of the user's."""
     if not folder.is_dir() or folder.is_symlink() or folder.parent.is_symlink():
         return {}
     files = (file for file in sorted(folder.rglob("*")) if file.is_file() and not file.is_symlink())
@@ -114,7 +114,7 @@ def _content(file: Path, errors: str = "strict") -> str | bytes:
 
 
 def _mark(record: Any, prefix: str) -> Iterator[tuple[str, Message]]:
-    """Yields each result that only stands for a spilled file, with that file's name."""
+    """Mark a record's messages, and yield each result that is a stub for a spilled file, with its name."""
     role = type_of(record)
     if role not in ("user", "assistant") or not isinstance(message := record.get("message"), dict):
         return

@@ -70,7 +70,7 @@ def _blocks(file: BinaryIO, size: int, on_read: Callable[[int], object]) -> Iter
 
 
 def _decompressed(path: Path, blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """The library's own reader ends without a word at a frame that was cut short."""
+    """Decompress frame by frame, because zstandard's own reader silently accepts a truncated frame."""
     decompressor = zstandard.ZstdDecompressor()
     frame = decompressor.decompressobj()
     try:
@@ -131,10 +131,10 @@ class _JsonScanner:
         self._buffer = ""
         self._start = self._next = 0
         self.line = 1
-        """That of `_start`, where the current record begins."""
+        """The line of `_start`, where the current record begins."""
 
     def peek(self) -> str:
-        """Move to the next character that is not blank. It is empty at the end."""
+        """Skip blanks and return the next character, or "" at the end of the file."""
         while True:
             blank = _BLANK.match(self._buffer, self._next)
             assert blank

@@ -35,7 +35,7 @@ def mark_content(
 
 
 def mark_part(part: Any, role: str, kind: str, call: str = "") -> Any:
-    """Of a text part, only the text is the message. Any other part is one whole."""
+    """Mark one part of some content. A text part's message is its text; any other part's is the whole."""
     if not isinstance(part, dict):
         return Message(role, part, kind, call)
     if isinstance(part.get("text"), str):
@@ -58,7 +58,7 @@ def role_of(message: Any, default: str = "unknown") -> str:
 
 
 def call_id(record: Any, field: str) -> str:
-    """Empty if it could not be an identifier. The record still holds it."""
+    """A tool call's id, or "" if it is not a valid identifier. The record keeps the original."""
     with suppress(casstore.ValidationError):
         return casstore.contract.check_identifier(field, text_at(record, field))
     return ""
@@ -74,7 +74,7 @@ def time_of(record: Any, field: str) -> datetime | None:
 
 
 def to_name(text: str) -> str:
-    """An identifier, with room for a suffix. A text that is none gets a digest, to stay apart from others."""
+    """Make an identifier, with room for a suffix. Text that must be changed gets a digest to stay unique."""
     data = text.encode(errors="surrogatepass")
     if text.strip() and text.isprintable() and len(data) <= _MAX_NAME_BYTES:
         return text
@@ -88,7 +88,7 @@ class Transcript:
     format: str
     """One of claude-code, codex, openai-chat and mivia."""
     name: str
-    """What its host calls it, or else its file does. It is a valid session id."""
+    """The host's name for it, or else its file's. This is always a valid session id."""
     size: int
     """The bytes of its files."""
     records: Callable[[Reading], Iterator[ImportRecord]] = field(repr=False)

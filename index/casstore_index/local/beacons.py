@@ -19,7 +19,7 @@ class FileBeacon:
                 self.id = os.urandom(16)
                 path = _path(folder, self.id)
                 file = files.open_private(path, "x")
-                # It may be taken for dead just before it is locked.
+                # Another process may take the file for a dead beacon, and remove it, before it is locked.
                 if files.try_lock(file.fileno(), fcntl.LOCK_SH) and path.exists():
                     break
                 file.close()

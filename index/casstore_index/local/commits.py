@@ -1,4 +1,4 @@
-"""Shared commits: a writer that has company leaves its work to one thread, which commits for them all.
+"""Shared commits: concurrent writers leave their work to one thread, which commits for them all.
 
 Each call into LMDB gives up the GIL, which the writers' own threads are waiting to take. So a row is read
 from LMDB once, and written once, however many of them touch it.
@@ -18,7 +18,7 @@ _IDLE_SECONDS = 1
 
 
 class SharedUpdate:
-    """An `Update`. Call `flush` before committing."""
+    """An `Update` that caches reads and gathers several jobs' writes. Call `flush` before committing."""
 
     __slots__ = ("_changes", "_known", "_txn", "lock", "slots")
 
@@ -56,11 +56,11 @@ class SharedUpdate:
 
     def flush(self) -> None:
         self._txn.apply(self._changes)
-        self._changes = {}  # Only now, or one writer's failed flush would drop the others' rows.
+        self._changes = {}  # Cleared only on success, or a failed flush would drop other writers' rows.
 
 
 class Job:
-    """One caller's write, and how it ended. A `bare` one gets the write lock, and no transaction."""
+    """One caller's write, and how it ended. A `bare` job gets the write lock, but no transaction."""
 
     __slots__ = ("_claims", "alone", "answered", "bare", "error", "result", "urgent", "work")
 
@@ -68,7 +68,7 @@ class Job:
         self, work: Callable[..., Any], alone: bool, urgent: bool = False, bare: bool = False
     ) -> None:
         self.work = work
-        self.alone = alone or urgent  # Ordinary writes must not reach the reserve in its company.
+        self.alone = alone or urgent  # Ordinary writes must not use the reserve by sharing an urgent commit.
         self.urgent = urgent
         self.bare = bare
         self._claims: list[bool] = []
@@ -78,17 +78,20 @@ class Job:
         self.answered.acquire()
 
     def settle(self, *, runs: bool) -> bool:
-        """Whether it runs. The first to ask decides: the committer, or a caller who is giving up."""
+        """Decide whether the job runs. The first to ask wins: the committer, or a caller that gives up."""
         self._claims.append(runs)
         return self._claims[0]
 
 
 Commit = Callable[[list[Job], Callable[[], None]], None]
-"""Runs the jobs, and calls the function before it waits or syncs. If it raises, every job has failed."""
+"""Runs the jobs, and calls its second argument before it waits or syncs. If it raises, every job failed."""
 
 
 class SharedCommits:
-    """An interrupt can land in any of a caller's code, even a `finally`, so callers use only bare locks."""
+    """Queues a process's writers for one committing thread. A lone writer commits on its own thread.
+
+    An interrupt can land anywhere in a caller's code, even in a `finally`, so callers use only plain locks.
+    """
 
     def __init__(self, location: str) -> None:
         self._location = location
@@ -113,7 +116,7 @@ class SharedCommits:
         if not job.answered.acquire(timeout=patience.LIMIT_SECONDS):
             if not job.settle(runs=False):
                 raise patience.exhausted(self._location, AWAITED)
-            job.answered.acquire()  # It is being written, and only the disk can say how that ends.
+            job.answered.acquire()  # The job has started, so its outcome must be waited for.
 
     def _hand_over(self, job: Job, commit: Commit) -> bool:
         with self._latch:
@@ -136,13 +139,14 @@ class SharedCommits:
                     if not self._waiting:
                         self._committer = None
                         return
-            if self._waiting:  # Even unannounced: its caller may have been interrupted before ringing.
+            # Check even after a timeout: a caller may have been interrupted before ringing.
+            if self._waiting:
                 with self._seat:
                     self._commit_waiting(commit)
                 self._answer()
 
     def _commit_waiting(self, commit: Commit) -> None:
-        """One batch's callers are woken as the next starts to sync, when the GIL is free for them."""
+        """Commit every batch. A batch's callers are woken when the next starts to sync and frees the GIL."""
         while self._waiting:
             batch = [self._waiting.popleft()]
             if batch[0].alone:

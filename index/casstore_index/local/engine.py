@@ -205,7 +205,7 @@ class LmdbEngine:
                 raise explain(error, self.folder) from error
 
     def _end_readers(self) -> None:
-        """Each starts its work again when it next reads."""
+        """End every read transaction. Each reader starts its work again when it next reads."""
         for reader in self._readers.inside.copy():
             reader.txn = ENDED
 
@@ -227,14 +227,13 @@ class LmdbEngine:
                 raise explain(error, self.folder) from error
 
     def _mend(self, error: lmdb.Error | Detached) -> None:
-        """Return if the transaction that failed so is worth trying again."""
+        """Recover from a transaction's error so that it can be tried again, or else raise."""
         if isinstance(error, Detached):
             self._reopen()
         elif isinstance(error, lmdb.MapFullError | lmdb.MapResizedError):
             self._exclusively(partial(self._remap, isinstance(error, lmdb.MapFullError)))
-        elif isinstance(
-            error, lmdb.PanicError
-        ):  # A failed meta write poisons the handle, though not the file.
+        elif isinstance(error, lmdb.PanicError):
+            # A failed write of a meta page poisons the handle, though not the file.
             self._exclusively(self._detach)
         else:
             raise explain(error, self.folder) from error
@@ -272,7 +271,7 @@ class LmdbEngine:
             self._write(partial(self._attempt_commit, jobs, before_sync))
 
     def _commit_urgently(self, jobs: list[Job], before_sync: Callable[[], None]) -> None:
-        """The keyring may need room too: for one more slot, or for a copy of itself."""
+        """Commit, and on a full disk give up part of the reserve to the keyring, for a slot or a copy."""
 
         def transact(environment: Environment) -> None:
             for copies in 0, 1:
@@ -331,7 +330,7 @@ _registry_lock = threading.RLock()
 
 
 class _Fork(threading.local):
-    """A child must close its copy of each environment, which it can do only if no thread was in LMDB."""
+    """Fork handlers, which keep threads out of LMDB so the child can close its copy of each environment."""
 
     def __init__(self) -> None:
         self._keeper = object()

@@ -39,7 +39,7 @@ _SAME_PID = (
     "namespace (docker run --pid=container:NAME, or shareProcessNamespace in Kubernetes), or use PostgreSQL"
 )
 
-# What LMDB says of pages that cannot be right. Its other errors are about limits, locks and handles.
+# LMDB's errors for damaged pages. Its other errors are about limits, locks and handles.
 _DAMAGE = (
     lmdb.BadTxnError,
     lmdb.BadValsizeError,
@@ -159,7 +159,7 @@ def _descriptors_of(path: Path) -> Iterator[int]:
 
 
 class LmdbUpdate(Visitor):
-    """An `Update`, and the part of a `Reader` that reads.
+    """An `Update`, whose reading methods `LmdbSnapshot` inherits.
 
     A cursor keeps its transaction alive, so each is closed before its method returns.
     """
@@ -194,10 +194,11 @@ class LmdbUpdate(Visitor):
         return page
 
     def neighbours(self, key: bytes) -> list[tuple[bytes, bytes]]:
-        """LMDB has no checksums. A search that a damaged key misleads ends beside it, or out of order."""
+        """The items around a key. LMDB has no checksums, so a damaged key shows up here, or as disorder."""
         with self.txn.cursor() as cursor:
             above = list(islice(cursor.iternext(), 2)) if cursor.set_range(key) else []
-        with self.txn.cursor() as cursor:  # One that has a position searches from there.
+        # A new cursor, since a positioned one would search from its position.
+        with self.txn.cursor() as cursor:
             has_below = cursor.prev() if cursor.set_range(key) else cursor.last()
             below = list(islice(cursor.iterprev(), 2)) if has_below else []
         keys = [each for each, _ in [*below[::-1], (key, b""), *above]]
@@ -226,9 +227,9 @@ class LmdbUpdate(Visitor):
 
 
 def explain(error: lmdb.Error, folder: Path) -> CasstoreError:
-    """The error for one of LMDB's."""
+    """Translate one of LMDB's errors into casstore's."""
     code = getattr(error, "code", 0)
-    if code == errno.EIO:  # LMDB's word for a short write too, which is how a disk usually fills.
+    if code == errno.EIO:  # LMDB also reports a short write as EIO, which is how a full disk usually shows.
         return files.explain_short_write(folder / DATA)
     if code == errno.EAGAIN:  # A reader locks the byte of the lock file that its process id names.
         return StoreUnavailable(str(folder), _SAME_PID)
@@ -242,7 +243,7 @@ def explain(error: lmdb.Error, folder: Path) -> CasstoreError:
 
 
 def affordable(wanted: int) -> int:
-    """As much of this as the process can map while leaving as much again, or 0."""
+    """How much of `wanted` bytes can be mapped while leaving the host as much address space again, or 0."""
     while wanted >= _STEP_BYTES:
         try:
             mmap.mmap(-1, wanted + max(wanted, _LEFT_FOR_THE_HOST_BYTES), mmap.MAP_PRIVATE, prot=0).close()
@@ -254,7 +255,7 @@ def affordable(wanted: int) -> int:
 
 
 def first_size(wanted: int) -> int:
-    """LMDB raises it to the size of the data."""
+    """The map's size at opening. LMDB raises it to the size of the data."""
     return affordable(wanted) or _STEP_BYTES
 
 
@@ -268,7 +269,10 @@ def used_bytes(env: lmdb.Environment) -> int:
 
 
 def larger_size(env: lmdb.Environment) -> int:
-    """Fourfold, if there is room. It looks first, since LMDB is left with no map if a new one fails."""
+    """The map's next size: fourfold, if there is room.
+
+    The room is checked first, because LMDB is left with no map at all if a new one fails.
+    """
     size = env.info()["map_size"]
     more = affordable(3 * size)
     if not more:

@@ -18,7 +18,7 @@ _PROBE_BYTES = 4096
 
 
 def exists(path: Path) -> bool:
-    """A broken link on the way is an error. It is what a volume that is not mounted looks like."""
+    """Whether the path exists. A broken link on the way raises, since it may mean an unmounted volume."""
     if path.exists():
         return True
     for each in path, *path.parents:
@@ -114,7 +114,7 @@ def try_lock(descriptor: int, kind: int) -> bool:
 
 
 def explain(code: int | None, path: Path | str) -> CasstoreError:
-    """The error for an operating system's error number."""
+    """Translate an operating system's error number into one of casstore's errors."""
     if code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return StoreFull(str(path))
     if code in (errno.EACCES, errno.EPERM, errno.EROFS):
@@ -127,7 +127,7 @@ def explain(code: int | None, path: Path | str) -> CasstoreError:
 
 
 def explain_short_write(path: Path) -> CasstoreError:
-    """LMDB says EIO for a write that a full disk cut short. One more write, as far out, gives the cause."""
+    """Find out why LMDB reported EIO, which may mean a full disk, by writing to a new file at that offset."""
     probe = path.with_name(".room")
     try:
         with open_private(probe, "w") as file:

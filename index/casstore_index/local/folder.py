@@ -83,7 +83,8 @@ def _create(folder: Path, key: bytes | None, create: bool) -> None:
             raise StoreCorrupt(f"{folder / DATA} is missing")
         if not create:
             raise StoreNotFound(str(folder))
-        if not folder.stat().st_mode & 0o200:  # Or the next step would make it writable.
+        # Checked first, because the chmod below would make the folder writable.
+        if not folder.stat().st_mode & 0o200:
             raise files.explain(errno.EACCES, folder)
         if folder.stat().st_uid == os.geteuid():
             folder.chmod(0o700)

@@ -1,6 +1,7 @@
 """Keeps threads out of LMDB while its environment is remapped, replaced, closed or forked.
 
-It uses no lock. Each step is one atomic operation, so an interrupt leaves nobody busy, and the gate not shut.
+It uses no lock. Each step is one atomic operation, so an interrupt cannot leave a visitor busy or the gate
+shut.
 """
 
 from collections.abc import Callable
@@ -29,7 +30,7 @@ class Gate(Generic[V]):
         self._awaited = awaited
         self.inside: set[V] = set()
         self.keepers: list[object] = []
-        """Those who want the gate shut. It is the first one's."""
+        """Those who want the gate shut, in order of arrival. The first one has it."""
 
     def passing(self, visitor: V, work: Callable[..., T], *arguments: object) -> T:
         """Run `work` once the gate is open. The visitor is already counted as inside."""

@@ -1,4 +1,7 @@
-"""Much of casstore loads on first use. A child forked meanwhile would wait for that import for ever."""
+"""Detecting imports that a fork must wait for.
+
+Much of casstore loads on first use, and a child forked in the middle of an import would wait on it for ever.
+"""
 
 import sys
 import threading

@@ -27,7 +27,7 @@ def page_bytes(data: bytes) -> int:
 
 
 def check_meta_pages(path: Path) -> None:
-    """LMDB believes the page with the later commit, so damage to either could quietly undo one."""
+    """Check both meta pages. LMDB trusts the one with the later commit, so damage could quietly undo one."""
     before = None
     with path.open("rb", buffering=0) as file:
         while (metas := _read_metas(file)) != before:  # A writer may have passed between the two pages.

@@ -1,8 +1,8 @@
 """A read transaction that a fork or a remap need not wait for, and that nothing can keep alive.
 
 The binding frees a reader's slot only with the transaction object, and a traceback keeps every frame's
-variables. So the one reference to that object is `Reader.txn`, and replacing it ends the transaction. In a
-forked child, that leaves the parent's slot alone.
+variables. So the one reference to that object is `LmdbSnapshot.txn`, and replacing it ends the transaction.
+In a forked child, that leaves the parent's slot alone.
 """
 
 from collections.abc import Callable, Sequence
@@ -28,7 +28,7 @@ ENDED: Any = _Ended()
 
 
 class LmdbSnapshot(LmdbUpdate):
-    """A `Snapshot`, for one thread at a time. It passes the gate for each call, and is idle in between."""
+    """An `EngineSnapshot`, for one thread at a time. It is busy only while a call passes the gate."""
 
     __slots__ = ("_gate",)
 
@@ -45,7 +45,7 @@ class LmdbSnapshot(LmdbUpdate):
         return self._gate.passing(self, lambda: self.txn.id())
 
     def get(self, key: bytes, /) -> bytes | None:
-        try:  # As `Gate.passing`, which would cost more than the lookup.
+        try:  # `Gate.passing`, inlined because the call would cost more than the lookup.
             self.is_busy = True
             if not self._gate.keepers:
                 return self.txn.get(key)
@@ -66,7 +66,7 @@ class LmdbSnapshot(LmdbUpdate):
         try:
             self.txn = attached().begin()
         except lmdb.ReadersFullError:
-            attached().reader_check()  # Some may be dead.
+            attached().reader_check()  # Free the slots of dead readers.
             raise
-        if self not in self._gate.inside:  # It was begun for another thread, which has given up.
+        if self not in self._gate.inside:  # Begun on behalf of another thread, which has since given up.
             self.txn = ENDED

@@ -25,7 +25,7 @@ _LAG_COMMITS = 8
 
 
 class Reserve:
-    """Every method is for the holder of the write lock."""
+    """The data file's spare pages. Only the holder of the write lock may call its methods."""
 
     def __init__(self, env: lmdb.Environment, file: FileIO, location: str) -> None:
         self._env = env
@@ -52,7 +52,7 @@ class Reserve:
                 raise failure from error
 
     def release(self, size: int) -> bool:
-        """Hand some back to the filesystem, for another of the store's files. Says whether there was any."""
+        """Hand about `size` bytes back to the filesystem for another store file, and say whether any were."""
         length = self._file_pages()
         shorter = max(length - size // self._page_bytes - 2, self._used_pages())
         if shorter < length:

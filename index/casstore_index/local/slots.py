@@ -52,7 +52,7 @@ class SlotFile:
         files.publish(self._path)
 
     def _settle_rotation(self, header: bytes) -> None:
-        """A rotation that stopped midway, in any process, must not undo the write that follows.
+        """Clean up after a rotation that stopped midway, in any process, before writing a slot.
 
         A power cut could bring back the file that it replaced, and its temporary file holds every key.
         """

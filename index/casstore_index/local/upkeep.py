@@ -55,7 +55,8 @@ def page_faults(index: Index) -> list[str]:
         with files.explained(engine.folder):
             return structure_faults(engine.folder / DATA)
 
-    # A reader keeps pages from being reused under the walk. Only an alarm is worth holding writers up for.
+    # A read transaction keeps pages from being reused during the walk. Writers are held up only to confirm a
+    # fault, which a concurrent commit could have caused.
     return engine.read(lambda snapshot: walk()) and engine.without_writers(walk)
 
 
@@ -65,7 +66,7 @@ def holds_master_key(index: Index) -> bool:
 
 
 def rotate_master_key(index: Index, txn: Transaction, new_key: bytes) -> None:
-    """Within a write that locks everything. A folder that held the old key holds the new one.
+    """Change the master key, within a write that locks everything. A folder that held it holds the new one.
 
     At every moment the key that opens the keyring is on disk, as the key file or as its temporary file.
     """

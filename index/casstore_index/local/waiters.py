@@ -19,7 +19,7 @@ Read = Callable[[Callable[[LmdbSnapshot], None]], None]
 
 
 class Alarm(Protocol):
-    """As a `threading.Event`. Whoever stops waiting sets it too, so that it is forgotten."""
+    """Like a `threading.Event`. A waiter that stops waiting sets it too, so that the poller drops it."""
 
     def set(self) -> None: ...
 
@@ -27,7 +27,7 @@ class Alarm(Protocol):
 
 
 ALARM: ContextVar[Alarm | None] = ContextVar("alarm", default=None)
-"""For a task, which should not keep a thread: a wait that finds nothing leaves this to be set by a change."""
+"""Set by asyncio tasks, which must not block a thread. A wait then returns at once, and a change sets it."""
 
 
 class Witness(LmdbSnapshot):
@@ -90,7 +90,7 @@ class Waiters:
                     return
             try:
                 self._read(self._compare)
-            except CasstoreError:  # Each waiter meets the error for itself.
+            except CasstoreError:  # Wake every waiter, so that each gets the error from its own read.
                 for alarm in self._waiting.copy():
                     alarm.set()
             cost = time.thread_time() - began

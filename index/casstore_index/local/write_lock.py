@@ -1,11 +1,12 @@
 """The lock that a process holds while it writes. LMDB's own has no time limit, and is not fair.
 
-So a writer marks LMDB's lock file while it may hold the semaphore. Whoever has the store's own write lock
-and finds that mark knows that the writer is dead, and does what LMDB does for a robust mutex.
+It is made of POSIX locks on an empty file, which the kernel drops when their process dies. A waiter locks the
+byte whose offset is the time at which it came. To write, it locks every byte up to that one, which it can do
+only after all who came earlier have left.
 
-It is made of POSIX locks on an empty file, which the kernel drops when their process dies. A waiter locks
-the byte whose offset is the time at which it came. To write, it locks every byte up to that one, which it
-can do only after all who came earlier have left.
+Where LMDB's own lock is a POSIX semaphore, a writer that dies would hold it for good. So a writer marks
+LMDB's lock file while it may hold the semaphore. Whoever has the store's write lock and finds that mark knows
+that the writer is dead, and recovers as LMDB does for a robust mutex.
 """
 
 import fcntl
@@ -53,7 +54,7 @@ class Semaphore:
 
     @classmethod
     def named_in(cls, lock_file: int) -> Self | None:
-        """Give it LMDB's own descriptor, since closing any other would drop LMDB's locks."""
+        """The lock file's semaphore, if any. Pass LMDB's descriptor: closing another drops LMDB's locks."""
         name = os.pread(lock_file, _NAME_BYTES, _NAME_OFFSET).partition(b"\0")[0]
         return cls(lock_file, name) if name.startswith(b"/MDBw") else None
 
@@ -71,7 +72,7 @@ class Semaphore:
 
 
 class WriteLock:
-    """For one thread of a process at a time."""
+    """The store's write lock between processes. Only one thread of a process may use it at a time."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

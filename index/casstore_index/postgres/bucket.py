@@ -28,7 +28,7 @@ _CLIENT_OPTIONS = (
 
 @cache
 def _first_user() -> int:
-    """obstore starts threads on first use, and in a process forked after that it waits for them for ever."""
+    """The first process to use obstore. A child forked after that would hang on obstore's threads."""
     return os.getpid()
 
 
@@ -56,15 +56,14 @@ class Bucket:
             self._uploader = _client(url, 3 * timeout)
 
     def check(self) -> None:
-        """Only a listing tells a missing bucket from a missing object."""
+        """Check that the bucket exists. Only a listing tells a missing bucket from a missing object."""
         with self._explained():
             self._store.list_with_delimiter("none")
 
     def put(self, name: UUID, data: bytes) -> None:
         with self._explained():
-            self._uploader.put(
-                name.hex, data, use_multipart=False
-            )  # A cut-off multipart upload leaves parts.
+            # A multipart upload that is cut off would leave its parts behind.
+            self._uploader.put(name.hex, data, use_multipart=False)
 
     def read(self, name: UUID, starts: Sequence[int], length: int) -> list[bytes] | None:
         """Ranges that lie close together share a request. None means that the object is gone or too short."""

@@ -25,7 +25,7 @@ ADVISORY_LOCKS = """(
         AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 ) locks"""
 
-# For a transaction whose length follows the data. It would meet the same limit at every try.
+# Lifts the time limits for a transaction whose length follows the data, and so would hit them at every try.
 UNHURRIED: Statement = (
     """SELECT set_config('statement_timeout', '0', true),
         set_config('idle_in_transaction_session_timeout', '0', true)""",
@@ -65,12 +65,12 @@ class _UnflushedPipeline(psycopg.Pipeline):
 class Connection(psycopg.Connection[tuple[Any, ...]]):
     url: Url
     number = 0
-    """A lock that it holds for life, by which another connection can find it, or tell that it is gone."""
+    """An advisory lock that the connection holds for life, so that others can find it or tell it is gone."""
     last_used = 0.0
 
     @classmethod
     def bare(cls, url: Url) -> Self:
-        """It leaves nothing in the server's session."""
+        """A connection that sets nothing up in the server's session."""
         connection = cls.connect(**url.parameters, autocommit=True)
         _connections.add(connection)
         connection.url = url
@@ -109,7 +109,9 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
         return time.monotonic() - self.last_used
 
     def check_pulse(self) -> None:
-        """Raises if it is lost. A server that ends a session says so, but a broken network does not."""
+        """Raise if the connection is lost. A server that ends a session says so, but a broken network does
+        not.
+        """
         poller = select.poll()
         poller.register(self, select.POLLIN)
         if poller.poll(0) or self.seconds_unused > _HEARTBEAT_SECONDS:
@@ -140,7 +142,7 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
             return result
 
     def _require_progress(self) -> None:
-        """A statement may rightly take long. So another connection asks whether the server is at work."""
+        """Raise unless the server is still at work on a slow statement, as a second connection can see."""
         if self.number:
             try:
                 with closing(Connection.bare(self.url)) as other:
@@ -148,12 +150,12 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
                         return
             except (psycopg.errors.ConnectionTimeout, StoreUnavailable):
                 pass
-            except psycopg.Error:  # It may only have no room for the other.
+            except psycopg.Error:  # The server may just have no room for a second connection.
                 if self.seconds_unused < self.url.wait_timeout:
                     return
             else:
                 self.pgconn.finish()
-                raise psycopg.OperationalError("the connection went silent")  # A new one will do.
+                raise psycopg.OperationalError("the connection went silent")  # The caller will reconnect.
         self.pgconn.finish()
         reason = f"waited {self.seconds_unused:.0f} s for an answer; the server is silent, or its pooler full"
         raise StoreUnavailable(self.url.location, reason)
@@ -163,7 +165,7 @@ _connections = WeakSet[Connection]()
 
 
 def _disown_connections() -> None:
-    """While a child has their sockets open, the server keeps its parent's locks, even once that is dead."""
+    """Close a forked child's copies of the sockets, which would keep its parent's locks after its death."""
     with Path(os.devnull).open("rb") as nothing:
         for connection in _connections:
             with suppress(psycopg.Error):  # It is closed.

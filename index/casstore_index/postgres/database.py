@@ -108,7 +108,7 @@ def database_copier(index: Index, url: str, objects: str | None) -> Iterator[Cal
 
 
 class _SourceFailed(Exception):
-    """Carries an error past the target's engine, which would try again in vain, to the source's."""
+    """Carries the source's error past the target's engine, which would retry in vain."""
 
 
 def _source_rows(snapshot: EngineSnapshot) -> Iterator[dict[bytes, bytes]]:

@@ -57,7 +57,7 @@ class _Link:
 
 
 def _look_after(weak: weakref.ref[_Link], closed: threading.Event) -> None:
-    """Until the store is closed or dropped."""
+    """Close spare connections and renew locks, until the store is closed or dropped."""
     while not closed.wait(_UPKEEP_SECONDS) and (link := weak()):
         link.server.close_unused()
         link.presence.keep()
@@ -183,7 +183,8 @@ class PostgresEngine:
 
     def compact(self) -> None:
         def attempt(connection: Connection) -> None:
-            with closing(connection):  # VACUUM runs outside a transaction, so this setting would stay.
+            # VACUUM runs outside a transaction, so the timeout set here would persist.
+            with closing(connection):
                 (before,) = connection.trip(("SET statement_timeout = 0", ()), (_FILES, ()))
                 connection.execute("VACUUM FULL keyring, rows")
                 # The server skips, with only a warning, a table that the role may not rewrite.
@@ -206,7 +207,7 @@ class PostgresEngine:
         if self._is_closed:
             raise StoreUnavailable(self.location, "the store is closed")
         if self._links[-1].pid != os.getpid():
-            # The parent's is kept, so that nothing of it is finalized here.
+            # The parent's link is kept, so that none of its finalizers run in the child.
             self._links.append(_Link(self._url, self.bucket))
         return self._links[-1]
 

@@ -54,11 +54,11 @@ class Packs:
         if self._bucket is None or len(puts) < _MIN_SEGMENTS:
             return []
         keys = [key for key, value in puts.items() if len(value) == SEGMENT_BYTES and key.startswith(HEAP)]
-        # The first also holds the end of an earlier write, which must not keep the whole pack alive.
+        # The first segment also holds the end of an earlier write, which must not keep the whole pack alive.
         return sorted(keys)[1:] if len(keys) >= _MIN_SEGMENTS else []
 
     def upload(self, connection: Connection, keys: list[bytes], data: bytes) -> Statement:
-        """Within a write. Gives the statement that points the keys at the new pack."""
+        """Upload a pack during a write, and return the statement that points the keys at it."""
         name = uuid4()
         self._presence.trip(("INSERT INTO packs (name) VALUES (%s) ON CONFLICT DO NOTHING", (name,)))
         adopt = "UPDATE packs SET suspect = false, size = %s WHERE name = %s", (len(data), name)

@@ -1,8 +1,8 @@
-"""What a process shows the others: locks that last while it lives, on one connection outside the pool.
+"""Locks that show other processes that this one lives, held on one connection outside the pool.
 
-The server frees the locks of a lost connection just as it does a dead process's. So a process that lives
-takes them again at once, and the others give it time to. A beacon's id starts with its holder's name, which
-is a lock too. A beacon that is out while its holder is there was closed, and needs no such time.
+The server frees the locks of a lost connection just as it does a dead process's. So a living process takes
+them again at once, and the others allow it a grace period. A beacon's id starts with its holder's name, which
+is a lock too. A beacon that is out while that lock is held was closed, and needs no grace.
 """
 
 import os
@@ -31,7 +31,7 @@ _FIND = f"SELECT number FROM {ADVISORY_LOCKS} WHERE number = ANY(%s::bigint[])"
 
 
 class Presence:
-    """A transaction may call any of this, since none of it waits for the pool."""
+    """A process's long-lived locks. A transaction may call any method, since none waits for the pool."""
 
     def __init__(self, server: Server) -> None:
         self._server = server
@@ -41,7 +41,7 @@ class Presence:
         self._held: Counter[int] = Counter()
         self._beacons: set[int] = set()
         self._departed = deque[bytes](maxlen=1024)
-        # A finalizer may run while the latch is held, so it only leaves word here.
+        # A finalizer may run while the latch is held, so it only queues its lock here for release.
         self.dropped: deque[int] = deque()
         self.on_return: Callable[[], None] = lambda: None
         """Called once locks that had lapsed are held again."""
@@ -54,7 +54,7 @@ class Presence:
             nonlocal is_renewed
             try:
                 return connection.trip(statement)
-            except psycopg.errors.ReadOnlySqlTransaction:  # The database may no longer be.
+            except psycopg.errors.ReadOnlySqlTransaction:  # The database may have become writable since.
                 if is_renewed:
                     raise
                 is_renewed = True
@@ -91,7 +91,7 @@ class Presence:
             self.tidy()
             return beacon in self._beacons
         was_there = False
-        # The looks are counted, so that time in which the server is down is no part of the grace.
+        # Count attempts and not seconds, so that time in which the server is down does not use up the grace.
         for _ in range(round(GRACE_SECONDS / RETRY_SECONDS)):
             found = {number for (number,) in self.trip((_FIND, ([beacon, holder],)))}
             if found and name in self._departed:
@@ -141,7 +141,11 @@ class Presence:
         return self._connect() if self._connection is None or self._connection.closed else self._connection
 
     def _connect(self) -> Connection:
-        """The name follows the beacons, which it vouches for. The rest may have to wait, and so come last."""
+        """Connect, and take every held lock again.
+
+        Beacons come before the name, whose lock vouches for them. The rest may have to wait, and so come
+        last.
+        """
         if not self._beacons:
             self._name = os.urandom(_NAME_BYTES)  # The others may have taken the old one for departed.
         numbers = [*self._beacons, self._server.lock_number(self._name), *self._held.keys() - self._beacons]

@@ -36,7 +36,7 @@ class RecentRows:
 
 
 class _CutShort(BaseException):
-    """The work did something that only the server can answer. It passes the work's own handlers."""
+    """The work needs the server. This is a BaseException, so that the work's own handlers let it pass."""
 
 
 def _cut_short(*arguments: Any, **options: Any) -> NoReturn:

@@ -55,7 +55,7 @@ class Turns:
 
 
 class Server:
-    """Its pool is its own, since psycopg's loses a place for good to an interrupt at the wrong moment."""
+    """A pool of connections. psycopg's own pool loses a place for good if interrupted at the wrong moment."""
 
     def __init__(self, url: Url) -> None:
         self.url = url
@@ -139,7 +139,7 @@ class Server:
     def close(self) -> None:
         """Calls that are running finish, and those that wait for a turn are refused."""
         self._is_closed = True
-        self._turns.add()  # Each passes it on to the next.
+        self._turns.add()  # Each refused waiter passes the turn on to the next.
         while connection := self._take_idle():
             connection.close()
 

@@ -1,4 +1,4 @@
-"""PostgreSQL's transactions in the engine's terms. A statement waits until some answer is needed."""
+"""PostgreSQL's transactions in the engine's terms. Statements are queued until an answer is needed."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -34,7 +34,7 @@ _ROWS_PER_TRIP = 4096
 
 
 class PostgresTransaction:
-    """A `Snapshot` once `begin_read` is called, and an `Update` once `begin_write` is.
+    """An `EngineSnapshot` once `begin_read` is called, and an `Update` once `begin_write` is.
 
     Before either, each `fetch` is a transaction of its own.
     """

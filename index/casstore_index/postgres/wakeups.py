@@ -84,7 +84,7 @@ class Wakeups:
                     needed = time.monotonic()
         connection.close()
         self._is_listening = False
-        self._wake(_EVERYTHING)  # Whoever came meanwhile starts another.
+        self._wake(_EVERYTHING)  # Any waiter that came meanwhile starts a new listener.
 
     def _wake(self, lock: int) -> None:
         for woken, wanted in self._waiters.copy().items():

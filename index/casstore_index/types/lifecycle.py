@@ -18,7 +18,7 @@ class AuditAction(StrEnum):
 
 
 class AuditRecord(Record, frozen=True):
-    """That an action was taken on a session. It holds no content."""
+    """A record that an action was taken on a session. It holds no content."""
 
     id: str = ""
     action: str = ""
