@@ -1,11 +1,13 @@
-"""What an operator or privacy officer does. Each method hands over to the module that owns the logic."""
+"""What an operator or privacy officer does. Each method hands over to the module that owns the logic.
+
+Exports are imported where they are called, to keep start-up short.
+"""
 
 from datetime import timedelta
 
 from casstore_index.audit import AuditEntry, AuditLog
 from casstore_index.types import ContentRef
 
-from . import exports
 from .core import audit
 from .core.outputs import Location, Progress
 from .core.services import Services
@@ -14,8 +16,8 @@ from .erasure import holds, log, retention, scrub, subjects
 from .erasure.holds import Hold
 from .erasure.receipts import Receipt
 from .erasure.retention import RetentionRule
-from .exports import ExportReport
-from .journal import reconcile_commands
+from .exports.reports import ExportReport
+from .journal.commands import reconcile_commands
 from .maintenance import backup, keys, stats, verify
 from .maintenance.stats import Stats
 from .maintenance.verify import VerifyReport
@@ -48,13 +50,17 @@ class Admin:
         self, subject: str, to: Location, *, workspace: str | None = None, progress: Progress | None = None
     ) -> ExportReport:
         """Write everything about a subject as one signed bag. Raises `SubjectNotFound`."""
-        return exports.export_subject(self._services, subject, to, workspace, progress)
+        from .exports.export import export_subject
+
+        return export_subject(self._services, subject, to, workspace, progress)
 
     def import_bag(
         self, path: Location, *, public_key: str | bytes | None = None, progress: Progress | None = None
     ) -> ExportReport:
         """Check a bag, and store its sessions and catalogs here under the same refs."""
-        return exports.import_bag(self._services, path, public_key, progress)
+        from .exports.intake import import_bag
+
+        return import_bag(self._services, path, public_key, progress)
 
     # Erasure
 

@@ -41,8 +41,10 @@ from .turns.moves import Handle
 
 if TYPE_CHECKING:
     from .erasure.receipts import Receipt
-    from .exports import ExportReport
-    from .journal import Commands, Execution, Journal
+    from .exports.reports import ExportReport
+    from .journal.commands import Commands
+    from .journal.events import Execution
+    from .journal.journal import Journal
     from .records import Records
 
 
@@ -221,19 +223,19 @@ class Session(SessionView):
 
     def journal(self, stream: str) -> Journal:
         """One stream of the session's event journal."""
-        from .journal import Journal
+        from .journal.journal import Journal
 
         return Journal(self._owner, stream)
 
     def streams(self) -> list[Execution]:
         """Where each of the journal's streams stands, the oldest first."""
-        from .journal import list_streams
+        from .journal.streams import list_streams
 
         return self._owner.read(lambda session: list_streams(session.scope))
 
     def commands(self, execution_id: str) -> Commands:
         """The commands of one execution, each admitted at most once."""
-        from .journal import Commands
+        from .journal.commands import Commands
 
         return Commands(self._owner, execution_id)
 
@@ -252,9 +254,9 @@ class Session(SessionView):
 
         The format `json` is the contract's envelope, which is also returned; then `to` may be None.
         """
-        from . import exports
+        from .exports.export import export_session
 
-        return exports.export_session(self._owner, to, format, progress)
+        return export_session(self._owner, to, format, progress)
 
     # Erasure. Each call raises `LegalHold` if the session is held.
 

@@ -30,8 +30,8 @@ from .turns import leases
 
 if TYPE_CHECKING:
     from .admin import Admin
-    from .catalog import Catalog
-    from .journal import HostState
+    from .catalog.catalog import Catalog
+    from .journal.state import HostState
     from .maintenance.backup import RestoreReport, Secrets
 
 
@@ -74,7 +74,7 @@ class Store:
 
     @lazy
     def state(self) -> HostState:
-        from .journal import HostState
+        from .journal.state import HostState
 
         return HostState(self._services, self._host_name)
 
@@ -107,7 +107,7 @@ class Store:
 
     def catalog(self, *, workspace: str = "default", subject: str = "default") -> Catalog:
         """The subject's named snapshots, admissions and routes, and the workspace's worktrees."""
-        from .catalog import Catalog
+        from .catalog.catalog import Catalog
 
         return Catalog(self._services, workspace, subject)
 

@@ -25,76 +25,16 @@ from .journal import Commands, Journal
 from .twins import Twin, direct_to, iterated, opening, threaded, threaded_to
 from .workers import WORKERS, Callbacks
 
-_MAX_LENGTH = 1 << 16
-_MAX_PUTS = 64
-
-_Answer = asyncio.Future[ContentRef | None]
-
-_queues: dict[object, "_Queue"] = {}
-
-
 T = TypeVar("T")
 View = TypeVar("View", bound=SessionView, covariant=True)
 
 _READ_BYTES = 1 << 20
+# The longest data that may share a transaction, and the most puts in one.
+_MAX_LENGTH = 1 << 16
+_MAX_PUTS = 64
 
-
-async def put_in_company(owner: Owner, data: object, name: str, retention: str) -> ContentRef | None:
-    """Make a small put in one transaction with other tasks' puts.
-
-    None means that the caller must make the put alone. That is safe even if the put has already landed.
-    """
-    # The host's callbacks may be slow, and expect their caller's context.
-    if not isinstance(data, bytes | str) or len(data) > _MAX_LENGTH or owner.services.policy.calls_host:
-        return None
-    loop = asyncio.get_running_loop()
-    # Where each session has a lock of its own, one session must not wait for another's.
-    key = loop, owner.index, owner.index.engine.is_embedded or owner.address
-    answer: _Answer = loop.create_future()
-    (_queues.get(key) or _Queue(key)).puts[answer] = SmallPut(owner, data, name, retention)
-    return await answer
-
-
-class _Queue:
-    """The puts that wait to share a transaction. A queue removes itself when it runs empty."""
-
-    def __init__(self, key: object) -> None:
-        self.puts: dict[_Answer, SmallPut] = {}
-        self._key = key
-        self._task = asyncio.create_task(self._serve())
-        self._task.add_done_callback(self._end)
-        _queues[key] = self
-
-    async def _serve(self) -> None:
-        while batch := dict(islice(self.puts.items(), _MAX_PUTS)):
-            refs: dict[_Answer, ContentRef] = {}
-            try:
-                refs = await WORKERS.submit(_put, batch)
-            except Exception as error:
-                # An error may be one put's fault, so each put is then retried alone. An outage goes to all of
-                # them, because it says whether they may have landed.
-                if len(batch) == 1 or isinstance(error, StoreUnavailable):
-                    for answer in batch:
-                        if not answer.done():
-                            answer.set_exception(error)
-            for answer in batch:
-                self._reply(answer, refs.get(answer))
-            await asyncio.sleep(0)  # Let the tasks that were just answered queue their next puts.
-
-    def _end(self, task: object) -> None:
-        del _queues[self._key]
-        for answer in list(self.puts):
-            self._reply(answer, None)
-
-    def _reply(self, answer: _Answer, ref: ContentRef | None) -> None:
-        del self.puts[answer]
-        if not answer.done():
-            answer.set_result(ref)
-
-
-def _put(batch: dict[_Answer, SmallPut]) -> dict[_Answer, ContentRef]:
-    wanted = {answer: put for answer, put in batch.items() if not answer.cancelled()}
-    return dict(zip(wanted, put_together(list(wanted.values())), strict=False)) if wanted else {}
+_Answer = asyncio.Future[ContentRef | None]
+_queues: dict[object, "_Queue"] = {}
 
 
 class AsyncReadable(Protocol):
@@ -221,7 +161,7 @@ class Session(_View[casstore.Session]):
 
     async def put(self, data: Data, *, name: str = "", retention: str = "session") -> casstore.ContentRef:
         """If the task is cancelled before an async source has ended, nothing is stored."""
-        ref = await put_in_company(self.sync._owner, data, name, retention)
+        ref = await _put_together(self.sync._owner, data, name, retention)
         return ref or await _feed(partial(self.sync.put, name=name, retention=retention), data)
 
     async def put_many(
@@ -261,3 +201,61 @@ async def _feed(call: Callable[[Any], T], data: Any) -> T:
 async def _pieces(file: AsyncReadable) -> AsyncIterator[bytes | str]:
     while piece := await file.read(_READ_BYTES):
         yield piece
+
+
+async def _put_together(owner: Owner, data: object, name: str, retention: str) -> ContentRef | None:
+    """Make a small put in one transaction with other tasks' puts.
+
+    None means that the caller must make the put alone. That is safe even if the put has already landed.
+    """
+    # The host's callbacks may be slow, and expect their caller's context.
+    if not isinstance(data, bytes | str) or len(data) > _MAX_LENGTH or owner.services.policy.calls_host:
+        return None
+    loop = asyncio.get_running_loop()
+    # Where each session has a lock of its own, one session must not wait for another's.
+    key = loop, owner.index, owner.index.engine.is_embedded or owner.address
+    answer: _Answer = loop.create_future()
+    (_queues.get(key) or _Queue(key)).puts[answer] = SmallPut(owner, data, name, retention)
+    return await answer
+
+
+class _Queue:
+    """The puts that wait to share a transaction. A queue removes itself when it runs empty."""
+
+    def __init__(self, key: object) -> None:
+        self.puts: dict[_Answer, SmallPut] = {}
+        self._key = key
+        self._task = asyncio.create_task(self._serve())
+        self._task.add_done_callback(self._end)
+        _queues[key] = self
+
+    async def _serve(self) -> None:
+        while batch := dict(islice(self.puts.items(), _MAX_PUTS)):
+            refs: dict[_Answer, ContentRef] = {}
+            try:
+                refs = await WORKERS.submit(_put, batch)
+            except Exception as error:
+                # An error may be one put's fault, so each put is then retried alone. An outage goes to all of
+                # them, because it says whether they may have landed.
+                if len(batch) == 1 or isinstance(error, StoreUnavailable):
+                    for answer in batch:
+                        if not answer.done():
+                            answer.set_exception(error)
+            for answer in batch:
+                self._reply(answer, refs.get(answer))
+            await asyncio.sleep(0)  # Let the tasks that were just answered queue their next puts.
+
+    def _end(self, task: object) -> None:
+        del _queues[self._key]
+        for answer in list(self.puts):
+            self._reply(answer, None)
+
+    def _reply(self, answer: _Answer, ref: ContentRef | None) -> None:
+        del self.puts[answer]
+        if not answer.done():
+            answer.set_result(ref)
+
+
+def _put(batch: dict[_Answer, SmallPut]) -> dict[_Answer, ContentRef]:
+    wanted = {answer: put for answer, put in batch.items() if not answer.cancelled()}
+    return dict(zip(wanted, put_together(list(wanted.values())), strict=False)) if wanted else {}

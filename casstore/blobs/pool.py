@@ -21,7 +21,7 @@ T = TypeVar("T")
 CORES = min(os.cpu_count() or 1, 8)
 
 
-def reuse_freed_blocks() -> None:
+def _reuse_freed_blocks() -> None:
     """glibc hands freed blocks back to the kernel, unless it has seen a larger one freed. See mallopt(3)."""
     bytes(16 << 20)
 
@@ -93,7 +93,7 @@ class Pool:
         if self._idle:
             self._idle -= 1
         elif len(self._threads) < self._size and not sys.is_finalizing():
-            reuse_freed_blocks()
+            _reuse_freed_blocks()
             thread = threading.Thread(target=self._serve, name="casstore", daemon=True)
             with suppress(RuntimeError):  # A host may be saving its work as the interpreter exits.
                 thread.start()

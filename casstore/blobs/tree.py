@@ -16,12 +16,12 @@ from casstore_redaction import Redacted
 
 from .chunks import Sealed, make_inline, seal_leaf
 
-DIGEST_BYTES = 20
+_DIGEST_BYTES = 20
 
 _NODE_DOMAIN = b"casstore 1 manifest node digests"
 
 # Most tool results are smaller. Larger content stays out of rows, which each re-keying writes again.
-INLINE_BYTES = 1024
+_INLINE_BYTES = 1024
 
 # Wide nodes keep a seek in a large payload short. Narrow ones keep a document's new version small.
 PAYLOAD_FAN_OUT = 32
@@ -43,12 +43,12 @@ class Part(msgspec.Struct, frozen=True, gc=False):
 
 
 def leaf_digest(data: bytes) -> bytes:
-    return blake3(data).digest(DIGEST_BYTES)
+    return blake3(data).digest(_DIGEST_BYTES)
 
 
 def node(children: list[Part]) -> Part:
     digests = b"".join([child.digest for child in children])
-    return Part(blake3(digests, key=_NODE_DOMAIN).digest(DIGEST_BYTES), children)
+    return Part(blake3(digests, key=_NODE_DOMAIN).digest(_DIGEST_BYTES), children)
 
 
 class Spine:
@@ -176,4 +176,4 @@ def _hang(parts: list[Part], fan_out: int, fold_front: bool = True) -> list[Part
 def _draft_small(content: Redacted) -> Inline | Withheld | None:
     if content.withheld:
         return Withheld(len(content.data))
-    return make_inline(content.data) if len(content.data) <= INLINE_BYTES else None
+    return make_inline(content.data) if len(content.data) <= _INLINE_BYTES else None

@@ -38,6 +38,97 @@ from .shelf import Shelf
 from .snapshots import Messages
 
 
+class Catalog:
+    """One subject's saved conversations in one workspace. It needs no capability, and is thread-safe.
+
+    Each worktree instance has names of its own, which `worktree=` selects. Naming an instance that is not
+    active is `WorktreeDeleted`.
+    """
+
+    def __init__(self, services: Services, workspace: str, subject: str) -> None:
+        self._shelf = Shelf(
+            services, check_identifier("workspace", workspace), check_identifier("subject", subject)
+        )
+        self.admissions = Admissions(self._shelf)
+        self.routes = Routes(self._shelf)
+        self.worktrees = Worktrees(self._shelf)
+
+    def __repr__(self) -> str:
+        return f"<Catalog of {self._shelf.subject!r} in {self._shelf.workspace!r}>"
+
+    def save(
+        self,
+        name: str,
+        messages: Messages,
+        *,
+        model: str = "",
+        provider: str = "",
+        turn_count: int = 0,
+        token_count: int = 0,
+        message_count: int = 0,
+        dir: Directory = "",
+        worktree: WorktreeInstance | str | None = None,
+        session_id: str = "",
+        session_revision: Revision | int | None = None,
+        options: SessionSaveOptions | None = None,
+    ) -> SessionCatalogInfo:
+        """Store a snapshot in place of any other of that name. A list or dict is stored as JSON.
+
+        It is a projection if `session_id` is `name` and that session is live, and otherwise a plain copy.
+        `session_revision` lets `load` notice a later clear. A `worktree` that is only a name is recorded,
+        and fences nothing. `options` is the contract's record of the four arguments before it.
+        """
+        worktree_name = worktree if isinstance(worktree, str) else ""
+        instance = NO_WORKTREE if worktree is None or isinstance(worktree, str) else worktree
+        revision = session_revision.session if isinstance(session_revision, Revision) else session_revision
+        given = SessionSaveOptions(spelled(dir), worktree_name, instance, session_id, revision)
+        if options is not None:
+            if given != SessionSaveOptions():
+                raise ValidationError("options", "replaces dir, worktree, session_id and session_revision")
+            given = check_record("options", options, SessionSaveOptions)
+        info = SessionCatalogInfo(
+            name=name,
+            model=model,
+            provider=provider,
+            turn_count=turn_count,
+            token_count=token_count,
+            message_count=message_count,
+        )
+        return snapshots.save(self._shelf, messages, info, given)
+
+    def load(
+        self, name: str, *, worktree: WorktreeInstance | None = None
+    ) -> tuple[bytes, SessionCatalogInfo]:
+        """The plain copy of that name, or else the live session's active context, or else its projection.
+
+        A session with neither, or that moved on since its projection's `session_revision`, gives no bytes.
+        Raises `SessionNotFound` or `SessionTombstoned`.
+        """
+        return snapshots.load(self._shelf.within(worktree), name)
+
+    def list(self, *, worktree: WorktreeInstance | None = None) -> builtins.list[SessionCatalogInfo]:
+        """Snapshots, other sessions that have events, and routes to worktrees with neither; newest first.
+
+        With `worktree`, only that instance's snapshots and sessions.
+        """
+        return self._shelf.within(worktree).read(snapshots.list_entries)
+
+    def delete(
+        self, name: str, *, worktree: WorktreeInstance | None = None, dry_run: bool = False
+    ) -> Receipt:
+        """Erase a snapshot and its admission. If the name is only a live session's, delete that session.
+
+        Under a legal hold a snapshot leaves the catalog but is retained, and a session is `LegalHold`.
+        """
+        return deletion.delete(self._shelf.within(worktree), name, dry_run)
+
+    def prune(
+        self, names: Iterable[str], *, worktree: WorktreeInstance | None = None, dry_run: bool = False
+    ) -> Receipt:
+        """Erase these snapshots and their admissions together. Names with no snapshot are ignored."""
+        return deletion.prune(self._shelf.within(worktree), names, dry_run)
+
+
 class Worktrees:
     """The workspace's managed worktrees, which all its subjects share.
 
@@ -140,94 +231,3 @@ def _check_canonical(value: Directory) -> str:
 def _require_path(row: Instance, path: str) -> None:
     if row.path != path:
         raise WorktreeDeleted(row.worktree, row.id, "it was begun at another path")
-
-
-class Catalog:
-    """One subject's saved conversations in one workspace. It needs no capability, and is thread-safe.
-
-    Each worktree instance has names of its own, which `worktree=` selects. Naming an instance that is not
-    active is `WorktreeDeleted`.
-    """
-
-    def __init__(self, services: Services, workspace: str, subject: str) -> None:
-        self._shelf = Shelf(
-            services, check_identifier("workspace", workspace), check_identifier("subject", subject)
-        )
-        self.admissions = Admissions(self._shelf)
-        self.routes = Routes(self._shelf)
-        self.worktrees = Worktrees(self._shelf)
-
-    def __repr__(self) -> str:
-        return f"<Catalog of {self._shelf.subject!r} in {self._shelf.workspace!r}>"
-
-    def save(
-        self,
-        name: str,
-        messages: Messages,
-        *,
-        model: str = "",
-        provider: str = "",
-        turn_count: int = 0,
-        token_count: int = 0,
-        message_count: int = 0,
-        dir: Directory = "",
-        worktree: WorktreeInstance | str | None = None,
-        session_id: str = "",
-        session_revision: Revision | int | None = None,
-        options: SessionSaveOptions | None = None,
-    ) -> SessionCatalogInfo:
-        """Store a snapshot in place of any other of that name. A list or dict is stored as JSON.
-
-        It is a projection if `session_id` is `name` and that session is live, and otherwise a plain copy.
-        `session_revision` lets `load` notice a later clear. A `worktree` that is only a name is recorded,
-        and fences nothing. `options` is the contract's record of the four arguments before it.
-        """
-        worktree_name = worktree if isinstance(worktree, str) else ""
-        instance = NO_WORKTREE if worktree is None or isinstance(worktree, str) else worktree
-        revision = session_revision.session if isinstance(session_revision, Revision) else session_revision
-        given = SessionSaveOptions(spelled(dir), worktree_name, instance, session_id, revision)
-        if options is not None:
-            if given != SessionSaveOptions():
-                raise ValidationError("options", "replaces dir, worktree, session_id and session_revision")
-            given = check_record("options", options, SessionSaveOptions)
-        info = SessionCatalogInfo(
-            name=name,
-            model=model,
-            provider=provider,
-            turn_count=turn_count,
-            token_count=token_count,
-            message_count=message_count,
-        )
-        return snapshots.save(self._shelf, messages, info, given)
-
-    def load(
-        self, name: str, *, worktree: WorktreeInstance | None = None
-    ) -> tuple[bytes, SessionCatalogInfo]:
-        """The plain copy of that name, or else the live session's active context, or else its projection.
-
-        A session with neither, or that moved on since its projection's `session_revision`, gives no bytes.
-        Raises `SessionNotFound` or `SessionTombstoned`.
-        """
-        return snapshots.load(self._shelf.within(worktree), name)
-
-    def list(self, *, worktree: WorktreeInstance | None = None) -> builtins.list[SessionCatalogInfo]:
-        """Snapshots, other sessions that have events, and routes to worktrees with neither; newest first.
-
-        With `worktree`, only that instance's snapshots and sessions.
-        """
-        return self._shelf.within(worktree).read(snapshots.list_entries)
-
-    def delete(
-        self, name: str, *, worktree: WorktreeInstance | None = None, dry_run: bool = False
-    ) -> Receipt:
-        """Erase a snapshot and its admission. If the name is only a live session's, delete that session.
-
-        Under a legal hold a snapshot leaves the catalog but is retained, and a session is `LegalHold`.
-        """
-        return deletion.delete(self._shelf.within(worktree), name, dry_run)
-
-    def prune(
-        self, names: Iterable[str], *, worktree: WorktreeInstance | None = None, dry_run: bool = False
-    ) -> Receipt:
-        """Erase these snapshots and their admissions together. Names with no snapshot are ignored."""
-        return deletion.prune(self._shelf.within(worktree), names, dry_run)

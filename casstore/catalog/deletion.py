@@ -34,8 +34,8 @@ from ..erasure.steps import Erasure, Step, held_reason, item_about
 from .shelf import OpenShelf, Shelf, Slot, retained_entry
 from .snapshots import named_session
 
-DELETE_SNAPSHOT = "delete-snapshot"
-DELETE_WORKTREE = "delete-worktree"
+_DELETE_SNAPSHOT = "delete-snapshot"
+_DELETE_WORKTREE = "delete-worktree"
 
 # Each deleted session leaves a tombstone, whose new key costs a sync.
 _SESSIONS_PER_STEP = 16
@@ -62,7 +62,7 @@ def prune(shelf: Shelf, names: Iterable[str], dry_run: bool) -> Receipt:
     if isinstance(names, str) or not isinstance(names, Iterable):
         raise ValidationError("names", "must be a list of names")
     checked = list(dict.fromkeys(check_name("names", name) for name in names))
-    erasure = Erasure(shelf.services, DELETE_SNAPSHOT, dry_run)
+    erasure = Erasure(shelf.services, _DELETE_SNAPSHOT, dry_run)
     erasure.step(lambda step: _prune(step, shelf.open(step.txn, step.now), checked), shelf.locks(checked))
     return erasure.receipt()
 
@@ -80,7 +80,7 @@ def _prune(step: Step, opened: OpenShelf, names: Sequence[str]) -> None:
                 _remove(step, shelf, slot)
                 touched[slot.scope.address] = slot
             detail: Detail = {"instance": _tag(shelf.services, shelf.instance)}
-            step.record(DELETE_SNAPSHOT, shelf.principal(name), detail, size=row.content.size)
+            step.record(_DELETE_SNAPSHOT, shelf.principal(name), detail, size=row.content.size)
     for slot in touched.values():
         if not slot.custody.holds:
             _purge(step, slot.scope, shelf.instance, pruned)
@@ -125,7 +125,7 @@ def finish_deletion(services: Services, workspace: str, instance: WorktreeInstan
 
     # Nothing can enter a fenced instance, so the search need not hold up other writers.
     occupants = services.index.read(survey)
-    erasure = Erasure(services, DELETE_WORKTREE, dry_run)
+    erasure = Erasure(services, _DELETE_WORKTREE, dry_run)
     erasure.in_steps(occupants.sessions, _SESSIONS_PER_STEP, partial(_delete_sessions, instance))
     erasure.step(partial(_close, workspace, instance, occupants.subjects), None)
     return erasure.receipt()
@@ -174,14 +174,14 @@ def _close(workspace: str, instance: WorktreeInstance, subjects: list[str], step
             _purge(step, opened.scope, instance)
     step.then(mark)
     step.record(
-        DELETE_WORKTREE, Principal(workspace), {"worktree": instance.worktree, "instance": instance.id}
+        _DELETE_WORKTREE, Principal(workspace), {"worktree": instance.worktree, "instance": instance.id}
     )
 
 
 def replay_deletion(step: Step, entry: AuditEntry) -> None:
     """Repeat one of the catalog's erasures on a restored backup, whatever state its worktree was in."""
     services, workspace = step.services, entry.workspace_id
-    if entry.action == DELETE_WORKTREE:
+    if entry.action == _DELETE_WORKTREE:
         instance = WorktreeInstance(str(entry.detail["worktree"]), str(entry.detail["instance"]))
         occupants = _occupants(services, step.txn, workspace, instance)
         _delete_sessions(instance, occupants.sessions, step)

@@ -13,12 +13,12 @@ from casstore_index.types import SessionCatalogInfo, SessionSaveOptions, Worktre
 from ..blobs import write
 from ..blobs.read import read
 from ..blobs.tree import Draft, draft_document
-from ..contract import check_dir, check_identifier, check_name, exceeds, format_timestamp
+from ..contract import check_dir, check_name, exceeds, format_timestamp
 from ..conversation.listing import live_sessions, title_of
 from ..core.owner import NO_WORKTREE, OpenSession
 from ..core.services import Services, to_datetime
 from ..core.tables import COPIES, PROJECTION, ROUTES, Binding, Route, SnapshotRow
-from ..core.values import check_count, check_record, redact
+from ..core.values import check_count, check_record, optional_identifier, redact
 from ..core.workspaces import active_instances, require_bound_to
 from ..turns.checkpoints import head_checkpoint
 from .shelf import NameLookup, OpenShelf, Shelf, projection_of
@@ -169,10 +169,6 @@ def new_snapshot(info: SessionCatalogInfo, session_revision: int | None) -> Snap
         session_revision=session_revision,
         content=Withheld(0),
     )
-
-
-def optional_identifier(field: str, value: object) -> str:
-    return "" if value == "" else check_identifier(field, value)
 
 
 def save(

@@ -13,8 +13,8 @@ from .exits import NO
 from .output import inert_text, json_line, show, styled, write
 from .targets import find_payload
 
-TERMINAL_LINE_BYTES = 1024
-PIPE_LINE_BYTES = 16 << 20
+_TERMINAL_LINE_BYTES = 1024
+_PIPE_LINE_BYTES = 16 << 20
 _BATCH_BYTES = 1 << 16
 
 _COUNT = click.IntRange(0)
@@ -67,7 +67,7 @@ def grep(
     session, info = find_payload(options.open_store(), options, ref)
     before, after = (context if lines is None else lines for lines in (before, after))
     if max_line_bytes is None:
-        max_line_bytes = TERMINAL_LINE_BYTES if sys.stdout.isatty() else PIPE_LINE_BYTES
+        max_line_bytes = _TERMINAL_LINE_BYTES if sys.stdout.isatty() else _PIPE_LINE_BYTES
     hits = session.grep(
         info.ref,
         os.fsencode(pattern),

@@ -16,7 +16,7 @@ from .exits import Failure
 from .output import say
 
 PIECE_BYTES = 1 << 20
-MAX_SECRET_BYTES = 1 << 20
+_MAX_SECRET_BYTES = 1 << 20
 
 input_argument = click.argument("path", metavar="[FILE|-]", default="-", type=click.Path(readable=False))
 
@@ -53,11 +53,11 @@ def read_text(path: str, what: str) -> str:
         return ask_unseen(what)
     try:
         with open_input(path) as file:
-            data = file.read(MAX_SECRET_BYTES + 1)
+            data = file.read(_MAX_SECRET_BYTES + 1)
     except OSError as error:  # The path is left out: it may be the secret, given in its place.
         raise Failure(f"cannot read the file that should hold {what}: {error.strerror}") from None
     source = "standard input" if path == "-" else path
-    if len(data) > MAX_SECRET_BYTES:
+    if len(data) > _MAX_SECRET_BYTES:
         raise Failure(f"{source} is over 1 MiB; it should hold only {what}")
     text = data.decode("utf-8-sig", "replace")
     if "\ufffd" in text or "\0" in text:

@@ -43,7 +43,7 @@ def inert_text(text: str) -> str:
     return re.sub(f"[{_ACTIVE}]", _escape, re.sub(_DECORATION, "", text))
 
 
-def inert_json(document: str) -> str:
+def _inert_json(document: str) -> str:
     """The same JSON value, with active characters spelt as JSON's escapes."""
     return re.sub(f"[{_ACTIVE}]", _escape_in_json, document)
 
@@ -89,11 +89,11 @@ def show_content(pieces: Iterable[bytes]) -> None:
 
 def json_line(value: object) -> bytes:
     """A value as one line of JSON, with bytes in base64."""
-    return inert_json(_encode(value)).encode() + b"\n"
+    return _inert_json(_encode(value)).encode() + b"\n"
 
 
 def show_json(value: object) -> None:
-    write(inert_json(_encode(value, indent=2)).encode() + b"\n")
+    write(_inert_json(_encode(value, indent=2)).encode() + b"\n")
 
 
 def show_fields(fields: dict[str, object]) -> None:

@@ -20,7 +20,7 @@ from .output import show_content, show_json
 from .payloads import report_changes, retention_option
 
 # As with env and timeout, since every lower status is the command's own.
-NOT_STORED, NOT_RUNNABLE, NOT_FOUND = 125, 126, 127
+_NOT_STORED, _NOT_RUNNABLE, _NOT_FOUND = 125, 126, 127
 
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _STOPPING = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP)
@@ -64,7 +64,7 @@ def run(
         info = session.stat(writer.ref)
         shown = f"{info.ref}\n" if info.hash_only else session.preview(info.ref, max_bytes)
     except (casstore.CasstoreError, OSError) as error:
-        raise Failure(explain(error), NOT_STORED) from None
+        raise Failure(explain(error), _NOT_STORED) from None
     with suppress(BrokenPipeError):
         if as_json:
             show_json({"status": status, "payload": info, "preview": shown})
@@ -106,7 +106,7 @@ class _Child:
             )
         except OSError as error:
             writer.abort()
-            status = NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_RUNNABLE
+            status = _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
             raise Failure(f"cannot run {words[0]}: {error.strerror}", status) from None
         self._process = process
         if self._stopped_by:  # A signal arrived while the command was starting.

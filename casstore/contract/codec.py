@@ -26,7 +26,7 @@ _SQL = rf"{_DATE} {_CLOCK}"
 
 T = TypeVar("T")
 
-INT64 = range(-(2**63), 2**63)
+_INT64 = range(-(2**63), 2**63)
 
 # An error names a field after the record that holds it, not after the path that leads there.
 _PREFIXES: dict[type, str] = {
@@ -70,7 +70,7 @@ def format_timestamp(time: datetime) -> str:
     return clock.rstrip("0").removesuffix(".") + ("Z" if offset == "+00:00" else offset)
 
 
-def parse_timestamp(text: str) -> datetime | None:
+def _parse_timestamp(text: str) -> datetime | None:
     """The time in RFC 3339 text, cut to microseconds, or None if it is anything else."""
     if re.fullmatch(_RFC_3339, text, re.ASCII):
         with suppress(ValueError):
@@ -84,7 +84,7 @@ def parse_catalog_timestamp(text: str) -> datetime:
         return ZERO_TIME
     if re.fullmatch(_SQL, text, re.ASCII):
         text = text.replace(" ", "T") + "Z"
-    return parse_timestamp(text) or ZERO_TIME
+    return _parse_timestamp(text) or ZERO_TIME
 
 
 class Nullable(NamedTuple):
@@ -110,33 +110,33 @@ def check_type(field: str, value: object, expected: type[T]) -> T:
     return value
 
 
-def shape_of(annotation: object) -> object:
+def _shape_of(annotation: object) -> object:
     """A `range` for an integer, a `Nullable`, a `ListOf`, or else the annotation itself."""
     origin, args = get_origin(annotation), get_args(annotation)
     if annotation is int:
-        return INT64
+        return _INT64
     if origin is Annotated and isinstance(args[1], range):
         return args[1]
     if origin in (Union, UnionType) and args[1:] == (NoneType,):
-        return Nullable(shape_of(args[0]))
+        return Nullable(_shape_of(args[0]))
     if origin is list and args:
-        return ListOf(shape_of(args[0]))
+        return ListOf(_shape_of(args[0]))
     return annotation
 
 
-def label_of(record_type: type, key: str) -> str:
+def _label_of(record_type: type, key: str) -> str:
     """What an error calls the field with this JSON key."""
     return _PREFIXES.get(record_type, "") + key
 
 
 @functools.cache
-def fields_of(record_type: type[msgspec.Struct]) -> tuple[Field, ...]:
+def _fields_of(record_type: type[msgspec.Struct]) -> tuple[Field, ...]:
     return tuple(
         Field(
             name=field.name,
             key=field.encode_name,
-            label=label_of(record_type, field.encode_name),
-            shape=shape_of(field.type),
+            label=_label_of(record_type, field.encode_name),
+            shape=_shape_of(field.type),
             required=field.required,
             omit_empty=field.name in _OMIT_EMPTY.get(record_type, ()),
         )
@@ -158,7 +158,7 @@ def record_tree(record: msgspec.Struct, room: int = MAX_JSON_DEPTH) -> dict[str,
     """A record's tree, in at most `room` levels. Refuses a field of the wrong type or out of range."""
     room = _descend("value", room)
     members = {}
-    for name, key, label, shape, _, omit_empty in fields_of(type(record)):
+    for name, key, label, shape, _, omit_empty in _fields_of(type(record)):
         tree = field_tree(label, getattr(record, name), shape, room)
         if tree or not omit_empty:
             members[key] = tree
@@ -235,7 +235,7 @@ def _string(text: str) -> str:
 
 
 def _write_integer(field: str, number: int) -> object:
-    if number in INT64:
+    if number in _INT64:
         return number
     with suppress(ValueError):
         return msgspec.Raw(str(number))
@@ -269,7 +269,7 @@ def unmarshal_canonical(data: bytes, type: object = Any) -> Any:
     A field that is missing or null takes its zero value, and an unknown field is refused. The result is
     not validated.
     """
-    return _load(parse(data), shape_of(type), "json")
+    return _load(parse(data), _shape_of(type), "json")
 
 
 def _load(tree: object, shape: object, field: str) -> object:
@@ -309,12 +309,14 @@ def _expect(tree: object, json_type: type[T], field: str, description: str) -> T
 def _record(members: dict[str, object], record_type: type[msgspec.Struct], field: str) -> msgspec.Struct:
     values = {
         name: _load(members.pop(key, None), shape, label)
-        for name, key, label, shape, required, _ in fields_of(record_type)
+        for name, key, label, shape, required, _ in _fields_of(record_type)
         if key in members or required
     }
     for unknown in members:
         if _FIELD_NAME.fullmatch(unknown):
-            raise ValidationError(label_of(record_type, unknown), f"is not a field of {record_type.__name__}")
+            raise ValidationError(
+                _label_of(record_type, unknown), f"is not a field of {record_type.__name__}"
+            )
         raise ValidationError(field, f"has a key that is not a field of {record_type.__name__}")
     return record_type(**values)
 
@@ -334,7 +336,7 @@ def _bytes(text: str, field: str) -> bytes:
 
 
 def _read_timestamp(tree: object, field: str) -> datetime:
-    if isinstance(tree, str) and (time := parse_timestamp(tree)):
+    if isinstance(tree, str) and (time := _parse_timestamp(tree)):
         return time
     raise ValidationError(field, "must be a time in RFC 3339")
 

@@ -63,12 +63,12 @@ def load_settings(path: str | os.PathLike[str] | None) -> Settings:
             )
     return Settings(
         Policy.from_settings(tables.get("redaction", {})),
-        from_table("limits", tables.get("limits", {}), Limits),
-        from_table("lifetimes", tables.get("lifetimes", {}), Lifetimes),
+        _from_table("limits", tables.get("limits", {}), Limits),
+        _from_table("lifetimes", tables.get("lifetimes", {}), Lifetimes),
     )
 
 
-def from_table(name: str, table: dict[str, Any], kind: type[S]) -> S:
+def _from_table(name: str, table: dict[str, Any], kind: type[S]) -> S:
     for field in table:
         if field not in kind.__struct_fields__:
             raise ValidationError(f"{name}.{field}", f"is not one of {', '.join(kind.__struct_fields__)}")

@@ -12,7 +12,7 @@ from casstore_index.types import ContentRef, Record
 from casstore_redaction import Policy, Redacted
 from casstore_redaction.structured import encode_json
 
-from ..contract import validate
+from ..contract import check_identifier, validate
 from ..contract.canonical import at_any_depth
 from .tables import Form
 
@@ -24,6 +24,10 @@ def check_count(field: str, value: object, minimum: int = 0) -> int:
     if not isinstance(value, int) or isinstance(value, bool) or not minimum <= value < 2**63:
         raise ValidationError(field, f"must be a whole number, at least {minimum} and below 2**63")
     return value
+
+
+def optional_identifier(field: str, value: object) -> str:
+    return "" if value == "" else check_identifier(field, value)
 
 
 def to_bytes(field: str, data: object) -> bytes:

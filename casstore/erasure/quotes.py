@@ -49,7 +49,7 @@ class Needle(NamedTuple):
     """Whether the text is a JSON object or array, which a document may hold outside any string."""
 
 
-def needles(text: bytes) -> list[Needle]:
+def _needles(text: bytes) -> list[Needle]:
     """The text, and what a host's JSON encoder may make of it besides escaping it."""
     forms = {text}
     if not text.isascii():
@@ -114,7 +114,7 @@ class Quotes:
     """
 
     def __init__(self, texts: Sequence[Callable[[], bytes]]) -> None:
-        self._needles = lru_cache(maxsize=16)(lambda number: needles(texts[number]()))
+        self._needles = lru_cache(maxsize=16)(lambda number: _needles(texts[number]()))
         self._lengths: dict[tuple[int, int], int] = {}
         holders: dict[bytes, list[tuple[int, int]]] = {}
         for number in range(len(texts)):

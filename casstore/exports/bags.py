@@ -71,7 +71,7 @@ def parse_signature(document: bytes) -> Signature:
     raise BadSignature(PURPOSE, f"{SIGNATURE} was changed")
 
 
-def format_manifest(digests: Mapping[str, str]) -> bytes:
+def _format_manifest(digests: Mapping[str, str]) -> bytes:
     return "".join(f"{digest}  {name}\n" for name, digest in sorted(digests.items())).encode()
 
 
@@ -114,9 +114,9 @@ class BagWriter:
         tags = {
             DECLARATION: b"BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n",
             INFO: info.encode(),
-            MANIFEST: format_manifest(self._digests),
+            MANIFEST: _format_manifest(self._digests),
         }
-        manifest = format_manifest({name: self._write(name, [data]) for name, data in tags.items()})
+        manifest = _format_manifest({name: self._write(name, [data]) for name, data in tags.items()})
         self._write(TAG_MANIFEST, [manifest])
         index = self._services.index
         signature = Signature.of(audit.public_key(index), audit.sign(index, PURPOSE, manifest))

@@ -51,7 +51,7 @@ def refusal(name: str, problem: str) -> BadSignature:
 
 
 @contextmanager
-def open_container(path: Path) -> Iterator[Container]:
+def _open_container(path: Path) -> Iterator[Container]:
     with _explained(path):
         mode = path.stat().st_mode
     if stat.S_ISDIR(mode):
@@ -200,5 +200,5 @@ class Bag:
 @contextmanager
 def open_bag(path: Location, public_key: str | bytes | None) -> Iterator[Bag]:
     """Raises `BadSignature`, or `ValidationError` for what is no export at all."""
-    with open_container(to_path("path", path)) as container:
+    with _open_container(to_path("path", path)) as container:
         yield Bag(container, public_key)

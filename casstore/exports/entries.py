@@ -23,7 +23,7 @@ from .captures import Capture
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
-LARGE_BYTES = 8192
+_LARGE_BYTES = 8192
 """From this size on a value has a number, and may be built from one of the `_BASES` before it."""
 _BASES = 8
 _MIN_COPY_BYTES = 64
@@ -74,18 +74,18 @@ class _Base(NamedTuple):
     """Where each leaf starts in the document, by heap offset."""
 
 
-def is_large(blob: Blob | bytes) -> bool:
-    return isinstance(blob, Chunk) and blob.size >= LARGE_BYTES
+def _is_large(blob: Blob | bytes) -> bool:
+    return isinstance(blob, Chunk) and blob.size >= _LARGE_BYTES
 
 
-def plain_value(content: Blob | bytes, read_ahead: Mapping[Blob, bytes | None]) -> Value:
+def _plain_value(content: Blob | bytes, read_ahead: Mapping[Blob, bytes | None]) -> Value:
     if isinstance(content, bytes):
         return _whole(content)
     data = read_ahead[content]
     return Value(withheld=content.size) if data is None else _whole(data)
 
 
-class ValueEncoder:
+class _ValueEncoder:
     """Encodes one file's large values. Versions that share chunks in the store share bytes in the export."""
 
     def __init__(self, capture: Capture) -> None:
@@ -122,7 +122,7 @@ class ValueEncoder:
         return level
 
 
-class ValueDecoder:
+class _ValueDecoder:
     """Decodes one file's values, in order. Raises `ValueError` for one that is malformed."""
 
     def __init__(self) -> None:
@@ -242,10 +242,10 @@ def to_seconds(time: datetime) -> float:
 
 
 def encode_entries(capture: Capture, entries: Iterable[ListingEntry]) -> Iterator[bytes]:
-    encoder, separator = ValueEncoder(capture), b"[\n"
+    encoder, separator = _ValueEncoder(capture), b"[\n"
     for entry, small in capture.read_ahead(entries, _small_blobs):
         values = {
-            name: encoder.encode(content) if is_large(content) else plain_value(content, small)
+            name: encoder.encode(content) if _is_large(content) else _plain_value(content, small)
             for name, content in entry.contents().items()
         }
         yield separator + _encode(replace(entry, **values) if values else entry)
@@ -255,7 +255,7 @@ def encode_entries(capture: Capture, entries: Iterable[ListingEntry]) -> Iterato
 
 def decode_entries(blocks: Iterable[bytes], entry_type: Any) -> Iterator[Any]:
     """Entries with `Plain` content. Raises `ValueError` or `RecursionError` for one that is malformed."""
-    decode, decoder = msgspec.json.Decoder(entry_type).decode, ValueDecoder()
+    decode, decoder = msgspec.json.Decoder(entry_type).decode, _ValueDecoder()
     for line in _lines(blocks):
         if line not in (b"[", b"]", b""):
             entry = decode(line.removesuffix(b","))
@@ -263,7 +263,7 @@ def decode_entries(blocks: Iterable[bytes], entry_type: Any) -> Iterator[Any]:
 
 
 def _small_blobs(entry: ListingEntry) -> list[Blob]:
-    return [blob for blob in entry.contents().values() if not (isinstance(blob, bytes) or is_large(blob))]
+    return [blob for blob in entry.contents().values() if not (isinstance(blob, bytes) or _is_large(blob))]
 
 
 def _lines(blocks: Iterable[bytes]) -> Iterator[bytes]:

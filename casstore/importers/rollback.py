@@ -26,7 +26,7 @@ from ..turns.events import read_events
 from ..turns.moves import Handle
 from .outlines import PROVENANCE, catch_up, report
 
-ROLLED_BACK = "rolled_back"
+_ROLLED_BACK = "rolled_back"
 """The kind of the empty event that replaces an erased one, so that later events keep their numbers."""
 
 
@@ -123,13 +123,13 @@ def _unlink(session: OpenSession, gone: set[bytes]) -> None:
 def _clear_events(session: OpenSession, row: Import) -> None:
     """Blank the import's events. Then drop the blanks at the log's end that no checkpoint covers."""
     scope, head = session.scope, session.head
-    blank = Event("system", b"", 0, session.now, kind=ROLLED_BACK, provenance=PROVENANCE)
+    blank = Event("system", b"", 0, session.now, kind=_ROLLED_BACK, provenance=PROVENANCE)
     blank.status = RedactionStatus.METADATA.value
     for sequence in range(row.first, row.last + 1):
         scope.put(EVENTS, (sequence,), blank)
     last = max((checkpoint.counters.source for _, checkpoint in scope.rows(CHECKPOINTS)), default=0)
     for sequence, event in read_events(session, last + 1):
-        if event.payload or event.kind != ROLLED_BACK:
+        if event.payload or event.kind != _ROLLED_BACK:
             last = sequence
     for sequence in range(last + 1, head.counters.source + 1):
         scope.delete(EVENTS, (sequence,))

@@ -36,7 +36,7 @@ from ..core.tables import COMMANDS, PENDING_COMMANDS, CommandRow, CommandStatus,
 from ..core.values import form_of, redact
 from .events import load
 
-MAX_FINGERPRINT_BYTES = 256
+_MAX_FINGERPRINT_BYTES = 256
 
 
 class CommandRecord(Record, frozen=True):
@@ -235,7 +235,7 @@ class Commands:
 
 def check_command(id: object, fingerprint: object) -> None:
     check_identifier("id", id)
-    check_text("fingerprint", fingerprint, MAX_FINGERPRINT_BYTES)
+    check_text("fingerprint", fingerprint, _MAX_FINGERPRINT_BYTES)
 
 
 def _replay(record: CommandRecord) -> Any:

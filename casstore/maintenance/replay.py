@@ -12,7 +12,7 @@ from casstore_index.directory import Address
 from casstore_index.scope import Scope
 from casstore_index.types import Principal
 
-from ..catalog import replay_deletion
+from ..catalog.deletion import replay_deletion
 from ..core.custody import governance
 from ..core.owner import OpenSession, archive_prefix, open_session, session_address
 from ..core.scopes import open_any

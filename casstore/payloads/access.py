@@ -25,7 +25,7 @@ _TOKEN_PREFIX = "casr_"
 _PREFIX = re.compile(f"(?:{REF_PREFIX})?([0-9a-f]{{4,64}})")
 
 
-class Grant(msgspec.Struct, array_like=True, frozen=True):
+class _Grant(msgspec.Struct, array_like=True, frozen=True):
     """What a token holds. Reclaiming or erasing the session changes the capability or the incarnation, and so
     ends the grant.
     """
@@ -43,10 +43,10 @@ def mint_token(owner: Owner, refs: Iterable[Ref] | None) -> str:
         raise ValidationError("refs", "must be a list of refs")
     named = None if refs is None else [refs] if isinstance(refs, str | ContentRef) else list(refs)
 
-    def grant(session: OpenSession) -> Grant:
+    def grant(session: OpenSession) -> _Grant:
         head = session.head
         ids = None if named is None else frozenset(find(owner, session, ref).id for ref in named)
-        return Grant(
+        return _Grant(
             head.workspace, head.session, head.subject, head.capability_digest, head.incarnation, ids
         )
 
@@ -69,11 +69,11 @@ def _spell(sealed: bytes) -> str:
     return _TOKEN_PREFIX + base64.urlsafe_b64encode(sealed).decode().rstrip("=")
 
 
-def _unseal(services: Services, token: str) -> Grant | None:
+def _unseal(services: Services, token: str) -> _Grant | None:
     with suppress(ValueError, StoreCorrupt):
         sealed = base64.urlsafe_b64decode(token.removeprefix(_TOKEN_PREFIX) + "==")
         if _spell(sealed) == token:
-            return msgspec.msgpack.decode(_sealer(services).unseal(sealed, b""), type=Grant)
+            return msgspec.msgpack.decode(_sealer(services).unseal(sealed, b""), type=_Grant)
     return None
 
 

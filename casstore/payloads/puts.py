@@ -21,7 +21,7 @@ from ..core.values import check_count, to_bytes
 from . import pages
 from .rows import NewPayload, check_retention, find, publish
 
-MAX_NAME_BYTES = 4096
+_MAX_NAME_BYTES = 4096
 
 
 PREVIEW_BYTES = 2048
@@ -55,7 +55,7 @@ class Intake:
         services = self._owner.services
         if (small := _if_small(data)) is not None:
             return content_of(services.policy.sanitize(small), services.limits.chunk_bytes)
-        upload = start_upload(self._owner)
+        upload = _start_upload(self._owner)
         self._uploads.append(upload)
         for piece in pieces(data):
             upload.write(piece)
@@ -84,30 +84,30 @@ class Intake:
         return contents
 
 
-def start_upload(owner: Owner) -> Upload:
+def _start_upload(owner: Owner) -> Upload:
     return Upload(owner, owner.services.policy, owner.services.limits.chunk_bytes)
 
 
-def draft_name(owner: Owner, name: object) -> Draft | None:
+def _draft_name(owner: Owner, name: object) -> Draft | None:
     """Redact and draft a payload's name, which counts as content because it is often a command line."""
     if not isinstance(name, str):
         raise ValidationError("name", f"must be a string, not {type(name).__name__}")
     if not name:
         return None
     data = to_bytes("name", name)
-    if len(data) > MAX_NAME_BYTES:
-        raise ValidationError("name", f"must be at most {MAX_NAME_BYTES} bytes of UTF-8")
+    if len(data) > _MAX_NAME_BYTES:
+        raise ValidationError("name", f"must be at most {_MAX_NAME_BYTES} bytes of UTF-8")
     return draft_document(owner.services.policy.sanitize(data))
 
 
 def pieces(data: Data) -> Iterator[bytes | memoryview]:
     if isinstance(data, Whole):
-        yield to_buffer(data)
+        yield _to_buffer(data)
     elif hasattr(data, "read"):
         while piece := _read_block(data):
             yield piece
     elif isinstance(data, Iterable) and not isinstance(data, Mapping | Set):
-        yield from map(to_buffer, data)
+        yield from map(_to_buffer, data)
     else:
         raise ValidationError(
             "data", f"must be bytes, text, a file or an iterable, not {type(data).__name__}"
@@ -117,7 +117,7 @@ def pieces(data: Data) -> Iterator[bytes | memoryview]:
 def _read_block(file: Any) -> bytes | memoryview:
     try:
         if (block := file.read(BLOCK_BYTES)) is not None:
-            return to_buffer(block)
+            return _to_buffer(block)
         reason = "is a file in non-blocking mode"
     except UnicodeDecodeError:  # Raised outside this block: the cause holds content that was never redacted.
         reason = "is not valid in the encoding that it was opened with; open it in binary mode"
@@ -128,7 +128,7 @@ def _read_block(file: Any) -> bytes | memoryview:
     raise ValidationError("data", reason)
 
 
-def to_buffer(data: object) -> bytes | memoryview:
+def _to_buffer(data: object) -> bytes | memoryview:
     """Like `to_bytes`, without copying what may be large."""
     if isinstance(data, bytearray | memoryview) and len(data) > BLOCK_BYTES and memoryview(data).c_contiguous:
         return memoryview(data).cast("B")
@@ -163,7 +163,7 @@ class SmallPut(NamedTuple):
 
 
 def put(owner: Owner, data: Data, name: str, retention: str) -> ContentRef:
-    retention, name_draft = check_retention(retention), draft_name(owner, name)
+    retention, name_draft = check_retention(retention), _draft_name(owner, name)
     with Intake(owner) as intake:
         return _store(owner, [new_payload(owner, intake.take(data), retention, name_draft)])[0]
 
@@ -172,7 +172,7 @@ def put_many(owner: Owner, items: Iterable[Data] | Mapping[str, Data], retention
     retention = check_retention(retention)
     if isinstance(items, Whole | io.IOBase) or not isinstance(items, Iterable):
         raise ValidationError("items", "must be an iterable of payloads, or a mapping from names to them")
-    names = [draft_name(owner, name) for name in items] if isinstance(items, Mapping) else None
+    names = [_draft_name(owner, name) for name in items] if isinstance(items, Mapping) else None
     with Intake(owner) as intake:
         contents = intake.take_many(items.values() if isinstance(items, Mapping) else map(_not_a_pair, items))
         named = zip(contents, names or [None] * len(contents), strict=True)
@@ -189,7 +189,7 @@ def put_together(puts: Sequence[SmallPut]) -> list[ContentRef]:
     contents = Intake(first).take_many([put.data for put in puts])
     for (owner, _, name, retention), content in zip(puts, contents, strict=True):
         payloads[owner].append(
-            new_payload(owner, content, check_retention(retention), draft_name(owner, name))
+            new_payload(owner, content, check_retention(retention), _draft_name(owner, name))
         )
     writes = {owner: owner.writing(partial(_publish, each)) for owner, each in payloads.items()}
 
@@ -206,7 +206,7 @@ def put_together(puts: Sequence[SmallPut]) -> list[ContentRef]:
 def offload(owner: Owner, data: Data, max_bytes: int, name: str) -> Offloaded:
     """Bytes that are not UTF-8 are stored however few they are, because text could not carry them."""
     check_count("max_bytes", max_bytes)
-    name_draft = draft_name(owner, name)
+    name_draft = _draft_name(owner, name)
     start, rest = bytearray(), pieces(data)
     for piece in rest:
         if len(start) + len(piece) > max(max_bytes, BLOCK_BYTES):
@@ -235,9 +235,9 @@ class PayloadWriter(io.BufferedIOBase):
     def __init__(self, owner: Owner, name: str, retention: str) -> None:
         self._owner = owner
         self._retention = check_retention(retention)
-        self._name = draft_name(owner, name)
+        self._name = _draft_name(owner, name)
         owner.read(lambda session: None)  # A caller that may not write should learn so before it starts.
-        self._upload = start_upload(owner)
+        self._upload = _start_upload(owner)
         self.ref: ContentRef | None = None
 
     def __enter__(self) -> Self:
@@ -252,7 +252,7 @@ class PayloadWriter(io.BufferedIOBase):
     def write(self, data: Whole, /) -> int:  # type: ignore[override]
         if self.closed:
             raise ValueError("I/O operation on closed file")
-        buffer = to_buffer(data)
+        buffer = _to_buffer(data)
         try:
             self._upload.write(buffer)
         except BaseException:

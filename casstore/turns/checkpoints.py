@@ -91,7 +91,7 @@ def all_checkpoints(session: OpenSession) -> list[tuple[bytes, Checkpoint]]:
     return sorted(session.scope.rows(CHECKPOINTS), key=lambda item: item[1].counters)
 
 
-def checkpoint_info(session: OpenSession, key: bytes, row: Checkpoint) -> CheckpointInfo:
+def _checkpoint_info(session: OpenSession, key: bytes, row: Checkpoint) -> CheckpointInfo:
     head = session.head
     return CheckpointInfo(
         key=format_key(key),
@@ -134,7 +134,7 @@ class History:
     def list(self) -> builtins.list[CheckpointInfo]:
         """Every checkpoint, oldest first."""
         return self._owner.read(
-            lambda session: [checkpoint_info(session, *item) for item in all_checkpoints(session)]
+            lambda session: [_checkpoint_info(session, *item) for item in all_checkpoints(session)]
         )
 
     def get(self, key: str) -> CheckpointRecord:

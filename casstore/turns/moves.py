@@ -35,7 +35,7 @@ class Operation(msgspec.Struct, frozen=True, kw_only=True):
     is_advance: bool = False
 
 
-def perform(session: OpenSession, operation: Operation, change: Callable[[OpenSession], None]) -> Revision:
+def _perform(session: OpenSession, operation: Operation, change: Callable[[OpenSession], None]) -> Revision:
     """Advance the revision by one and apply `change`. A retry returns the first attempt's revision."""
     scope, head = session.scope, session.head
     if operation.worktree is not None:
@@ -122,7 +122,7 @@ class Handle:
 
     def move(self, operation: Operation, change: Callable[[OpenSession], None]) -> Revision:
         def run(session: OpenSession) -> tuple[bytes, Revision, Head]:
-            return session.head.active, perform(session, operation, change), session.head
+            return session.head.active, _perform(session, operation, change), session.head
 
         before = self.seen
         was_active, revision, head = self.owner.write(run)

@@ -43,6 +43,7 @@ def check_spelling(words):
 def test_the_help_lists_every_command_with_a_whole_summary(cli):
     shown = cli("--help").out
     assert cli().out == shown
+    assert "\nOptions:\n" in shown
     for name in NAMES:
         assert re.search(rf"\n  {name} +[A-Z]", shown)
         assert not command_named(name).get_short_help_str(90).endswith("...")

@@ -8,7 +8,8 @@ import casstore
 from casstore import JournalEvent, Policy
 from casstore.blobs.read import read
 from casstore.core.tables import BLOCKS, RETAINED
-from casstore.journal import OpenStream, list_streams, restore_commands, restore_stream
+from casstore.journal.streams import OpenStream, list_streams
+from casstore.journal.transfer import restore_commands, restore_stream
 from tests.support import prose
 
 SECRET = "tangerine-walrus"

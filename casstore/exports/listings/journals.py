@@ -9,22 +9,12 @@ from casstore_index.blob import Blob, Withheld
 
 from ...core.scopes import OpenScope
 from ...core.services import to_datetime
-from ...core.tables import COMMANDS, Form
+from ...core.tables import COMMANDS, CommandStatus, EventBlock, Form, Origin
 from ...core.values import restore
-from ...journal import (
-    CommandRecord,
-    CommandStatus,
-    EventBlock,
-    Execution,
-    JournalCheckpoint,
-    JournalEvent,
-    OpenStream,
-    Origin,
-    list_streams,
-    restore_commands,
-    restore_stream,
-)
-from ...journal.events import items_of
+from ...journal.commands import CommandRecord
+from ...journal.events import Execution, JournalCheckpoint, JournalEvent, items_of
+from ...journal.streams import OpenStream, list_streams
+from ...journal.transfer import restore_commands, restore_stream
 from ..captures import Capture
 from ..entries import FORM_NAMES, FORMS, C, Count, FormName, ListingEntry, Plain, Time, Value, to_seconds
 from .base import Arrival, Listing, require

@@ -242,7 +242,7 @@ def _put_checkpoints(session: OpenSession, entries: list[CheckpointEntry[Blob]])
     for entry in entries:
         row = Checkpoint(
             entry.idempotency_key,
-            counters_of(entry.revision),
+            _counters_of(entry.revision),
             entry.first_sequence,
             entry.turn_id,
             to_seconds(entry.time),
@@ -264,7 +264,7 @@ def _put_operations(arrival: Arrival, session: OpenSession, entries: list[Operat
     """Fingerprints are forgotten if content changed: they would confirm a guess at it, and match no retry."""
     for entry in entries:
         done = Done(
-            b"" if arrival.is_changed else bytes.fromhex(entry.fingerprint), counters_of(entry.revision)
+            b"" if arrival.is_changed else bytes.fromhex(entry.fingerprint), _counters_of(entry.revision)
         )
         session.scope.put(OPERATIONS, check_identifier("operation", entry.id).encode(), done)
 
@@ -280,14 +280,14 @@ def _put_head(session: OpenSession, entries: list[HeadEntry[Blob]]) -> None:
     """A managed worktree's instance belongs to the store that it was in, so only its name comes along."""
     head, entry = session.head, entries[0]
     require(entry.revision.source == head.counters.source, "some events are missing")
-    head.created, head.counters = to_seconds(entry.created_at), counters_of(entry.revision)
+    head.created, head.counters = to_seconds(entry.created_at), _counters_of(entry.revision)
     head.title, head.turns, head.bound = entry.title, entry.turns, _bound(entry.binding)
     head.payloads = max(head.payloads, entry.payloads)
     head.dir = check_dir("dir", entry.dir)
     head.worktree = entry.worktree and check_name("worktree", entry.worktree)
 
 
-def counters_of(revision: Revision) -> Counters:
+def _counters_of(revision: Revision) -> Counters:
     counters = Counters.of(revision)
     require(all(0 <= counter < 2**63 for counter in counters), "a revision is out of range")
     return counters
@@ -371,7 +371,7 @@ def _put_imports(session: OpenSession, entries: list[ImportEntry[Blob]]) -> None
         row = Import(
             check_identifier("key", entry.key),
             bytes.fromhex(entry.digest),
-            counters_of(entry.revision),
+            _counters_of(entry.revision),
             [ImportRun(*run) for run in entry.runs],
             {
                 source: ImportMark(count, bytes.fromhex(digest))

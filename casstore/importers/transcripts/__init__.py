@@ -13,7 +13,7 @@ from msgspec.structs import replace
 import casstore
 
 from . import chat, claude_code, codex, mivia
-from .parsing import Reading, TranscriptError, explained
+from .parser import Reading, TranscriptError, explained
 from .transcript import SUFFIXES, Transcript
 
 # How many records of unknown types may come before one that shows the format.

@@ -8,7 +8,7 @@ from typing import Any
 from casstore import ImportRecord, Message
 
 from .codex import mark_item
-from .parsing import Reading
+from .parser import Reading
 from .transcript import Transcript, call_id, mark_content, name_after, role_of, text_at, time_of
 
 FORMAT = "openai-chat"

@@ -7,7 +7,7 @@ from typing import Any
 
 from casstore import ImportRecord, Message
 
-from .parsing import Reading, explained
+from .parser import Reading, explained
 from .transcript import (
     Transcript,
     call_id,

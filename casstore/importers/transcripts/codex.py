@@ -7,7 +7,7 @@ from typing import Any
 
 from casstore import ImportRecord, Message
 
-from .parsing import Reading
+from .parser import Reading
 from .transcript import (
     Transcript,
     call_id,

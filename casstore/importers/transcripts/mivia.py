@@ -7,7 +7,7 @@ from typing import Any
 from casstore import ImportRecord
 
 from . import chat
-from .parsing import Reading, TranscriptError
+from .parser import Reading, TranscriptError
 from .transcript import Transcript, text_at, to_name
 
 META = "meta.json"

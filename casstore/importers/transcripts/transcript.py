@@ -15,7 +15,7 @@ from typing import Any
 import casstore
 from casstore import ImportRecord, Message
 
-from .parsing import Reading
+from .parser import Reading
 
 _MAX_NAME_BYTES = 100
 

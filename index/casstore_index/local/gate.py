@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 from ..patience import Patience
 
 T = TypeVar("T")
+V = TypeVar("V", bound="Visitor")
 
 
 class Visitor:
@@ -19,9 +20,6 @@ class Visitor:
 
     def __init__(self) -> None:
         self.is_busy = False
-
-
-V = TypeVar("V", bound=Visitor)
 
 
 class Gate(Generic[V]):

@@ -52,7 +52,7 @@ _LIST = """
 _OBJECTS = re.compile(r"s3://[A-Za-z0-9][\w.-]*(/[\w.=+-]+)*", re.ASCII)
 
 
-def has_tables(server: Server, connection: Connection, create: bool) -> bool:
+def _has_tables(server: Server, connection: Connection, create: bool) -> bool:
     """Raises `NotAStore` if the schema holds something else."""
     schema = server.url.schema
     found = connection.trip(
@@ -138,7 +138,7 @@ def _attached(url: str, objects: str | None, create: bool) -> Iterator[PostgresE
         try:  # One attempt, so that a wrong address or password is reported at once.
             require_own_sessions(parsed)
             with closing(engine.server.connect()) as connection:
-                if not has_tables(engine.server, connection, create):
+                if not _has_tables(engine.server, connection, create):
                     raise StoreNotFound(engine.location)
         except psycopg.Error as error:
             raise engine.server.explain(error) from None

@@ -21,7 +21,7 @@ from .server import RETRY_SECONDS, SPARE_SECONDS, Again, Server, Turns
 
 T = TypeVar("T")
 
-GRACE_SECONDS = 3
+_GRACE_SECONDS = 3
 
 _NAME_BYTES = 8
 
@@ -92,7 +92,7 @@ class Presence:
             return beacon in self._beacons
         was_there = False
         # Count attempts and not seconds, so that time in which the server is down does not use up the grace.
-        for _ in range(round(GRACE_SECONDS / RETRY_SECONDS)):
+        for _ in range(round(_GRACE_SECONDS / RETRY_SECONDS)):
             found = {number for (number,) in self.trip((_FIND, ([beacon, holder],)))}
             if found and name in self._departed:
                 with suppress(ValueError):
