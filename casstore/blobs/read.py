@@ -15,6 +15,7 @@ from casstore_index.blob import Blob, Chunk, Inline, Withheld
 from casstore_index.errors import PayloadHashOnly
 from casstore_index.scope import Scope
 
+from ..core.batches import in_batches
 from .chunks import Bytes, open_inline, open_leaves, open_leaves_into, open_node
 from .pool import in_order, zeroed_buffer
 
@@ -97,12 +98,7 @@ def children(scope: Scope, nodes: Sequence[Chunk]) -> list[list[Chunk]]:
 
 def batches(chunks: Sequence[Chunk], max_bytes: int) -> Iterator[Sequence[Chunk]]:
     """Runs of chunks, each ending once its leaves hold `max_bytes` of content."""
-    start = size = 0
-    for stop, chunk in enumerate(chunks, 1):
-        size += chunk.length if chunk.is_node else chunk.size
-        if size >= max_bytes or stop == len(chunks):
-            yield chunks[start:stop]
-            start, size = stop, 0
+    return in_batches(chunks, lambda chunk: chunk.length if chunk.is_node else chunk.size, max_bytes)
 
 
 def _locate(scope: Scope, root: Chunk, start: int, stop: int) -> _LeafRun:

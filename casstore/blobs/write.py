@@ -12,7 +12,6 @@ import msgspec
 from casstore_index import heap
 from casstore_index.blob import Blob, Chunk, Withheld
 from casstore_index.directory import Address
-from casstore_index.engine import Beacon
 from casstore_index.errors import CasstoreError, StoreFull, StoreUnavailable
 from casstore_index.index import Index
 from casstore_index.scope import Scope
@@ -32,6 +31,10 @@ T = TypeVar("T")
 _STAGE_BYTES = 3 << 20
 _STAGE_LEAVES = 256
 
+_PAYLOAD_ERASED = (
+    "this payload was erased while it was being written, with its session or by a sweep "
+    "that took this host for dead; write it again"
+)
 
 InScope = Callable[[Callable[[Scope], Any]], Any]
 
@@ -121,6 +124,58 @@ class Target(Protocol):
         """Run `work` in a write transaction."""
 
 
+class Staging:
+    """Chunks that are stored ahead of the transaction that publishes them. End with `close`.
+
+    A pending manifest keeps them alive for as long as its beacon is lit. `if_erased` is the error's reason
+    should the manifest go meanwhile.
+    """
+
+    def __init__(self, target: Target, if_erased: str) -> None:
+        self._target = target
+        self._if_erased = if_erased
+        self._is_begun = self._filled_the_disk = False
+        self._beacon = target.index.engine.light_beacon()
+
+    def store(self, place_stage: Callable[[Scope], list[Chunk]]) -> list[Chunk]:
+        """Commit one stage. The last chunk that it gives must be a root over all the stages so far."""
+        is_first, self._is_begun = not self._is_begun, True
+
+        def commit(scope: Scope) -> list[Chunk]:
+            if not is_first:
+                self._require_pending(scope)
+            chunks = place_stage(scope)
+            scope.put(UPLOADS, self._beacon.id, PendingUpload(chunks[-1]))
+            return chunks
+
+        try:
+            return self._target.stage(commit)
+        except StoreFull:
+            self._filled_the_disk = True
+            raise
+
+    def hand_over(self, scope: Scope) -> None:
+        """Drop the pending manifest, in the transaction that publishes the content."""
+        if self._is_begun:
+            self._require_pending(scope)
+            scope.delete(UPLOADS, self._beacon.id)
+
+    def close(self, was_refused: bool) -> None:
+        """Stages that were not handed over are erased by the next sweep, since the beacon is then out.
+
+        They are erased at once if the store refused the content (as revoked, say) or if they filled the disk.
+        That re-keys the scope, which costs too much to do whenever a caller gives up.
+        """
+        self._beacon.close()
+        if was_refused or self._filled_the_disk:
+            with suppress(CasstoreError):
+                purge_upload(self._target.index, self._target.address, self._beacon.id)
+
+    def _require_pending(self, scope: Scope) -> None:
+        if scope.get(UPLOADS, self._beacon.id) is None:
+            raise StoreUnavailable(self._target.index.location, self._if_erased)
+
+
 class Stages:
     """Stores an upload's leaves in stages, committing one while the next fills.
 
@@ -132,16 +187,14 @@ class Stages:
         self._spine = Spine(PAYLOAD_FAN_OUT)
         self._leaves: list[Part] = []
         self._bytes = 0
-        self._beacon: Beacon | None = None
+        self._staging: Staging | None = None
         self._committing: Task[None] | None = None
-        self._filled_the_disk = False
 
     def add(self, leaves: list[Part]) -> None:
         if self._bytes >= _STAGE_BYTES or len(self._leaves) >= _STAGE_LEAVES:
             self._catch_up()
-            is_first = self._beacon is None
-            beacon = self._beacon = self._beacon or self._target.index.engine.light_beacon()
-            self._committing = WRITERS.submit(partial(self._commit, beacon, is_first))
+            self._staging = self._staging or Staging(self._target, _PAYLOAD_ERASED)
+            self._committing = WRITERS.submit(partial(self._commit, self._staging))
         self._leaves += leaves
         self._bytes += sum([len(leaf.body.ciphertext) for leaf in leaves if isinstance(leaf.body, Sealed)])
 
@@ -151,27 +204,18 @@ class Stages:
         return self._spine.root(tail)
 
     def hand_over(self, scope: Scope) -> None:
-        """Drop the pending manifest, in the transaction that publishes the content."""
-        if self._beacon:
-            self._check_pending(scope, self._beacon)
-            scope.delete(UPLOADS, self._beacon.id)
+        if self._staging:
+            self._staging.hand_over(scope)
 
     def close(self, was_refused: bool) -> None:
-        """End the upload. Stages that were not handed over are erased by the next sweep.
-
-        They are erased at once if the store refused the content (as revoked, say) or if they filled the disk.
-        """
-        beacon, self._beacon = self._beacon, None
-        if beacon:
+        staging, self._staging = self._staging, None
+        if staging:
             try:
                 if self._committing:
                     self._committing.cancel()
                     self._committing.finish()
             finally:
-                beacon.close()
-            if was_refused or self._filled_the_disk:
-                with suppress(CasstoreError):
-                    purge_upload(self._target.index, self._target.address, beacon.id)
+                staging.close(was_refused)
 
     def _catch_up(self) -> None:
         if self._committing:
@@ -179,29 +223,9 @@ class Stages:
         self._spine.extend(self._leaves)
         self._leaves, self._bytes = [], 0
 
-    def _commit(self, beacon: Beacon, is_first: bool) -> None:
+    def _commit(self, staging: Staging) -> None:
         parts = [*self._spine.parts(), self._spine.root()]
-
-        def store(scope: Scope) -> list[Chunk]:
-            if not is_first:
-                self._check_pending(scope, beacon)
-            *chunks, root = place(scope, parts)
-            scope.put(UPLOADS, beacon.id, PendingUpload(root))
-            return chunks
-
-        try:
-            self._spine.settle(self._target.stage(store))
-        except StoreFull:
-            self._filled_the_disk = True
-            raise
-
-    def _check_pending(self, scope: Scope, beacon: Beacon) -> None:
-        if scope.get(UPLOADS, beacon.id) is None:
-            reason = (
-                "this payload was erased while it was being written, with its session or by a sweep "
-                "that took this host for dead; write it again"
-            )
-            raise StoreUnavailable(self._target.index.location, reason)
+        self._spine.settle(staging.store(partial(place, parts=parts))[:-1])
 
 
 class Content(msgspec.Struct, frozen=True, gc=False):

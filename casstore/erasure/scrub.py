@@ -3,7 +3,7 @@
 import os
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +24,7 @@ from ..blobs.collect import dead_uploads
 from ..blobs.read import BLOCK_BYTES, read_from
 from ..blobs.write import Content, Upload
 from ..contract import format_ref, ref_id
+from ..core.batches import in_batches
 from ..core.owner import OpenSession, Owner, archive_prefix, open_session, session_address
 from ..core.scopes import OpenScope, open_any
 from ..core.services import Kind, Services
@@ -321,14 +322,10 @@ def _items(opened: OpenScope, payloads: list[Found], places: dict[str, int]) -> 
     return [item] if payloads or places else []
 
 
-def _batches(sizes: dict[bytes, int]) -> Iterator[list[tuple[bytes, int]]]:
+def _batches(sizes: dict[bytes, int]) -> list[list[tuple[bytes, int]]]:
     """Split the payloads into steps. There is always at least one step, which may be empty."""
-    batch: list[tuple[bytes, int]] = []
-    waiting = 0
-    for id, size in sizes.items():
-        if waiting >= _STEP_BYTES:
-            yield batch
-            batch, waiting = [], 0
-        batch.append((id, size))
-        waiting += _LEAST_COPY_BYTES + min(size, _MOST_COPY_BYTES)
-    yield batch
+
+    def memory(payload: tuple[bytes, int]) -> int:
+        return _LEAST_COPY_BYTES + min(payload[1], _MOST_COPY_BYTES)
+
+    return list(in_batches(sizes.items(), memory, _STEP_BYTES)) or [[]]

@@ -18,6 +18,7 @@ from ..contract import export_envelope, new_id
 from ..core import audit
 from ..core.outputs import Location, Progress, new_output, to_path
 from ..core.owner import OpenSession, Owner
+from ..core.pins import Pin, until_undisturbed
 from ..core.scopes import OpenScope
 from ..core.services import Services, to_datetime
 from ..core.tables import Head
@@ -25,14 +26,14 @@ from ..erasure.subjects import check_subject, scopes_about
 from ..payloads.rows import all_of
 from ..turns.events import source_events
 from .bags import check_size, new_bag
-from .captures import Meter, Pin, until_undisturbed
+from .captures import Meter
 from .parts import BagPart
 from .reports import SUMMARY, VERSION, ExportReport, Summary, report_of
 from .transcript import write_transcript
 
 
 def export_json(owner: Owner, to: Location | None) -> ExportResult:
-    return until_undisturbed(owner.index, partial(_attempt, owner, to))
+    return until_undisturbed(owner.index, "export", partial(_attempt, owner, to))
 
 
 def _attempt(owner: Owner, to: Location | None) -> ExportResult:
@@ -144,7 +145,7 @@ def _export(
             report_of(summary, path, audit.public_key(index), bag.files, bag.size), audit_id=audit_id
         )
 
-    return until_undisturbed(index, attempt)
+    return until_undisturbed(index, "export", attempt)
 
 
 def _audit(services: Services, about: Principal, summary: Summary, parts: list[BagPart], size: int) -> str:

@@ -17,29 +17,26 @@ from msgspec.structs import replace
 
 from casstore_index.audit import Detail
 from casstore_index.blob import Chunk, Inline
-from casstore_index.errors import CasstoreError, CheckpointConflict, StoreUnavailable, ValidationError
+from casstore_index.errors import CheckpointConflict, ValidationError
 from casstore_index.scope import Scope
 from casstore_index.tables import name_of
 from casstore_index.transaction import Transaction
 from casstore_index.types import AuditAction
 from casstore_redaction import Redacted
 
-from ..blobs.collect import purge_upload
 from ..blobs.read import BLOCK_BYTES
 from ..blobs.tree import Draft, Part, draft_document, draft_payload
-from ..blobs.write import content_of, place, save
+from ..blobs.write import Staging, content_of, place, save
 from ..contract import MAX_LABEL_BYTES, check_identifier, check_text, normalize_title
 from ..core import audit
 from ..core.owner import HiddenSession, OpenSession, Owner
 from ..core.tables import (
     IMPORT_BATCHES,
     IMPORTS,
-    UPLOADS,
     Import,
     ImportBatch,
     ImportMark,
     ImportRun,
-    PendingUpload,
 )
 from ..core.values import form_of, redact
 from ..payloads.puts import new_payload
@@ -55,6 +52,8 @@ MAX_SOURCE_BYTES = 1024
 # One transaction's share.
 _BATCH_BYTES = 4 * BLOCK_BYTES
 _BATCH_ITEMS = 8192
+
+_SESSION_ERASED = "the session was erased during this import; import it again"
 
 _WITHHELD = b"null"
 _NO_OUTLINES = Inline(0, b"")
@@ -233,17 +232,19 @@ class _Importer:
         return rows[-1]
 
     def _add_ahead(self, batches: Iterator[NewBatch]) -> Import:
-        staging = _Staging(self._owner)
+        staging, finish = Staging(self._owner, _SESSION_ERASED), None
         try:
-            finish = self._finisher([staging.store(batch) for batch in batches])
+            finish = self._finisher(list(_stored_ahead(staging, batches)))
 
             def publish(session: OpenSession) -> Import:
                 staging.hand_over(session.scope)
+                # Content that the session had already was stored again, and a sweep frees it.
+                session.scope.mark()
                 return finish(session)
 
             return self._owner.write(publish, alone=True)
         finally:
-            staging.close()
+            staging.close(was_refused=finish is not None)
 
     def _finisher(self, staged: list[NewBatch], appended: int = 0) -> Callable[[OpenSession], Import]:
         """Build the last transaction's work. Call this only after every record has been read."""
@@ -308,51 +309,27 @@ class _Importer:
         session.scope.put(IMPORT_BATCHES, position, row)
 
 
-class _Staging:
-    """Stores batches' chunks under one pending manifest, as an upload does."""
-
-    def __init__(self, owner: Owner) -> None:
-        self._owner = owner
-        self._beacon = owner.index.engine.light_beacon()
-        self._stored: list[Part] = []
-
-    def store(self, batch: NewBatch) -> NewBatch:
-        """The same batch, holding where its chunks are rather than what they are."""
+def _stored_ahead(staging: Staging, batches: Iterable[NewBatch]) -> Iterator[NewBatch]:
+    """The same batches, holding where their chunks are rather than what they are."""
+    earlier: list[Part] = []
+    for batch in batches:
         payloads = [each.payload for each in batch.messages if isinstance(each.payload, NewPayload)]
         drafts = {b"": batch.outlines} | {payload.id: payload.content.draft for payload in payloads}
-        parts = {id: draft for id, draft in drafts.items() if isinstance(draft, Part)}
-
-        def store(scope: Scope) -> list[Chunk]:
-            self._check(scope)
-            chunks = place(scope, list(parts.values()))
-            (root,) = place(scope, [Part(b"", [*self._stored, *(Part(b"", chunk) for chunk in chunks)])])
-            scope.put(UPLOADS, self._beacon.id, PendingUpload(root))
-            return [*chunks, root]
-
-        if parts:
-            *settled, root = (Part(b"", chunk) for chunk in self._owner.stage(store))
+        if parts := {id: draft for id, draft in drafts.items() if isinstance(draft, Part)}:
+            chunks = staging.store(partial(_place_under_one_root, list(parts.values()), earlier))
+            *settled, root = (Part(b"", chunk) for chunk in chunks)
             drafts.update(zip(parts, settled, strict=True))
-            self._stored = [root]
+            earlier = [root]
         messages = [
             replace(each, payload=_with_draft(payload, drafts[payload.id]))
             for each, payload in zip(batch.messages, payloads, strict=True)
         ]
-        return replace(batch, messages=messages, outlines=drafts[b""])
+        yield replace(batch, messages=messages, outlines=drafts[b""])
 
-    def hand_over(self, scope: Scope) -> None:
-        self._check(scope)
-        scope.delete(UPLOADS, self._beacon.id)
-        scope.mark()  # Content that the session had already was stored again, and a sweep frees it.
 
-    def close(self) -> None:
-        self._beacon.close()
-        with suppress(CasstoreError):  # If the purge fails, the next sweep erases the chunks.
-            purge_upload(self._owner.index, self._owner.address, self._beacon.id)
-
-    def _check(self, scope: Scope) -> None:
-        if self._stored and scope.get(UPLOADS, self._beacon.id) is None:
-            reason = "the session was erased during this import; import it again"
-            raise StoreUnavailable(self._owner.index.location, reason)
+def _place_under_one_root(parts: list[Part], earlier: list[Part], scope: Scope) -> list[Chunk]:
+    chunks = place(scope, parts)
+    return chunks + place(scope, [Part(b"", [*earlier, *(Part(b"", chunk) for chunk in chunks)])])
 
 
 def _with_draft(payload: NewPayload, draft: Draft) -> NewPayload:

@@ -1,7 +1,6 @@
 """`Session.fork`: an independent copy of a session, under its own keys and its own refs."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -15,6 +14,7 @@ from casstore_index.types import Principal, Revision
 from ..blobs.write import copy_blobs
 from ..contract import ref_id
 from ..core.owner import HiddenSession, OpenSession, Owner, host_principal
+from ..core.pins import Pin, until_undisturbed
 from ..core.tables import (
     ALIASES,
     CHECKPOINTS,
@@ -36,27 +36,19 @@ T = TypeVar("T")
 _ROWS_PER_COMMIT = 4096
 
 
-class _Rekeyed(Exception):
-    """Something was erased from the parent, and the copy so far may hold it."""
-
-
 def fork(parent: Owner, id: str, at: str | Revision | None) -> Owner:
     if not isinstance(at, str | None):
         check_record("at", at, Revision)
-    while True:
-        with suppress(_Rekeyed):
-            return _attempt(parent, id, at)
+    return until_undisturbed(parent.index, "fork", partial(_attempt, parent, id, at))
 
 
 def _attempt(parent: Owner, id: str, at: str | Revision | None) -> Owner:
-    key_id, head, rows = parent.read(partial(_as_of, at=at))
+    pin, head, rows = parent.read(partial(_as_of, at=at))
     child = Owner(parent.services, _principal(parent, head, id), head.worktree_instance)
 
     def unchanged(txn: Transaction) -> Scope:
-        scope = parent.open(txn).scope
-        if scope.key_id != key_id:
-            raise _Rekeyed
-        return scope
+        parent.open(txn)  # The caller may have lost its right to the parent meanwhile.
+        return pin.unchanged(txn)
 
     def read(work: Callable[[Scope], T]) -> T:
         return parent.index.read(lambda txn: work(unchanged(txn)))
@@ -86,7 +78,7 @@ def _principal(parent: Owner, head: Head, id: str) -> Principal:
     return make(head.workspace, id, head.subject)
 
 
-def _as_of(session: OpenSession, at: str | Revision | None) -> tuple[bytes, Head, list[AnyRow]]:
+def _as_of(session: OpenSession, at: str | Revision | None) -> tuple[Pin, Head, list[AnyRow]]:
     session.require()
     head = session.head
     rows = [(table, key, row) for table, key, row in session.scope.all_rows() if table.inherited]
@@ -98,7 +90,7 @@ def _as_of(session: OpenSession, at: str | Revision | None) -> tuple[bytes, Head
         _rewind(head, rows, at)
         rows = _without_later_turns(rows, at)
         head.size = sum(row.size for table, _, row in rows if table is PAYLOADS and row.is_readable)
-    return session.scope.key_id, head, rows
+    return Pin(session.scope), head, rows
 
 
 def _has_been_at(head: Head, rows: list[AnyRow], at: Revision) -> bool:

@@ -99,10 +99,20 @@ class TestLarge:
         ]
         assert chat.import_records(large()) == report
 
-    def test_a_failure_leaves_nothing(self, store, chat, earlier):
+    def test_a_failure_shows_nothing_and_leaves_re_keying_to_a_sweep(self, store, chat, earlier):
         with pytest.raises(ZeroDivisionError):
             chat.import_records(large(then=lambda: 1 / 0))
         assert contents(chat) == earlier and len(store.sessions()) == len(earlier)
+        assert [item.kind for item in store.admin.sweep().erased] == ["leftovers"] * len(earlier)
+        assert store.admin.sweep().erased == ()
+
+    def test_one_that_the_store_refuses_leaves_nothing(self, store, chat, earlier):
+        def take_the_key():
+            chat.import_records([ImportRecord("other", {"n": 1})], key="taken")
+
+        with pytest.raises(casstore.CheckpointConflict):
+            chat.import_records(large(then=take_the_key), key="taken")
+        assert contents(chat) == earlier
         assert store.admin.sweep().erased == ()
 
     def test_a_sweep_clears_what_a_dead_importer_left(self, store, chat, earlier, run_to_death):

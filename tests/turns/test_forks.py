@@ -1,5 +1,3 @@
-""""""
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -136,3 +134,19 @@ def test_what_is_revoked_during_a_fork_does_not_reach_it(chat, monkeypatch):
 
     monkeypatch.setattr(forks, "copy_blobs", copy_and_then_revoke)
     assert chat.fork("copy").stat(ref).revoked
+
+
+def test_a_fork_that_erasures_keep_overtaking_gives_up_and_leaves_nothing(store, chat, monkeypatch):
+    chat.put(prose(9000))
+    copy_blobs, serials = forks.copy_blobs, iter(range(100))
+
+    def copy_and_then_revoke(*arguments):
+        copy_of = copy_blobs(*arguments)
+        chat.revoke(chat.put(f"payload {next(serials)}"))
+        return copy_of
+
+    monkeypatch.setattr(forks, "copy_blobs", copy_and_then_revoke)
+    with pytest.raises(casstore.StoreUnavailable, match="overtook the fork 5 times"):
+        chat.fork("copy")
+    assert [info.id for info in store.sessions()] == [chat.id]
+    assert store.admin.sweep().erased == ()

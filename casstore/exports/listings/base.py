@@ -13,6 +13,7 @@ from casstore_index.types import Principal
 from ...blobs.read import BLOCK_BYTES
 from ...blobs.tree import Document, Draft
 from ...blobs.write import save_many
+from ...core.batches import in_batches
 from ...core.owner import OpenSession, Owner
 from ...core.scopes import OpenScope
 from ..captures import Capture, Meter
@@ -104,16 +105,7 @@ class Arrival:
 
 
 def in_commits(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
-    batch: list[T] = []
-    size = 0
-    for item in items:
-        batch.append(item)
-        size += size_of(item)
-        if size >= _COMMIT_BYTES or len(batch) == _COMMIT_ENTRIES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    return in_batches(items, size_of, _COMMIT_BYTES, _COMMIT_ENTRIES)
 
 
 def require(holds: object, problem: str) -> None:
