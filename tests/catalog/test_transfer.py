@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from casstore import SessionCatalogInfo, ValidationError, WorktreeInstance
-from casstore import catalog as transfer
 from casstore.blobs.read import read
+from casstore.catalog import transfer
 from casstore.core.workspaces import catalog_address
 from tests.catalog.support import ADMISSION, activate, names, project, say
 from tests.support import github_token, prose
