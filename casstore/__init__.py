@@ -96,6 +96,8 @@ if TYPE_CHECKING:
     from .admin import Admin
     from .catalog.catalog import Catalog, Worktrees
     from .catalog.entries import Admissions, Routes
+    from .conversation.messages import ConversationMessage
+    from .conversation.parts import Part
     from .erasure.holds import Hold
     from .erasure.receipts import Item, Receipt, verify_receipt
     from .erasure.retention import RetentionRule
@@ -119,6 +121,8 @@ else:
             "aio": ["aio"],
             "catalog.catalog": ["Catalog", "Worktrees"],
             "catalog.entries": ["Admissions", "Routes"],
+            "conversation.messages": ["ConversationMessage"],
+            "conversation.parts": ["Part"],
             "erasure.holds": ["Hold"],
             "erasure.receipts": ["Item", "Receipt", "verify_receipt"],
             "erasure.retention": ["RetentionRule"],
@@ -164,6 +168,7 @@ __all__ = [
     "Commands",
     "CommitRequest",
     "ContentRef",
+    "ConversationMessage",
     "DeleteResult",
     "EventConflict",
     "Execution",
@@ -195,6 +200,7 @@ __all__ = [
     "Offloaded",
     "Origin",
     "Page",
+    "Part",
     "PayloadFile",
     "PayloadHashOnly",
     "PayloadInfo",

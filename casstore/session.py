@@ -40,6 +40,7 @@ from .turns.leases import Lease
 from .turns.moves import Handle
 
 if TYPE_CHECKING:
+    from .conversation.messages import ConversationMessage
     from .erasure.receipts import Receipt
     from .exports.reports import ExportReport
     from .journal.commands import Commands
@@ -77,6 +78,18 @@ class SessionView(PayloadView):
     def messages(self, last: int | None = None) -> list[StoredMessage]:
         """All the messages, or the newest `last`, oldest first and with their content."""
         return reads.messages(self._turns(), last)
+
+    def conversation(
+        self, *, after: int = 0, before: int | None = None, last: int | None = None, limit: int | None = None
+    ) -> Iterator[ConversationMessage]:
+        """The messages in one form, whichever host stored them, oldest first and read a page at a time.
+
+        Of those whose sequence lies between `after` and `before`, it gives the newest `last`, and of these
+        the oldest `limit`.
+        """
+        from .conversation.reader import conversation
+
+        return conversation(self._turns().owner, after, before, last, limit)
 
     def events(self, start: int, end: int) -> list[SourceEvent]:
         """The events from sequence `start` to `end`, both included. The first is 1."""
@@ -193,7 +206,9 @@ class Session(SessionView):
 
     def first_user_message(self) -> str:
         """For an untitled session's label. It is empty if there is none."""
-        return self._owner.by_subject().read(reads.first_user_message)
+        from .conversation.reader import first_user_message
+
+        return self._owner.by_subject().read(first_user_message)
 
     # Imports
 

@@ -1,6 +1,7 @@
 """Memory for the OpenAI Agents SDK."""
 
 import secrets
+import time
 from contextlib import suppress
 from typing import Any, cast
 
@@ -8,6 +9,7 @@ import casstore
 from casstore import aio
 
 from . import session_id_for
+from .decoders.items import ITEMS
 
 with casstore.needs_extra("openai-agents", "CasstoreSession"):
     from agents import TResponseInputItem
@@ -19,8 +21,6 @@ with casstore.needs_extra("openai-agents", "CasstoreSession"):
     )
 
 __all__ = ["CasstoreSession"]
-
-_ITEMS = "agents", "items"
 
 
 class CasstoreSession:
@@ -51,7 +51,7 @@ class CasstoreSession:
         """The newest `limit` items, oldest first. A negative limit is none, as in `SQLiteSession`."""
         limit = resolve_session_limit(limit, self.session_settings)
         limit = None if limit is None or limit < 0 else limit
-        newest = await aio.run(self.session.records.scan, _ITEMS, reverse=True, limit=limit)
+        newest = await aio.run(self.session.records.scan, ITEMS, reverse=True, limit=limit)
         # A revoke puts its marker in the place of an item that was the payload, and no model takes that.
         return [item for _, item in reversed(newest) if not isinstance(item, str)]
 
@@ -67,23 +67,23 @@ class CasstoreSession:
         await await_session_mutation(aio.run(self._clear))
 
     def _add(self, items: list[TResponseInputItem]) -> None:
-        batch = secrets.token_urlsafe(12)
+        batch, now = secrets.token_urlsafe(12), int(time.time())
         # A classifier then withholds only the string that it flags, and the conversation still loads.
         redacted = map(self._policy.redact_value, items)
-        self.session.records.write(put=[(_ITEMS, (batch, at), item) for at, item in enumerate(redacted)])
+        self.session.records.write(put=[(ITEMS, (batch, at, now), item) for at, item in enumerate(redacted)])
 
     def _pop(self) -> TResponseInputItem | None:
-        while newest := self.session.records.scan(_ITEMS, reverse=True, limit=1):
+        while newest := self.session.records.scan(ITEMS, reverse=True, limit=1):
             ((key, item),) = newest
             with suppress(casstore.RecordConflict):  # Another caller took it.
-                self.session.records.write(delete=[(_ITEMS, key)], present=[(_ITEMS, key)])
+                self.session.records.write(delete=[(ITEMS, key)], present=[(ITEMS, key)])
                 return cast(TResponseInputItem, item)
         return None
 
     def _clear(self) -> None:
         # The SDK's compaction clears a session and writes a summary, which may still name payloads.
         with suppress(casstore.LegalHold, casstore.SessionNotFound):
-            if not self.session.info().payloads and self.session.records.groups() in ([], [_ITEMS]):
+            if not self.session.info().payloads and self.session.records.groups() in ([], [ITEMS]):
                 self.session.erase()
                 return
-        self.session.records.write(clear=[_ITEMS])
+        self.session.records.write(clear=[ITEMS])

@@ -94,6 +94,7 @@ class _View(Twin[View]):
     preview = threaded(SessionView.preview)
     context = threaded(SessionView.context)
     messages = threaded(SessionView.messages)
+    conversation = iterated(SessionView.conversation)
     events = threaded(SessionView.events)
     load = threaded(SessionView.load)
     imports = threaded(SessionView.imports)

@@ -14,13 +14,13 @@ from ..blobs import write
 from ..blobs.read import read
 from ..blobs.tree import Draft, draft_document
 from ..contract import check_dir, check_name, exceeds, format_timestamp
+from ..conversation.homes import saved_conversation
 from ..conversation.listing import live_sessions, title_of
 from ..core.owner import NO_WORKTREE, OpenSession
 from ..core.services import Services, to_datetime
 from ..core.tables import COPIES, PROJECTION, ROUTES, Binding, Route, SnapshotRow
 from ..core.values import check_count, check_record, optional_identifier, redact
 from ..core.workspaces import active_instances, require_bound_to
-from ..turns.checkpoints import head_checkpoint
 from .shelf import NameLookup, OpenShelf, Shelf, projection_of
 
 Line = tuple[float, SessionCatalogInfo]
@@ -221,7 +221,8 @@ def load(shelf: Shelf, name: str) -> tuple[bytes, SessionCatalogInfo]:
         session = named_session(shelf, found, name)
         if session.head.ended is not None:
             raise SessionTombstoned(name)
-        return _conversation(session, found.snapshot), describe_session(session, found.snapshot)
+        saved = saved_conversation(session)
+        return read(session.scope, saved.content) if saved else b"", describe_session(session, found.snapshot)
 
     return shelf.read(work)
 
@@ -233,13 +234,3 @@ def named_session(shelf: Shelf, found: NameLookup, name: str) -> OpenSession:
     if found.session.head.ended is None:
         require_bound_to(found.session.head, shelf.instance)
     return found.session
-
-
-def _conversation(session: OpenSession, projection: SnapshotRow | None) -> bytes:
-    if active := head_checkpoint(session, session.head.active):
-        return read(session.scope, active.context)
-    if projection is None:
-        return b""
-    saved_at = projection.session_revision
-    was_cleared = saved_at is not None and session.head.counters.session > saved_at
-    return b"" if was_cleared else read(session.scope, projection.content)

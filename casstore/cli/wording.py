@@ -63,7 +63,7 @@ def owner(workspace: str, session: str, subject: str) -> str:
     return " ".join(f"{label} {name!r}" for label, name in parts if name).removeprefix("of ")
 
 
-def state(payload: casstore.PayloadInfo | casstore.StoredMessage) -> str:
+def state(payload: "casstore.PayloadInfo | casstore.ConversationMessage") -> str:
     """Why its content cannot be read, if it cannot."""
     return "revoked" if payload.revoked else "withheld" if payload.hash_only else ""
 

@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +10,10 @@ from typing import NamedTuple
 from casstore_index.blob import Blob
 
 from ..blobs.read import head, read_from
-from ..conversation.passages import SPEAKERS, Passage, Said, passages_of
+from ..conversation.messages import ConversationMessage
+from ..conversation.parts import ROLES, SUBAGENT, Part, Said, interpret, outline, parsed
+from ..core.tables import Form
+from ..core.values import restore
 from .listings.payloads import JSON_SUFFIX, PayloadEntry
 from .listings.turns import EventEntry
 from .parts import BINARY_SUFFIX, BagPart
@@ -25,6 +28,16 @@ PARSED_BYTES = 1 << 18
 _SHOWN_BYTES = 16_000
 # Longer than this, whatever is not speech starts folded.
 _UNFOLDED_CHARACTERS = 400
+
+_LABELS = {
+    "message": "",
+    "context": "Context",
+    "reasoning": "Reasoning",
+    "tool_call": "Used a tool",
+    "tool_result": "Result",
+    "image": "An image, which is in the stored file",
+    "data": "Data",
+}
 
 ABSENT = {
     "revoked": "This was erased, and is no longer held.",
@@ -98,49 +111,55 @@ def render_cards(part: BagPart, cards: list[Card]) -> Iterator[Html]:
 
     for (event, payload), contents in part.capture.read_ahead(cards, blobs_of):
         name = (contents[payload.name] or b"").decode(errors="replace") if payload and payload.name else ""
+        said = interpret("", event.role, event.kind) if event else Said("", "message", ())
         if payload is None or payload.state != "stored":
             body = note(ABSENT[payload.state] if payload else "This entry has no content.")
         else:
             blob = part.blobs[payload.ref]
-            is_speech = event is not None and event.kind.endswith("message") and _speaks(event.role)
-            body = render_file(part, payload.file, blob, contents.get(blob), is_speech)
+            said, body = _file(part, payload.file, blob, contents.get(blob), said)
         if event:
-            kind = "" if event.kind == "message" else event.kind.replace("_", " ")
-            yield _card(event.role, body, event.time, kind, name)
+            yield _card(said.role, said.kind, body, event.time, name)
         elif payload:
             yield _article("other", name or f"Item {payload.serial}", body, payload.time)
 
 
-def render_said(part: BagPart, file: str, said: Said) -> Html:
-    """A message that was found inside a file."""
-    return _card(said.role, _body(part, file, said.passages, _speaks(said.role), "Open the file"))
+def render_message(part: BagPart, file: str, message: ConversationMessage) -> Html:
+    """A message that lies inside a file."""
+    if message.revoked or message.hash_only:
+        body = note(ABSENT["revoked" if message.revoked else "withheld"])
+    else:
+        body = _body(part, file, Said(message.role, message.kind, message.parts), "Open the file")
+    return _card(message.role, message.kind, body, message.time)
 
 
-def render_file(part: BagPart, file: str, blob: Blob, data: bytes | None, is_speech: bool) -> Html:
-    """Without `data`, it reads only the start."""
+def render_file(part: BagPart, file: str, blob: Blob) -> Html:
+    return _file(part, file, blob, None, Said("", "message", ()))[1]
+
+
+def _file(part: BagPart, file: str, blob: Blob, data: bytes | None, stated: Said) -> tuple[Said, Html]:
+    """What the file says, and its HTML. Without `data`, it reads only the start."""
     if file.endswith(BINARY_SUFFIX):
-        return note("This is not text. ", link(part, file, f"Open the file ({size(blob.size)})"))
+        return stated, note("This is not text. ", link(part, file, f"Open the file ({size(blob.size)})"))
     if blob.size == 0:
-        return note("This is empty.")
+        return stated, note("This is empty.")
     start = _SHOWN_BYTES + 4  # A character more than is shown, so that the cut is noticed.
     if data is None:
         data = part.capture.read(partial(read_from, blob=blob, start=0, stop=start))[0]
     is_json = file.endswith(JSON_SUFFIX) and len(data) == blob.size
-    passages = passages_of(data) if is_json else [Passage(data[:start].decode(errors="replace"))]
-    return _body(part, file, passages, is_speech, f"Open all {size(blob.size)}")
+    content = restore(data, Form.JSON) if is_json else data[:start].decode(errors="replace")
+    said = interpret(content, stated.role, stated.kind)
+    return said, _body(part, file, said, f"Open all {size(blob.size)}")
 
 
 def link(part: BagPart, file: str, label: str) -> Html:
     return tag("a", label, href=f"{part.facts.folder}/{file}")
 
 
-def _speaks(role: str) -> bool:
-    return SPEAKERS.get(role.lower()) in ("User", "Assistant")
-
-
-def _card(role: str, body: Html, time: datetime | None = None, *remarks: str) -> Html:
-    speaker = SPEAKERS.get(role.lower(), "")
-    return _article(speaker.lower() or "other", speaker or role, body, time, *remarks)
+def _card(role: str, kind: str, body: Html, time: datetime | None, *remarks: str) -> Html:
+    if kind.removeprefix(SUBAGENT) == "context":
+        return _article("system", "Added by the application", body, time, *remarks)
+    style, speaker = (role, role.capitalize()) if role in ROLES else ("other", role)
+    return _article(style, speaker, body, time, "" if kind == "message" else kind.replace("_", " "), *remarks)
 
 
 def _article(style: str, heading: str, body: Html, time: datetime | None, *remarks: str) -> Html:
@@ -149,19 +168,27 @@ def _article(style: str, heading: str, body: Html, time: datetime | None, *remar
     return tag("article", header, body, kind=style)
 
 
-def _body(part: BagPart, file: str, passages: Iterable[Passage], is_speech: bool, whole: str) -> Html:
+def _body(part: BagPart, file: str, said: Said, whole: str) -> Html:
     shown, room = [], _SHOWN_BYTES
-    for passage in passages:
-        encoded = passage.text.encode(errors="replace")
-        shown.append(_passage(passage._replace(text=head(encoded, room)[0]), is_speech))
+    is_speech = said.role in ("user", "assistant") and said.kind.endswith("message")
+    for each in said.parts:
+        encoded = (outline(parsed(each.text)) if each.kind == "tool_result" else each.text).encode(
+            errors="replace"
+        )
+        shown.append(_passage(head(encoded, room)[0], _label(each), is_speech))
         room -= len(encoded) + 100 * (len(shown) > 1)
         if room < 0:
             return join(*shown, note("Only the start is shown. ", link(part, file, whole)))
     return join(*shown, tag("footer", link(part, file, "As stored")))
 
 
-def _passage(passage: Passage, is_speech: bool) -> Html:
-    text, label = passage
+def _label(part: Part) -> str:
+    return (
+        f"Used the tool {part.tool[:128]}" if part.tool and part.kind == "tool_call" else _LABELS[part.kind]
+    )
+
+
+def _passage(text: str, label: str, is_speech: bool) -> Html:
     if is_speech and not label:
         return tag("div", text, kind="speech", dir="auto")
     if not text:

@@ -11,6 +11,7 @@ from casstore_index.index import Index
 
 from ..blobs.read import BLOCK_BYTES, head
 from ..contract import format_ref
+from ..conversation.homes import recorded_messages
 from ..core.scopes import OpenScope
 from ..core.tables import PAYLOADS
 from .bags import BagWriter
@@ -46,6 +47,8 @@ class BagPart:
         """The file of the active context, once it is written."""
         session, owner = opened.session, opened.owner
         kind: Any = "catalog" if session is None else "session" if session.head.ended is None else "archive"
+        self.thread = recorded_messages(session) if session else []
+        """The conversation that an adapter keeps in records."""
         self.revision = session.head.revision.session if session else 0
         self.facts = ExportPart(
             kind=kind,

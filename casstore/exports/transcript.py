@@ -10,7 +10,11 @@ from typing import NamedTuple, TypeVar
 from casstore_index.blob import Blob, Withheld
 
 from ..blobs.read import BLOCK_BYTES, read_many
-from ..conversation.passages import Said, messages_in
+from ..conversation.homes import Unread
+from ..conversation.messages import ConversationMessage, read_message
+from ..conversation.parts import messages_in
+from ..core.tables import Form
+from ..core.values import restore
 from .bags import BagWriter
 from .cards import (
     ABSENT,
@@ -24,7 +28,7 @@ from .cards import (
     note,
     render_cards,
     render_file,
-    render_said,
+    render_message,
     tag,
     weight_of,
     when,
@@ -64,10 +68,7 @@ class Chapter:
         named = {event.payload_ref for event in events}
         self._messages = [Card(event, payloads.get(event.payload_ref)) for event in events]
         self._items = [Card(None, entry) for entry in payloads.values() if entry.ref not in named]
-        # Frameworks keep each message as a record, among others that would mean nothing to a reader.
-        values = [each.value for each in part.entries(RECORD_LIST) if each.form == "json"]
-        small = [blob for blob in values if blob.size <= PARSED_BYTES]
-        self._recorded = [blob for blob, messages in self._messages_in(small) if len(messages) == 1]
+        self._recorded = list(self._other_messages())
         # An imported conversation is older than its session.
         self._started = (
             when(min([self._head.created_at, *(each.time for each in events)])) if self._head else ""
@@ -75,7 +76,7 @@ class Chapter:
 
     def contents_row(self, page: str) -> Html:
         counts = (
-            (len(self._messages) + len(self._recorded), "message"),
+            (len(self._messages) + len(self._part.thread or self._recorded), "message"),
             (len(self._items), "stored item"),
             (len(self._part.entries(SNAPSHOT_LIST)), "saved conversation"),
         )
@@ -92,14 +93,18 @@ class Chapter:
         cards = partial(render_cards, part)
         yield Section(1000, self._opening)
         yield from _runs("Conversation", self._messages, _payload_size, cards)
-        yield from _runs("Messages that the application saved", self._recorded, _size, self._records)
+        yield from _runs("Conversation", part.thread, lambda unread: unread.size, self._thread)
+        saved = (
+            "Other messages and earlier versions" if part.thread else "Messages that the application saved"
+        )
+        yield from _runs(saved, self._recorded, _size, self._records)
         yield from _runs("Stored items", self._items, _payload_size, cards)
         for entry in part.entries(SNAPSHOT_LIST):
             heading = tag("h3", "Saved as ", isolated(entry.snapshot.info.name))
             yield self._chat(heading, SNAPSHOT_LIST.name, entry.messages)
         if part.context:
             heading = tag("h3", "What the model was last given")
-            if self._messages or self._recorded:
+            if self._messages or part.thread or self._recorded:
                 yield Section(
                     weight_of(part.context[1].size), partial(self._document, heading, *part.context)
                 )
@@ -131,13 +136,35 @@ class Chapter:
                 "These items were marked for compliance, and so are kept for a time after the erasure."
             )
 
-    def _messages_in(self, blobs: list[Blob]) -> Iterator[tuple[Blob, list[Said]]]:
+    def _messages_in(self, blobs: list[Blob]) -> Iterator[tuple[Blob, list[ConversationMessage]]]:
         for blob, contents in self._part.capture.read_ahead(blobs, lambda blob: [blob]):
-            yield blob, messages_in(contents[blob] or b"")
+            found = messages_in(restore(contents[blob] or b"", Form.JSON))
+            yield blob, [read_message(each, sequence=at, time=None) for at, each in enumerate(found, 1)]
+
+    def _thread(self, messages: list[Unread]) -> Iterator[Html]:
+        for message in self._read(messages):
+            yield render_message(self._part, RECORD_LIST.name, message)
+
+    def _read(self, messages: list[Unread]) -> Iterator[ConversationMessage]:
+        fetched = self._part.capture.read_ahead(messages, lambda unread: filter(None, [unread.blob]))
+        for sequence, (unread, contents) in enumerate(fetched, 1):
+            yield unread.finish(contents[unread.blob] if unread.blob else None, sequence)
+
+    def _other_messages(self) -> Iterator[Blob]:
+        """Records also hold messages that were edited or removed, a subgraph's own, and other frameworks'."""
+        thread = self._part.thread
+        shown, said = {unread.blob for unread in thread}, set(map(_gist, self._read(thread)))
+        values = [each.value for each in self._part.entries(RECORD_LIST) if each.form == "json"]
+        small = [blob for blob in values if blob.size <= PARSED_BYTES and blob not in shown]
+        for blob, messages in self._messages_in(small):
+            if len(messages) == 1 and _gist(messages[0]) not in said:
+                yield blob
+                if thread:
+                    said.add(_gist(messages[0]))
 
     def _records(self, blobs: list[Blob]) -> Iterator[Html]:
         for _, messages in self._messages_in(blobs):
-            yield render_said(self._part, RECORD_LIST.name, messages[0])
+            yield render_message(self._part, RECORD_LIST.name, messages[0])
 
     def _chat(self, heading: Html, file: str, blob: Blob) -> Section:
         """A document that may be a list of messages."""
@@ -145,7 +172,7 @@ class Chapter:
 
         def render() -> Iterator[Html]:
             if messages := [said for _, found in self._messages_in(blobs) for said in found]:
-                yield from (heading, *(render_said(self._part, file, said) for said in messages))
+                yield from (heading, *(render_message(self._part, file, said) for said in messages))
             elif isinstance(blob, Withheld):
                 yield from (heading, note(ABSENT["withheld"]))
             else:
@@ -155,7 +182,7 @@ class Chapter:
 
     def _document(self, heading: Html, file: str, blob: Blob) -> Iterator[Html]:
         yield heading
-        yield tag("article", render_file(self._part, file, blob, None, is_speech=False), kind="other")
+        yield tag("article", render_file(self._part, file, blob), kind="other")
 
     def _closing(self) -> Iterator[Html]:
         rows = [
@@ -176,6 +203,11 @@ def _runs(
     for start in range(0, len(items), _CARDS_PER_SECTION):
         some = items[start : start + _CARDS_PER_SECTION]
         yield Section(sum(weight_of(size_of(item)) for item in some), partial(headed, start, some))
+
+
+def _gist(message: ConversationMessage) -> int:
+    """A thread stores a message again when it gets an id or another type, and it says the same."""
+    return hash((message.role, message.parts))
 
 
 def _payload_size(card: Card) -> int:

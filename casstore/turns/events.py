@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, ClassVar
 
 from casstore_index.blob import Withheld
 from casstore_index.errors import StoreCorrupt
@@ -21,7 +21,7 @@ from ..payloads.rows import Found
 class Message(Record, frozen=True):
     """One message of a turn. Its content is text, bytes, a JSON value, or the ref of a stored payload."""
 
-    _content = ("content",)
+    _content: ClassVar[tuple[str, ...]] = ("content",)
 
     role: str
     content: Any

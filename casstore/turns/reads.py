@@ -1,26 +1,20 @@
 """The calls that read a session's turns."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from casstore_index.blob import Withheld
 from casstore_index.errors import PromptBudgetExceeded, ValidationError
 from casstore_index.types import CheckpointRecord, Snapshot, SourceEvent
 
 from ..blobs.read import read
 from ..contract import MAX_SOURCE_RANGE_EVENTS
 from ..core.owner import OpenSession
-from ..core.tables import Form
-from ..core.values import check_count, restore
-from ..payloads.rows import look_up
+from ..core.values import check_count
 from .checkpoints import checkpoint_record, head_checkpoint
 from .events import StoredMessage, read_events, read_messages, source_events
 from .moves import Handle
 
 T = TypeVar("T")
-
-_NOT_THE_USERS = ("context", "tool_result", "image", "subagent_message", "subagent_context", "subagent_image")
-"""Kinds of event that have the user's role, and not the user's words."""
 
 
 def context(handle: Handle, max_bytes: int | None) -> bytes | None:
@@ -61,37 +55,6 @@ def load(handle: Handle) -> Snapshot:
         return Snapshot(head.revision, head.binding, record, source_events(session), head.ended is not None)
 
     return _resume(handle, snapshot)
-
-
-def first_user_message(session: OpenSession) -> str:
-    """From the oldest context, if that is a JSON list of chat messages; or else from the events."""
-    oldest = head_checkpoint(session, session.head.oldest)
-    if oldest and not isinstance(oldest.context, Withheld):
-        chat = restore(read(session.scope, oldest.context), Form.JSON)
-        chat = chat.get("messages") if isinstance(chat, dict) else chat
-        for message in chat if isinstance(chat, list) else ():
-            if isinstance(message, dict) and message.get("role") == "user" and (text := _text_of(message)):
-                return text
-    for _, event in read_events(session):
-        is_users = event.role == "user" and not event.tool_call_id and event.kind not in _NOT_THE_USERS
-        found = look_up(session, event.payload) if is_users else None
-        if found and found.row.is_readable:
-            content = restore(read(session.scope, found.content()), event.form or Form.TEXT)
-            if text := _text_of(content):
-                return text
-    return ""
-
-
-def _text_of(content: Any) -> str:
-    """The words of a message, whether it is plain, wrapped in objects, or a list of parts."""
-    while isinstance(content, dict):
-        content = content.get("content", content.get("text", content.get("message", content.get("payload"))))
-    if isinstance(content, list):
-        parts = (part.get("text") if isinstance(part, dict) else part for part in content)
-        return "\n".join(part for part in parts if isinstance(part, str))
-    if isinstance(content, bytes):
-        return content.decode(errors="replace")
-    return content if isinstance(content, str) else ""
 
 
 def _resume(handle: Handle, work: Callable[[OpenSession], T]) -> T:

@@ -1,6 +1,6 @@
 """Reading checkpoints, with what a `DeltaChannel` is rebuilt from, and planning their writes."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -8,8 +8,20 @@ from langgraph.checkpoint.base import WRITES_IDX_MAP, ChannelVersions, DeltaChan
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import _TranscriptRef, _TranscriptWrite
 
-from . import layout, values
-from .layout import FIELDS, METADATA_FIELDS, OUTLINE, VALUES, WRITE, Outline, Source, Stored, Write
+from ..decoders import graph_layout as layout
+from ..decoders.graph_layout import (
+    FIELDS,
+    METADATA_FIELDS,
+    OUTLINE,
+    VALUES,
+    WRITE,
+    Outline,
+    Source,
+    Stored,
+    Write,
+    ancestry,
+)
+from . import values
 from .thread import KnownMessages, Thread
 from .values import ChannelEncoder, decode
 
@@ -51,23 +63,6 @@ class CheckpointDecoder:
         for channel, seed in seeds.items():
             histories[channel]["seed"] = seed
         return histories
-
-
-def ancestry(
-    load: Callable[[str, str], Stored], stored: Stored, channels: Iterable[str]
-) -> tuple[dict[str, Source], list[Write]]:
-    """Each channel's nearest value before a checkpoint, and the writes since then, oldest first."""
-    remaining = set(channels)
-    seeds: dict[str, Source] = {}
-    writes: list[Write] = []
-    while remaining and stored:
-        parent = load(stored.ns, stored.outline.parent) if stored.outline.parent else Stored("", "", [])
-        sources, earlier = (parent.outline.sources, parent.writes) if parent else (stored.seeds, stored.past)
-        writes += [write for write in reversed(earlier) if write[1] in remaining]
-        seeds |= {channel: sources[channel] for channel in remaining & sources.keys()}
-        remaining -= sources.keys()
-        stored = parent
-    return seeds, writes[::-1]
 
 
 def put_checkpoint(

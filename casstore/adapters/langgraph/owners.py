@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 import casstore
 
 from .. import session_id_for
-from .layout import TICKS, order
+from ..decoders.graph_layout import TICKS, order
 from .thread import Thread, thread_id_of
 
 Owner = str | Callable[[RunnableConfig], str | None]

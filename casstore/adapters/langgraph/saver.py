@@ -23,7 +23,8 @@ from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
 import casstore
 from casstore import aio
 
-from . import checkpoints, layout, upkeep, values
+from ..decoders import graph_layout as layout
+from . import checkpoints, upkeep, values
 from .checkpoints import CheckpointDecoder
 from .owners import Owner, Threads
 from .thread import KnownMessages, Thread, ThreadChange

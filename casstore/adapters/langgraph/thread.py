@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 
 import casstore
 
-from . import layout
-from .layout import GRAPH, NAME, TICKS, Key, Outline, Stored
+from ..decoders import graph_layout as layout
+from ..decoders.graph_layout import GRAPH, NAME, TICKS, Key, Outline, Stored
 
 T = TypeVar("T")
 

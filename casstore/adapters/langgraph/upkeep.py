@@ -5,9 +5,8 @@ from functools import cache
 
 import casstore
 
-from . import layout
-from .checkpoints import ancestry
-from .layout import (
+from ..decoders import graph_layout as layout
+from ..decoders.graph_layout import (
     CHECKPOINT,
     MESSAGES,
     NAME,
@@ -21,9 +20,10 @@ from .layout import (
     Key,
     Source,
     Stored,
+    ancestry,
+    numbers_in,
 )
 from .thread import KnownMessages, Thread, ThreadChange
-from .values import numbers_in
 
 # LangGraph's own channels are often empty, and are never rebuilt from writes.
 _INTERNAL = "__", "branch:to:", "join:"

@@ -7,8 +7,8 @@ A document is `[{name: plain}, shape]`, with the name so that a rule about names
 taken out, there follows a *plan* for putting them back.
 """
 
+import time
 from collections.abc import Iterator, Sequence
-from enum import IntEnum
 from itertools import islice
 from typing import Any
 
@@ -27,8 +27,8 @@ from langgraph.constants import START
 
 import casstore
 
-from . import layout
-from .layout import MESSAGES, Document
+from ..decoders import graph_layout as layout
+from ..decoders.graph_layout import MESSAGES, Document, Plan, PlanTag, named, numbers_in
 from .plain import flatten, revive
 from .thread import KnownMessages, Thread, ThreadChange
 
@@ -51,9 +51,6 @@ _ONLY_EXACT_TYPES = (
 )
 _SERIALISED = b"\xc1"
 """Starts the image of any other message. No MessagePack starts this way."""
-
-
-Plan = list[Any]
 
 
 def is_message(value: object) -> bool:
@@ -96,17 +93,6 @@ def thaw(image: bytes) -> Any:
     return message
 
 
-class _Shape(IntEnum):
-    ONE = 0
-    """`[tag, number]`."""
-    LIST = 1
-    """`[tag, gap, length, gap, length, ...]`: runs of consecutive numbers."""
-    SNAPSHOT = 2
-    """`[tag, plan]`."""
-    INPUT = 3
-    """A graph's input: `[tag, [position, plan], ...]`."""
-
-
 class ChannelEncoder:
     """Adds the messages that are new to one change."""
 
@@ -133,7 +119,8 @@ class ChannelEncoder:
         for message in items:
             key = name, image_of(self._serde, message)
             if not (number := known.get(key) or new.get(key)):
-                number = self.thread.append(self.change, MESSAGES, self.whole(name, message))
+                document = [*self.whole(name, message), int(time.time())]
+                number = self.thread.append(self.change, MESSAGES, document)
                 if image_of(self._serde, message) == key[1]:  # The graph may be changing it right now.
                     new[key] = number
             numbers.append(number)
@@ -141,24 +128,20 @@ class ChannelEncoder:
 
     def _take_messages(self, name: str, value: Any) -> tuple[object, Plan | None]:
         if is_message(value):
-            return None, [_Shape.ONE, *self.numbers(name, [value])]
+            return None, [PlanTag.ONE, *self.numbers(name, [value])]
         if type(value) is list and value and all(map(is_message, value)):
             return None, _list_plan(self.numbers(name, value))
         if isinstance(value, _DeltaSnapshot) and (plan := self._take_messages(name, value.value)[1]):
-            return None, [_Shape.SNAPSHOT, plan]
+            return None, [PlanTag.SNAPSHOT, plan]
         if name == START and type(value) is dict and all(type(key) is str and key != START for key in value):
             taken = {key: self._take_messages(key, item) for key, item in value.items()}
             if plans := [[at, plan] for at, (_, plan) in enumerate(taken.values()) if plan]:
-                return {key: rest for key, (rest, _) in taken.items()}, [_Shape.INPUT, *plans]
+                return {key: rest for key, (rest, _) in taken.items()}, [PlanTag.INPUT, *plans]
         return value, None
 
 
 def list_document(numbers: list[int]) -> Document:
     return [{"": None}, None, _list_plan(numbers)]
-
-
-def numbers_in(document: Document) -> list[int]:
-    return list(_numbers(document[2])) if document[2:] else []
 
 
 def decode(
@@ -170,9 +153,9 @@ def decode(
     unseen = [number for number, image in zip(numbers, images, strict=True) if not image]
     stored = thread.numbered(MESSAGES, unseen)
     parts = [*documents, *(stored[number] for number in unseen)]
-    values = revive(serde, [(_named(part)[1], part[1]) for part in parts])
+    values = revive(serde, [(named(part)[1], part[1]) for part in parts])
     for number, message in zip(unseen, values[len(documents) :], strict=True):
-        name, shape = _named(stored[number])[0], stored[number][1]
+        name, shape = named(stored[number])[0], stored[number][1]
         image = image_of(serde, message)
         seen.add((name, image), number)
         # What an object comes back as depends on the allowlist, which differs among copies of a saver.
@@ -186,14 +169,8 @@ def decode(
     ]
 
 
-def _named(document: Document) -> tuple[str, Any]:
-    """A revoked payload may have been the name and the value together, and then only its marker is left."""
-    entry = document[0]
-    return next(iter(entry.items())) if isinstance(entry, dict) else ("", entry)
-
-
 def _list_plan(numbers: list[int]) -> Plan:
-    plan: Plan = [_Shape.LIST]
+    plan: Plan = [PlanTag.LIST]
     expected = None
     for number in numbers:
         if number == expected:
@@ -204,27 +181,12 @@ def _list_plan(numbers: list[int]) -> Plan:
     return plan
 
 
-def _numbers(plan: Plan) -> Iterator[int]:
-    if plan[0] == _Shape.ONE:
-        yield plan[1]
-    elif plan[0] == _Shape.LIST:
-        end = 0
-        for gap, length in zip(plan[1::2], plan[2::2], strict=True):
-            end += gap + length
-            yield from range(end - length, end)
-    elif plan[0] == _Shape.SNAPSHOT:
-        yield from _numbers(plan[1])
-    else:
-        for _, inner in plan[1:]:
-            yield from _numbers(inner)
-
-
 def _put_back(rest: Any, plan: Plan, supply: Iterator[Any]) -> Any:
-    if plan[0] == _Shape.ONE:
+    if plan[0] == PlanTag.ONE:
         return next(supply)
-    if plan[0] == _Shape.LIST:
+    if plan[0] == PlanTag.LIST:
         return list(islice(supply, sum(plan[2::2])))
-    if plan[0] == _Shape.SNAPSHOT:
+    if plan[0] == PlanTag.SNAPSHOT:
         return _DeltaSnapshot(_put_back(None, plan[1], supply))
     keys = list(rest)
     return rest | {keys[at]: _put_back(None, inner, supply) for at, inner in plan[1:]}

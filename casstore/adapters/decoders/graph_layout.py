@@ -1,11 +1,11 @@
-"""Where a thread's parts lie among its session's records.
+"""Where a LangGraph thread's parts lie among its session's records.
 
 Identifiers are in groups and keys, which nothing alters. Content is in values, which are redacted.
 
     group                   key                                      value
     NAME                    pieces of the thread id, if that is not the session's
     TICKS                   (epoch, count), one for each write
-    MESSAGES                (number,)                                a message
+    MESSAGES                (number,)                                a message, and its time
     VALUES                  (number,)                                one version of a channel
     order(ns)               checkpoint id, in ascending order
     transcript(ns, id)      (head,)                                  the transcript up to there
@@ -18,15 +18,15 @@ Identifiers are in groups and keys, which nothing alters. Content is in values, 
 import base64
 import json
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from enum import IntEnum
 from typing import Any
 
 import msgspec
-from langgraph.checkpoint.base import writes_sort_key
 
 Key = tuple[Any, ...]
 Document = list[Any]
-"""A stored value, as `values.Encoder` makes it."""
+"""A stored value, as the saver's `ChannelEncoder` makes it."""
 
 Source = int | tuple[str, int]
 """Where a channel's value is: its number in VALUES, 0 for None, or a transcript's id and head."""
@@ -102,10 +102,67 @@ class Stored:
         self.outline = (
             msgspec.convert(from_pieces(self.outline_keys), Outline) if self else Outline(None, {}, {}, {})
         )
-        ordered = sorted(kinds[WRITE], key=lambda key: writes_sort_key(key[4], key[1], key[2]))
+        # By path, task and index, which is the order in which LangGraph applies them.
+        ordered = sorted(kinds[WRITE], key=lambda key: (key[4], key[1], key[2]))
         self.writes: list[Write] = [(key[1], key[3], kinds[WRITE][key]) for key in ordered]
         self.past: list[Write] = [(key[3], key[1], kinds[PAST][key]) for key in sorted(kinds[PAST])]
         self.seeds: dict[str, Source] = {key[1]: key[2:] if key[3:] else key[2] for key in kinds[SEED]}
 
     def __bool__(self) -> bool:
         return bool(self.outline_keys)
+
+
+def ancestry(
+    load: Callable[[str, str], Stored], stored: Stored, channels: Iterable[str]
+) -> tuple[dict[str, Source], list[Write]]:
+    """Each channel's nearest value before a checkpoint, and the writes since then, oldest first."""
+    remaining = set(channels)
+    seeds: dict[str, Source] = {}
+    writes: list[Write] = []
+    while remaining and stored:
+        parent = load(stored.ns, stored.outline.parent) if stored.outline.parent else Stored("", "", [])
+        sources, earlier = (parent.outline.sources, parent.writes) if parent else (stored.seeds, stored.past)
+        writes += [write for write in reversed(earlier) if write[1] in remaining]
+        seeds |= {channel: sources[channel] for channel in remaining & sources.keys()}
+        remaining -= sources.keys()
+        stored = parent
+    return seeds, writes[::-1]
+
+
+Plan = list[Any]
+
+
+class PlanTag(IntEnum):
+    ONE = 0
+    """`[tag, number]`."""
+    LIST = 1
+    """`[tag, gap, length, gap, length, ...]`: runs of consecutive numbers."""
+    SNAPSHOT = 2
+    """`[tag, plan]`."""
+    INPUT = 3
+    """A graph's input: `[tag, [position, plan], ...]`."""
+
+
+def numbers_in(document: Document) -> list[int]:
+    return list(_numbers(document[2])) if document[2:] else []
+
+
+def _numbers(plan: Plan) -> Iterator[int]:
+    if plan[0] == PlanTag.ONE:
+        yield plan[1]
+    elif plan[0] == PlanTag.LIST:
+        end = 0
+        for gap, length in zip(plan[1::2], plan[2::2], strict=True):
+            end += gap + length
+            yield from range(end - length, end)
+    elif plan[0] == PlanTag.SNAPSHOT:
+        yield from _numbers(plan[1])
+    else:
+        for _, inner in plan[1:]:
+            yield from _numbers(inner)
+
+
+def named(document: Document) -> tuple[str, Any]:
+    """A revoked payload may have been the name and the value together, and then only its marker is left."""
+    entry = document[0]
+    return next(iter(entry.items())) if isinstance(entry, dict) else ("", entry)
