@@ -177,8 +177,8 @@ def _walk_object(value: dict[str, Any], depth: int) -> Iterator[Part]:
             yield Part("reasoning", thought)
         for key in _SAID:
             yield from _walk(value.get(key), depth)
-    elif type_ and (inner := next(filter(None, map(value.get, _WRAPPERS)), [])):
-        yield from _walk(inner, depth)
+    elif type_ and (wrapped := [value[key] for key in _WRAPPERS if value.get(key)]):
+        yield from _walk(wrapped[0], depth)
     else:
         yield Part("data", outline(value))
 

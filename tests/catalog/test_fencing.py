@@ -63,6 +63,7 @@ CALLS = {
     "Session.reader": lambda it: it.session.reader(),
     "Session.info": lambda it: it.session.info(),
     "Session.set_title": lambda it: it.session.set_title("Title"),
+    "Session.conversation": lambda it: list(it.session.conversation()),
     "Session.first_user_message": lambda it: it.session.first_user_message(),
     "Session.streams": lambda it: it.session.streams(),
     "Session.imports": lambda it: it.session.imports(),
