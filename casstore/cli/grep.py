@@ -8,9 +8,10 @@ import click
 
 import casstore
 
+from ..display import inert_text
 from .command import SharedOptions, command
 from .exits import NO
-from .output import inert_text, json_line, show, styled, write
+from .output import json_line, show, styled, write
 from .targets import find_payload
 
 _TERMINAL_LINE_BYTES = 1024

@@ -6,9 +6,10 @@ import click
 
 import casstore
 
+from ..display import inert_line, inert_text
 from . import wording
 from .command import SharedOptions, command, json_option
-from .output import inert_line, inert_text, say, show_json, styled, write
+from .output import say, show_json, styled, write
 from .targets import find_session, short
 
 MAX_LINES, MAX_CHARACTERS = 20, 2000

@@ -15,14 +15,7 @@ from typing import TextIO
 import click
 import msgspec
 
-# Controls, line separators, surrogates, and what reorders or hides text. Joiners stay: scripts need them.
-_ACTIVE = (
-    "\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ud800-\udfff\ufeff"
-    "\ufff9-\ufffb\U000e0000-\U000e007f"
-)
-# Colours and CRLF say nothing that a reader would miss, and escapes in their place would bury a build log.
-_DECORATION = "\x1b\\[[0-9;:]{0,64}[mK]|\r(?=\n)"
-
+from ..display import inert_json, inert_line, inert_text
 
 _MIN_LAST_COLUMN = 12
 
@@ -33,31 +26,8 @@ Report = Callable[[int, int | None], object]
 QUIET_SECONDS = 0.5
 
 
-def inert_line(text: str) -> str:
-    """For a name or a cell: one line, with an escape such as `\\x1b` for each active character."""
-    return text if text.isprintable() else re.sub(f"[\t\n{_ACTIVE}]", _escape, text)
-
-
-def inert_text(text: str) -> str:
-    """For content: the same, except that lines and tabs stay, and colours are dropped."""
-    return re.sub(f"[{_ACTIVE}]", _escape, re.sub(_DECORATION, "", text))
-
-
-def _inert_json(document: str) -> str:
-    """The same JSON value, with active characters spelt as JSON's escapes."""
-    return re.sub(f"[{_ACTIVE}]", _escape_in_json, document)
-
-
 def without_passwords(text: str) -> str:
     return re.sub(r"(://[^\s:/]*:).+(?=@)|(password=)[^\s&]+", r"\1\2***", text)
-
-
-def _escape(match: re.Match[str]) -> str:
-    return match[0].encode("unicode_escape").decode()
-
-
-def _escape_in_json(match: re.Match[str]) -> str:
-    return "\\u" + match[0].encode("utf-16-be", "surrogatepass").hex(" ", 2).replace(" ", "\\u")
 
 
 def say(message: str, end: str = "\n") -> None:
@@ -89,11 +59,11 @@ def show_content(pieces: Iterable[bytes]) -> None:
 
 def json_line(value: object) -> bytes:
     """A value as one line of JSON, with bytes in base64."""
-    return _inert_json(_encode(value)).encode() + b"\n"
+    return inert_json(_encode(value)).encode() + b"\n"
 
 
 def show_json(value: object) -> None:
-    write(_inert_json(_encode(value, indent=2)).encode() + b"\n")
+    write(inert_json(_encode(value, indent=2)).encode() + b"\n")
 
 
 def show_fields(fields: dict[str, object]) -> None:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from pathlib import Path
 
 import click
@@ -60,11 +59,9 @@ def _settings(options: SharedOptions) -> casstore.Settings:
 
 
 def _redacted(policy: casstore.Policy, source: Iterable[bytes], counts: Counter[str]) -> Iterator[bytes]:
-    stream = policy.stream()
-    for piece in chain(source, [None]):
-        for redacted in stream.finish() if piece is None else stream.feed(piece):
-            counts.update(redacted.counts)
-            yield redacted.data
+    for redacted in policy.stream().through(source):
+        counts.update(redacted.counts)
+        yield redacted.data
 
 
 def _report(findings: list[casstore.Finding], as_json: bool) -> int:

@@ -36,6 +36,11 @@ class Version(NamedTuple):
     shared: Sequence[tuple[int, int, int]] = ()
     """Each range's start and end in `data`, and how far it has shifted since the previous document."""
 
+    def gaps(self) -> list[tuple[int, int]]:
+        """The ranges before, between and after the shared ones. Some may be empty."""
+        edges = [0, *(edge for start, end, _ in self.shared for edge in (start, end)), len(self.data)]
+        return list(zip(edges[::2], edges[1::2], strict=True))
+
 
 def documents(scope: Scope) -> list[Place]:
     """Every place that holds content, except payloads' own content, which cannot change under its ref."""

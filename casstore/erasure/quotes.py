@@ -132,18 +132,15 @@ class Quotes:
         self._cuts: list[_Cut] = []
 
     def remove(self, version: Version) -> bytes:
-        data, known, gaps, searched = version.data, [], [], 0
-        for start, end, shift in version.shared:
-            low, high = start + _EDGE_BYTES, end - _EDGE_BYTES
-            if low >= high:  # The last leaf of a document may be this short.
-                continue
+        data, known = version.data, []
+        inset = [(start + _EDGE_BYTES, end - _EDGE_BYTES, shift) for start, end, shift in version.shared]
+        trusted = [(low, high, shift) for low, high, shift in inset if low < high]  # A last leaf may be tiny.
+        for low, high, shift in trusted:
             earlier = self._cuts[
                 bisect_left(self._cuts, (low - shift,)) : bisect_left(self._cuts, (high - shift,))
             ]
             known += [(a + shift, b + shift, mark) for a, b, mark in earlier if b + shift <= high]
-            gaps.append((searched, low))
-            searched = high
-        gaps.append((searched, len(data)))
+        gaps = Version(data, trusted).gaps()
         for start, end in _widened(data, gaps, _CLUE_BYTES):
             self._note(self._scan(Flattened(data[start:end])))
         stretches = _widened(data, gaps, self._longest) if self._longest else ()

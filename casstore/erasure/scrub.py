@@ -85,10 +85,7 @@ class Leak:
 
     def _is_in_new_text(self, version: Version) -> bool:
         data = version.data
-        edges = [0, *(edge for start, end, _ in version.shared for edge in (start, end)), len(data)]
-        gaps = [
-            (low, high) for low, high in zip(edges[::2], edges[1::2], strict=True) if high and low < len(data)
-        ]
+        gaps = [(low, high) for low, high in version.gaps() if high and low < len(data)]
         stretches = join_ranges(((low - self._reach, high + self._reach) for low, high in gaps), len(data))
         return any(self._policy.classify(data[low:high]) for low, high in stretches)
 
@@ -124,11 +121,8 @@ class _CopyTarget:
 
 
 def holds_secret(policy: Policy, found: Found) -> bool:
-    stream = policy.stream()
     blocks = (_block(start, found) for start in _starts(found.row.size))
-    return any(piece.counts for block in blocks for piece in stream.feed(block)) or any(
-        piece.counts for piece in stream.finish()
-    )
+    return any(piece.counts for piece in policy.stream().through(blocks))
 
 
 def upload_cleaned(

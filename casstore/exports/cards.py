@@ -1,7 +1,6 @@
 """The transcript's HTML, in which text is inert: one card for each message or stored item."""
 
 import html
-import re
 from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
@@ -14,14 +13,10 @@ from ..conversation.messages import ConversationMessage
 from ..conversation.parts import ROLES, SUBAGENT, Part, Said, interpret, outline, parsed
 from ..core.tables import Form
 from ..core.values import restore
+from ..display import inert_page_text
 from .listings.payloads import JSON_SUFFIX, PayloadEntry
 from .listings.turns import EventEntry
 from .parts import BINARY_SUFFIX, BagPart
-
-# Controls, and the characters that reverse the text after them.
-_UNSEEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_COLOURS = re.compile(r"\x1b\[[0-9;]{0,32}[mK]")
-
 
 PARSED_BYTES = 1 << 18
 """Larger content is not looked into, and only its start is shown."""
@@ -86,8 +81,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def _escape(text: str) -> str:
-    plain = _COLOURS.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
-    return html.escape(_UNSEEN.sub("\ufffd", plain), quote=False)
+    return html.escape(inert_page_text(text), quote=False)
 
 
 class Card(NamedTuple):

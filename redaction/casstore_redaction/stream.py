@@ -1,7 +1,7 @@
 """Redacting content that arrives in pieces, by the rules and then by the classifier and redactor."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from .blocks import Blocks
 from .errors import ValidationError
@@ -91,6 +91,12 @@ class Stream:
         self._check_open()
         self._finished = True
         return self._take(final=True)
+
+    def through(self, source: Iterable[bytes | memoryview]) -> Iterator[Redacted]:
+        """Feed all of `source` and then finish, yielding each piece as soon as it is ready."""
+        for data in source:
+            yield from self.feed(data)
+        yield from self.finish()
 
     def _check_open(self) -> None:
         if self._finished:
