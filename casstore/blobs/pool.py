@@ -20,16 +20,15 @@ T = TypeVar("T")
 
 CORES = min(os.cpu_count() or 1, 8)
 
-
-def _reuse_freed_blocks() -> None:
-    """glibc hands freed blocks back to the kernel, unless it has seen a larger one freed. See mallopt(3)."""
-    bytes(16 << 20)
+# glibc gives a block this large a mapping of its own, so advice about it ends when it is freed. A smaller one
+# may lie in the host's heap. See M_MMAP_THRESHOLD in mallopt(3).
+_OWN_MAPPING_BYTES = 32 << 20
 
 
 def zeroed_buffer(size: int) -> io.BytesIO:
     """BytesIO lends out its bytes object to be filled, and then returns it without a copy."""
     buffer = io.BytesIO(bytes(size))
-    if advice := getattr(mmap, "MADV_HUGEPAGE", None):
+    if size >= _OWN_MAPPING_BYTES and (advice := getattr(mmap, "MADV_HUGEPAGE", None)):
         with suppress(ImportError):  # Python can be built without it.
             import ctypes
 
@@ -93,7 +92,6 @@ class Pool:
         if self._idle:
             self._idle -= 1
         elif len(self._threads) < self._size and not sys.is_finalizing():
-            _reuse_freed_blocks()
             thread = threading.Thread(target=self._serve, name="casstore", daemon=True)
             with suppress(RuntimeError):  # A host may be saving its work as the interpreter exits.
                 thread.start()

@@ -46,7 +46,8 @@ def at_any_depth(function: Callable[P, T]) -> Callable[P, T]:
     """If a pure function runs out of stack, run it again on a new thread, whose stack is empty.
 
     The JSON libraries recurse, and count that against the interpreter's limit. Raising the limit instead
-    would change it for the whole process.
+    would change it for the whole process. The thread ends before the call does, and none is started for a
+    call that has the stack it needs. docs/benchmarks.md shows how much that is.
     """
 
     @functools.wraps(function)
