@@ -34,7 +34,9 @@ _MAX_INDENT = 20
 _WRAPPERS = ("message", "payload", "data")
 _WORDS = ("content", "text", "refusal", "parts")
 _SAID = (*_WORDS, "tool_calls", "function_call")
-_IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
+_IMAGES = ("image", "image_url", "input_image", "output_image", "computer_screenshot")
+_FILES = ("document", "file", "input_file", "audio", "input_audio", "video")
+_ENVELOPE = ("type", "id", "call_id", "status")
 _BLOCKS = ("text", "input_text", "output_text", *_IMAGES)
 _CALL_IDS = ("tool_call_id", "tool_use_id", "call_id")
 
@@ -52,7 +54,7 @@ class Part(Record, frozen=True):
     _content = ("text",)
 
     kind: str
-    """`message`, `context`, `reasoning`, `tool_call`, `tool_result`, `image`, or `data` for other shapes."""
+    """`message`, `context`, `reasoning`, `tool_call`, `tool_result`, `image`, `file`, or else `data`."""
     text: str
     tool: str = ""
     tool_call_id: str = ""
@@ -85,7 +87,7 @@ def interpret(content: Any, role: str = "", kind: str = "message", tool_call_id:
     return Said(role, SUBAGENT * kind.startswith(SUBAGENT) + stated, parts)
 
 
-_PRECEDENCE = ("message", "tool_call", "tool_result", "context", "data", "image", "reasoning")
+_PRECEDENCE = ("message", "tool_call", "tool_result", "context", "data", "image", "file", "reasoning")
 """A message of several parts takes the first of these kinds that it has."""
 
 
@@ -161,7 +163,9 @@ def _walk_object(value: dict[str, Any], depth: int) -> Iterator[Part]:
     arguments = [call[key] for key in ("arguments", "input", "args") if key in call]
     if (arguments and _string(call, "name")) or type_.endswith("_call"):
         # A provider's own tool, such as its web search, is named by its type.
-        rest = {key: each for key, each in value.items() if key not in ("type", "id", "call_id", "status")}
+        rest = {key: each for key, each in value.items() if key not in _ENVELOPE}
+        if type_ == "image_generation_call":
+            rest.pop("result", None)
         name = _string(call, "name") or type_.removesuffix("_call")
         text = outline(parsed(arguments[0]) if arguments else rest)
         yield Part("tool_call", text, name, id or _string(value, "id"))
@@ -172,6 +176,8 @@ def _walk_object(value: dict[str, Any], depth: int) -> Iterator[Part]:
         yield Part("reasoning", "\n".join(part.text for parts in thoughts for part in parts))
     elif type_ in _IMAGES:
         yield Part("image", "")
+    elif type_ in _FILES and _string(value.get("source"), "type") != "text" and "text" not in value:
+        yield Part("file", _string(value, "filename", "title") or _string(value.get("file"), "filename"))
     elif _is_part(value) and not value.keys().isdisjoint(_SAID):
         if thought := _string(value, "reasoning_content", "reasoning"):
             yield Part("reasoning", thought)
@@ -186,12 +192,12 @@ def _walk_object(value: dict[str, Any], depth: int) -> Iterator[Part]:
 def _result(output: Any, depth: int, tool: str = "", id: str = "") -> Iterator[Part]:
     """A tool may give any data, so only a provider's blocks of text and images are looked into."""
     blocks = output if isinstance(output, list) else [output]
-    is_data = any(
-        not isinstance(each, str | bytes | None) and _string(each, "type") not in _BLOCKS for each in blocks
+    is_blocks = isinstance(output, str | bytes | None) or any(
+        _string(each, "type") in _BLOCKS for each in blocks
     )
-    parts = [Part("data", outline(output))] if is_data else list(_walk(output, depth))
+    parts = list(_walk(output, depth)) if is_blocks else [Part("data", outline(output))]
     yield Part("tool_result", "\n".join(part.text for part in parts if part.text), tool, id)
-    yield from (part for part in parts if part.kind == "image")
+    yield from (part for part in parts if part.kind in ("image", "file"))
 
 
 def _is_wrapped_result(content: Any) -> bool:
@@ -235,7 +241,7 @@ def outline(value: Any) -> str:
     while stack:
         indent, label, value = stack.pop()
         # Indenting costs the square of the depth, so it stops.
-        inner = (indent + "  ")[:_MAX_INDENT] if label else indent
+        inner = " " * min(len(indent) + 2, _MAX_INDENT) if label else indent
         if isinstance(value, dict) and value:
             members = [(inner, f"{key}:", each) for key, each in value.items()]
         elif isinstance(value, list) and any(isinstance(each, str | dict | list) for each in value):
@@ -249,6 +255,9 @@ def outline(value: Any) -> str:
             else:
                 lines.append(f"{indent}{label} {text}")
             continue
-        lines += [indent + label] if label else []
+        if label == "-" and isinstance(value, dict):  # Its first field shares the dash's line.
+            members[0] = (f"{indent}- ", *members[0][1:])
+        elif label:
+            lines.append(indent + label)
         stack += reversed(members)
     return "\n".join(lines)

@@ -31,6 +31,7 @@ _LABELS = {
     "tool_call": "Used a tool",
     "tool_result": "Result",
     "image": "An image, which is in the stored file",
+    "file": "An attachment, which is in the stored file",
     "data": "Data",
 }
 

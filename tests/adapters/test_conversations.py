@@ -118,6 +118,22 @@ def test_a_channel_may_have_any_name(store, saver):
     assert said(store) == ["well?", "yes"] and store.session("t").first_user_message() == "well?"
 
 
+def test_a_list_that_is_written_whole_is_not_doubled_by_an_unfinished_step(store, saver):
+    builder = StateGraph(TypedDict("State", {"messages": list}))
+    builder.add_node("wait", lambda state: interrupt("?")).add_edge(START, "wait")
+    builder.add_node("reply", lambda state: {"messages": [*state["messages"], AIMessage("done")]})
+    builder.add_edge(START, "reply").compile(saver).invoke(
+        {"messages": [{"role": "user", "content": "a"}]}, thread()
+    )
+    assert said(store) == ["a", "done"]
+
+
+def test_a_thread_without_messages_has_an_empty_conversation(store, saver):
+    builder = StateGraph(TypedDict("State", {"count": int})).add_node("add", lambda state: {"count": 2})
+    builder.add_edge(START, "add").compile(saver).invoke({"count": 1}, thread())
+    assert said(store) == [] and store.session("t").first_user_message() == ""
+
+
 def test_an_interrupted_step_shows_the_tasks_that_finished(store, saver, state):
     builder = StateGraph(state).add_node("wait", lambda state: interrupt("?")).add_edge(START, "wait")
     builder.add_node("reply", lambda state: {"messages": [AIMessage("done")]}).add_edge(START, "reply")
@@ -199,7 +215,7 @@ def test_both_are_read_where_no_framework_can_be_imported(store, saver, location
 
 def test_the_transcript_has_the_thread_once_and_then_what_was_removed(store, saver, tmp_path):
     graph = echo(saver)
-    say(graph, thread(), "alpha")
+    graph.invoke({"messages": [{"role": "user", "content": "alpha"}]}, thread())
     graph.update_state(
         thread(), {"messages": [RemoveMessage(graph.get_state(thread()).values["messages"][1].id)]}
     )

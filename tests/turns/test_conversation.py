@@ -182,6 +182,18 @@ REMINDER = "<system-reminder>Be brief</system-reminder>"
             "image",
             [Part("image", "")],
         ),
+        (
+            Message("user", [{"type": "input_file", "filename": "a.pdf", "file_data": "QUJD"}]),
+            "user",
+            "file",
+            [Part("file", "a.pdf")],
+        ),
+        (
+            Message("tool", {"rows": [{"a": "x\ny", "b": [1, 2]}, "z"]}),
+            "tool",
+            "tool_result",
+            [Part("tool_result", "rows:\n  - a:\n      x\n      y\n    b: [1, 2]\n  - z")],
+        ),
         (Message("judge", {"score": 3}, "verdict"), "judge", "verdict", [Part("data", "score: 3")]),
     ],
 )
