@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 
 import click
+from msgspec.structs import replace
 
 import casstore
 
@@ -14,6 +15,9 @@ from .command import SharedOptions, command, json_option
 from .output import show, show_json, show_table
 from .targets import enter, find_session, short
 from .wording import before_option, is_between, since_option
+
+_MAX_LABELS = 1000
+_LABEL_CHARACTERS = 80
 
 
 @command(
@@ -87,6 +91,7 @@ def sessions(options: SharedOptions, since: datetime | None, before: datetime | 
         for info in options.open_store().sessions(workspace=options.workspace, subject=options.subject)
         if options.session in (None, info.id) and is_between(info.updated_at, since, before)
     ]
+    listed = list(_labelled(options.open_store(), listed))
     if as_json:
         show_json(listed)
         return
@@ -106,3 +111,16 @@ def sessions(options: SharedOptions, since: datetime | None, before: datetime | 
         ),
         "no sessions",
     )
+
+
+def _labelled(store: casstore.Store, listed: list[casstore.SessionInfo]) -> Iterator[casstore.SessionInfo]:
+    """The user's first words stand in for a title. Each costs a read, so only the top of a list gets them."""
+    for row, info in enumerate(listed):
+        label = info.title
+        if not label and row < _MAX_LABELS:
+            with suppress(casstore.CasstoreError):  # One that is damaged, fenced or gone is still listed.
+                session = store.session(info.id, workspace=info.workspace, subject=info.subject)
+                label = " ".join(session.first_user_message()[:1000].split())
+            if len(label) > _LABEL_CHARACTERS:
+                label = label[: _LABEL_CHARACTERS - 3] + "..."
+        yield replace(info, title=label)

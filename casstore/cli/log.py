@@ -36,7 +36,11 @@ def log(
     session = find_session(options.open_store(), options)
     messages = session.conversation(after=after, last=last)
     if as_json:
-        show_json(list(messages))
+        write(b"[")  # One at a time, so that memory does not grow with the conversation.
+        for count, each in enumerate(messages):
+            write(b"," if count else b"")
+            show_json(each)
+        write(b"]\n")
         return
     message = None
     for message in messages:

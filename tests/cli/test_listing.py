@@ -44,6 +44,22 @@ def test_sessions_lists_owners_and_inert_titles(cli, store, chat):
     assert row[heading.index("TITLE") :] == r"[red]Refund\u202e"
 
 
+def test_sessions_and_log_read_a_frameworks_thread(cli, store):
+    items = [
+        {"role": "user", "content": "Where is\nmy order? " + "x" * 200},
+        {"type": "function_call", "call_id": "c1", "name": "track", "arguments": '{"order":7}'},
+    ]
+    store.session("thread").records.write(
+        put=[(("agents", "items"), ("b", at), each) for at, each in enumerate(items)]
+    )
+    assert re.search(r"  Where is my order\? x{58}\.\.\.\n", cli("sessions").out)
+    assert cli("log", "thread", "--after", 1).out == (
+        "assistant (tool_call)  #2  c1\n    name: track\n    input:\n      order: 7\n\n"
+    )
+    assert [each["kind"] for each in cli("log", "thread", "--json").json] == ["message", "tool_call"]
+    assert cli("log", "thread", "--after", 2, "--json").json == []
+
+
 def test_a_session_id_in_two_workspaces_needs_one_named(cli, refused, store):
     for workspace in "a", "b":
         store.session("chat", workspace=workspace).commit([Message("user", f"in {workspace}")])
