@@ -86,12 +86,13 @@ def _payloads(options: SharedOptions, since: datetime | None) -> Iterator[cassto
 @json_option
 def sessions(options: SharedOptions, since: datetime | None, before: datetime | None, as_json: bool) -> None:
     """List sessions, most recently written first."""
+    store = options.open_store()
     listed = [
         info
-        for info in options.open_store().sessions(workspace=options.workspace, subject=options.subject)
+        for info in store.sessions(workspace=options.workspace, subject=options.subject)
         if options.session in (None, info.id) and is_between(info.updated_at, since, before)
     ]
-    listed = list(_labelled(options.open_store(), listed))
+    listed = list(_labelled(store, listed))
     if as_json:
         show_json(listed)
         return
