@@ -1,11 +1,12 @@
 """The store's evidence: its audit records, and the key that signs for it."""
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from casstore_index.audit import AuditEntry, AuditLog, Detail
 from casstore_index.directory import Address
-from casstore_index.errors import BadSignature, ValidationError
+from casstore_index.errors import BadSignature, StoreFull, ValidationError
 from casstore_index.index import Index
 from casstore_index.transaction import Transaction
 from casstore_index.types import Principal, RetentionClass
@@ -73,6 +74,30 @@ def record_now(
         [audit_address(services.index)],
         urgent=True,
     )
+
+
+def record_copy(
+    index: Index,
+    append: Callable[[Transaction], AuditEntry],
+    locks: Sequence[Address],
+    check: Callable[[Transaction], object] = lambda txn: None,
+) -> str:
+    """Record a backup or an export, if `check` passes, and give the record's id.
+
+    The id is empty if a folder's disk has no room left even for this: data must always have a way out.
+    """
+
+    def work(txn: Transaction) -> str:
+        check(txn)
+        return append(txn).id
+
+    try:
+        return index.write(work, locks, urgent=True)
+    except StoreFull:
+        if not index.engine.is_embedded:
+            raise
+    index.read(check)
+    return ""
 
 
 def public_key(index: Index) -> str:

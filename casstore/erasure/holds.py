@@ -4,6 +4,7 @@ import os
 from datetime import datetime
 
 from casstore_index.directory import Address
+from casstore_index.engine import Tier
 from casstore_index.errors import SessionNotFound, ValidationError
 from casstore_index.index import Index
 from casstore_index.scope import Scope
@@ -70,6 +71,7 @@ def release(services: Services, hold: Hold | str) -> None:
         row = remove_hold(scope, id) if scope else None
         if row is None:
             raise ValidationError("hold", f"{id!r} is not in force; list those that are with holds")
+        txn.buffer.update.set_tier(Tier.RELIEF)  # What is held may be all that there is to erase.
         audit.record(services, txn, now, "release-hold", row.about, {"hold": id})
 
     services.index.write(work, None, urgent=True)

@@ -1,5 +1,6 @@
 """Retention rules, and the sweep that applies them and erases what else is due."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from itertools import islice, takewhile
@@ -7,7 +8,7 @@ from itertools import islice, takewhile
 from casstore_index.audit import AuditLog, Detail
 from casstore_index.chores import STEP_ROWS
 from casstore_index.directory import Address
-from casstore_index.errors import ValidationError
+from casstore_index.errors import StoreFull, ValidationError
 from casstore_index.scope import Scope
 from casstore_index.transaction import Transaction
 from casstore_index.types import Principal, Record
@@ -64,21 +65,33 @@ def rules(services: Services) -> list[RetentionRule]:
 def sweep(services: Services, dry_run: bool, progress: Progress | None) -> Receipt:
     """Each scope is first swept as a dry run, so that only those with something due take the write lock."""
     erasure = Erasure(services, "sweep", dry_run)
-    if not dry_run:
-        with erasure.passing_damage("leftovers"):
-            services.index.finish_erasures()
-    with erasure.passing_damage("leftovers"):
-        erasure.add(resume_erasures(services, dry_run))
+    # What finds no room must not stop the rest, which may make some. So it is tried again at the end.
+    later: list[Callable[[], None]] = []
+
+    def attempt(work: Callable[[], None]) -> None:
+        try:
+            with erasure.passing_damage("leftovers"):
+                work()
+        except StoreFull:
+            later.append(work)
+
+    def sweep_scope(address: Address) -> None:
+        while address[:1] == Kind.AUDIT and not dry_run and erasure.step(_trim_ahead, [address]):
+            continue
+        work = partial(_sweep_scope, address)
+        if dry_run or erasure.would_erase(work):
+            erasure.step(work, locks_to_rekey(address))
+
+    attempt(partial(_finish_erasures, erasure))
+    attempt(lambda: erasure.add(resume_erasures(services, dry_run)))
     addresses = services.index.read(lambda txn: txn.directory.addresses())
     for done, address in enumerate(addresses, 1):
-        work = partial(_sweep_scope, address)
-        with erasure.passing_damage("leftovers"):
-            while address[:1] == Kind.AUDIT and not dry_run and erasure.step(_trim_ahead, [address]):
-                continue
-            if dry_run or erasure.would_erase(work):
-                erasure.step(work, locks_to_rekey(address))
+        attempt(partial(sweep_scope, address))
         if progress:
             progress(done, len(addresses))
+    for work in later:
+        with erasure.owning_up(), erasure.passing_damage("leftovers"):
+            work()
     if erasure.erased:
         counts: Detail = {"erased": len(erasure.erased), "held": len(erasure.held)}
         with erasure.passing_damage("leftovers"):
@@ -86,6 +99,15 @@ def sweep(services: Services, dry_run: bool, progress: Progress | None) -> Recei
     if not dry_run:
         services.index.engine.collect()
     return erasure.receipt()
+
+
+def _finish_erasures(erasure: Erasure) -> None:
+    index = erasure.services.index
+    numbers = index.read(lambda txn: txn.directory.unfinished())
+    if numbers and not erasure.dry_run:
+        index.finish_erasures()
+        numbers -= index.read(lambda txn: txn.directory.unfinished())
+    erasure.erased += [Item(kind="leftovers", reason="an unfinished erasure") for _ in numbers]
 
 
 def _sweep_scope(address: Address, step: Step) -> None:

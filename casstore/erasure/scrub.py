@@ -3,7 +3,7 @@
 import os
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,9 +11,11 @@ from typing import NamedTuple, TypeVar
 
 from casstore_index.audit import Detail
 from casstore_index.directory import Address
+from casstore_index.engine import Tier
 from casstore_index.errors import LegalHold, PayloadNotFound, PayloadRevoked, StoreCorrupt, ValidationError
 from casstore_index.index import Index
 from casstore_index.scope import Scope
+from casstore_index.shredder import Shredder
 from casstore_index.transaction import Transaction
 from casstore_index.types import Principal
 from casstore_redaction import Policy
@@ -115,9 +117,10 @@ class _CopyTarget:
         def run(txn: Transaction) -> T:
             if (scope := txn.open(self.address)) is None:
                 raise PayloadNotFound("")
+            txn.buffer.update.set_tier(Tier.REWRITE)
             return work(scope)
 
-        return self.index.write(run, [self.address])
+        return self.index.write(run, [self.address], urgent=True)
 
 
 def holds_secret(policy: Policy, found: Found) -> bool:
@@ -230,9 +233,12 @@ class Scrub:
                         self._scrub(address)
         # Record even a scrub that found nothing: a backup may hold the secret, and its restore must ask.
         if erasure.last_entry is None:
-            about = self._session or Principal()
-            erasure.step(lambda step: step.record("scrub", about, self._detail), [])
+            erasure.step(self._record_no_finding, [])
         return erasure.receipt()
+
+    def _record_no_finding(self, step: Step) -> None:
+        step.then(Shredder.spare_the_reserve)
+        step.record("scrub", self._session or Principal(), self._detail)
 
     def _addresses(self, txn: Transaction) -> list[Address]:
         if self._session is None:
@@ -253,17 +259,24 @@ class Scrub:
         if erasure.dry_run:
             erasure.erased += survey.found
         elif survey.found or survey.has_leftovers:
-            for number, sizes in enumerate(_batches(survey.sizes)):
-                with ExitStack() as uploads:
-                    copies = {}
-                    for id, size in sizes:
-                        # The payload was erased since the survey.
-                        with suppress(PayloadNotFound, PayloadRevoked):
-                            copies[id] = upload_cleaned(
-                                erasure.services, self._policy, address, id, size, uploads
-                            )
-                    work = partial(self._apply, address, copies, survey.in_documents and not number)
-                    erasure.step(work, locks_to_rekey(address))
+            replace = partial(self._replace, address, survey)
+            for ids in _batches(survey.sizes):
+                erasure.in_shrinking_batches(ids, len(ids), replace)
+            if not survey.sizes:
+                with erasure.owning_up():
+                    replace([])
+
+    def _replace(self, address: Address, survey: _Survey, ids: Sequence[bytes]) -> None:
+        """One step, which frees the originals' room for the next. The first also cleans the documents."""
+        services, copies = self._erasure.services, {}
+        with ExitStack() as uploads:
+            for id in ids:
+                with suppress(PayloadNotFound, PayloadRevoked):  # It was erased since the survey.
+                    size = survey.sizes[id]
+                    copies[id] = upload_cleaned(services, self._policy, address, id, size, uploads)
+            is_first = not ids or ids[0] == next(iter(survey.sizes))
+            work = partial(self._apply, address, copies, survey.in_documents and is_first)
+            self._erasure.try_step(work, locks_to_rekey(address))
 
     def _survey(self, address: Address, txn: Transaction) -> _Survey | None:
         opened = open_any(self._index, txn, address, 0)
@@ -316,10 +329,6 @@ def _items(opened: OpenScope, payloads: list[Found], places: dict[str, int]) -> 
     return [item] if payloads or places else []
 
 
-def _batches(sizes: dict[bytes, int]) -> list[list[tuple[bytes, int]]]:
-    """Split the payloads into steps. There is always at least one step, which may be empty."""
-
-    def memory(payload: tuple[bytes, int]) -> int:
-        return _LEAST_COPY_BYTES + min(payload[1], _MOST_COPY_BYTES)
-
-    return list(in_batches(sizes.items(), memory, _STEP_BYTES)) or [[]]
+def _batches(sizes: dict[bytes, int]) -> Iterable[Sequence[bytes]]:
+    """Split the payloads' ids into steps."""
+    return in_batches(sizes, lambda id: _LEAST_COPY_BYTES + min(sizes[id], _MOST_COPY_BYTES), _STEP_BYTES)

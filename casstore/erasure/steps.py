@@ -19,6 +19,7 @@ from ..core.services import Kind, Services, to_datetime
 from .receipts import Item, Receipt, signed
 
 T = TypeVar("T")
+E = TypeVar("E")
 
 DAMAGED = "damaged: "
 
@@ -108,6 +109,12 @@ class Erasure(Outcome):
         self.now = services.clock()
 
     def step(self, work: Callable[[Step], T], locks: Sequence[Address] | None) -> T:
+        with self.owning_up():
+            return self.try_step(work, locks)
+
+    def try_step(self, work: Callable[[Step], T], locks: Sequence[Address] | None) -> T:
+        """As `step`, but a `StoreFull` says only whether this step itself was committed."""
+
         def plan(txn: Transaction) -> Callable[[Shredder], tuple[Step, T]]:
             step, result = self._run(work, False, txn)
 
@@ -128,16 +135,35 @@ class Erasure(Outcome):
         self, addresses: Sequence[Address], size: int, work: Callable[[Sequence[Address], Step], T]
     ) -> list[T]:
         """Go through many scopes, `size` to a step, or fewer if the disk has no room for that many."""
+        return self.in_shrinking_batches(
+            addresses, size, lambda batch: self.try_step(partial(work, batch), batch)
+        )
+
+    def in_shrinking_batches(
+        self, items: Sequence[E], size: int, attempt: Callable[[Sequence[E]], T]
+    ) -> list[T]:
+        """Attempt at most `size` items at a time. A batch for which the disk has no room is halved."""
         results, start = [], 0
-        while batch := addresses[start : start + size]:
-            try:
-                results.append(self.step(partial(work, batch), batch))
-                start += size
-            except StoreFull:
-                if size == 1:
-                    raise
-                size //= 2
+        with self.owning_up():
+            while batch := items[start : start + size]:
+                try:
+                    results.append(attempt(batch))
+                    start += size
+                except StoreFull as error:
+                    if len(batch) == 1 or error.partly_erased:
+                        raise
+                    size = len(batch) // 2
         return results
+
+    @contextmanager
+    def owning_up(self) -> Iterator[None]:
+        """If room runs out, have the error say whether earlier steps were committed."""
+        try:
+            yield
+        except StoreFull as error:
+            if self.erased and not error.partly_erased:
+                raise StoreFull(error.path, partly_erased=True) from error
+            raise
 
     def would_erase(self, work: Callable[[Step], object]) -> bool:
         """Whether `work` would erase anything. If not, what it reports as kept goes into the receipt."""

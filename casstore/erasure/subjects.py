@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 from casstore_index.directory import Address
-from casstore_index.errors import StoreCorrupt, SubjectNotFound
+from casstore_index.errors import StoreCorrupt, StoreFull, SubjectNotFound
 from casstore_index.index import Index
 from casstore_index.tables import name_of
 from casstore_index.transaction import Transaction
@@ -97,8 +97,15 @@ class _Eraser:
             for passes in range(_PASSES + 1):
                 waiting = self._index.read(self._waiting)
                 self._find_damage(waiting)
-                if len(waiting) <= _SCOPES_PER_STEP or passes == _PASSES:
+                if len(waiting) <= 1 or passes == _PASSES:
                     break
+                if len(waiting) <= _SCOPES_PER_STEP:
+                    try:
+                        erasure.try_step(self._finish, None)
+                        return
+                    except StoreFull as error:  # Smaller steps may fit.
+                        if error.partly_erased:
+                            raise
                 if passes == 0:
                     beacon = stack.enter_context(closing(self._index.engine.light_beacon()))
                     catalogs = [address for address in waiting if address[:1] == Kind.CATALOG]

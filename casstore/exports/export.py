@@ -7,7 +7,7 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from casstore_index.audit import Detail
+from casstore_index.audit import AuditEntry, Detail
 from casstore_index.errors import SessionTombstoned, SubjectNotFound, ValidationError
 from casstore_index.local import files
 from casstore_index.transaction import Transaction
@@ -47,8 +47,7 @@ def _attempt(owner: Owner, to: Location | None) -> ExportResult:
                 files.write_durably(file, records)
         now = services.clock()
 
-        def record(txn: Transaction) -> str:
-            pin.unchanged(txn)
+        def append(txn: Transaction) -> AuditEntry:
             return audit.record(
                 services,
                 txn,
@@ -58,9 +57,9 @@ def _attempt(owner: Owner, to: Location | None) -> ExportResult:
                 {"format": "json"},
                 revision=head.counters.session,
                 size=len(records),
-            ).id
+            )
 
-        audit_id = owner.index.write(record, [owner.address], urgent=True)
+        audit_id = audit.record_copy(owner.index, append, [owner.address], pin.unchanged)
     return ExportResult(head.session, head.revision, records, len(events) + len(payloads), audit_id)
 
 
@@ -153,9 +152,11 @@ def _audit(services: Services, about: Principal, summary: Summary, parts: list[B
     now, revision = services.clock(), parts[0].revision if about.session_id else 0
     detail: Detail = {"format": "bag", "export": summary.id, "parts": len(parts)}
 
-    def record(txn: Transaction) -> str:
+    def check(txn: Transaction) -> None:
         for part in parts:
             part.capture.unchanged(txn)
-        return audit.record(services, txn, now, "export", about, detail, revision=revision, size=size).id
 
-    return services.index.write(record, [part.capture.address for part in parts], urgent=True)
+    def append(txn: Transaction) -> AuditEntry:
+        return audit.record(services, txn, now, "export", about, detail, revision=revision, size=size)
+
+    return audit.record_copy(services.index, append, [part.capture.address for part in parts], check)

@@ -29,7 +29,9 @@ class RestoreReport(Record, frozen=True):
 
 def copy(services: Services, action: str, to: Location, objects: str | None = None) -> None:
     with copier(services.index, to, objects) as copy_there:
-        audit.record_now(services, action)  # Recorded first, so that the copy's log has the record too.
+        append = partial(audit.record, services, now=services.clock(), action=action)
+        # Recorded first, so that the copy's log has the record too.
+        audit.record_copy(services.index, append, [audit.audit_address(services.index)])
         copy_there()
 
 

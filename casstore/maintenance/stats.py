@@ -25,7 +25,8 @@ class Stats(Record, frozen=True, kw_only=True):
     holds: int
     audit_records: int
     unswept: int
-    """The scopes from which something was deleted that only the next sweep will erase."""
+    """The scopes from which something was deleted that only the next sweep will erase,
+    and those whose erasure is not finished."""
 
 
 def stats(services: Services) -> Stats:
@@ -35,6 +36,7 @@ def stats(services: Services) -> Stats:
     def count(txn: Transaction) -> Stats:
         heads = [session.head for session in live_sessions(services, txn, None, None)]
         entries = map(txn.directory.get, txn.directory.addresses())
+        marked = {entry.number for entry in entries if entry and entry.marked}
         ends = AuditLog(txn.view(audit_address(index))).ends
         return Stats(
             format=FORMAT,
@@ -46,7 +48,7 @@ def stats(services: Services) -> Stats:
             disk_bytes=disk_bytes,
             holds=sum(1 for _ in txn.view(governance(index)).rows(HOLDS)),
             audit_records=ends.last - ends.first + 1,
-            unswept=sum(entry.marked for entry in entries if entry),
+            unswept=len(marked | txn.directory.unfinished()),
         )
 
     return index.read(count)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from .buffer import KeyRange
 from .directory import Address, Chore
+from .engine import Tier
 from .errors import StoreCorrupt, StoreFull
 from .scope import MovingScope, Resealed
 from .shredder import Shredder
@@ -93,6 +94,10 @@ def _move(index: "Index", chore: Chore, step_rows: int) -> None:
         scope = txn.open(address)
         if not isinstance(scope, MovingScope) or scope.key_id != load.key_id:
             return False  # Someone else has ended the move.
+        if has_room:  # A whole load is on the disk twice for a while, so it may not use the reserve.
+            txn.buffer.update.set_tier(Tier.ORDINARY)
+        else:
+            txn.spare_the_reserve()
         scope.adopt(load.rows[start : start + step_rows])
         if start + step_rows >= len(load.rows) and (current := txn.directory.chore(chore.number)):
             current.debris.append(load.origin)
@@ -102,9 +107,8 @@ def _move(index: "Index", chore: Chore, step_rows: int) -> None:
             txn.directory.put_chore(current)
         return True
 
-    # A whole load is on the disk twice for a while, so it may not use the reserve.
     for start in range(0, max(len(load.rows), 1), step_rows):
-        if not index.shred(partial(copy, start), [address], step_rows, urgent=not has_room):
+        if not index.shred(partial(copy, start), [address], step_rows):
             return
 
 

@@ -167,6 +167,10 @@ class Directory:
     def chores(self) -> list[Chore]:
         return [chore for _, chore in self._scan(_CHORE, _CHORES)]
 
+    def unfinished(self) -> set[int]:
+        """The numbers of the scopes that an erasure has not done with. Their old keys may still exist."""
+        return {wipe.number for wipe in self.wipes()} | {chore.number for chore in self.chores()}
+
     def chore(self, number: int) -> Chore | None:
         return self._get(_CHORE + number.to_bytes(4), _CHORES)
 

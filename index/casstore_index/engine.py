@@ -4,6 +4,7 @@ An engine sees only ciphertext. Every call that takes many keys is meant to be o
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from enum import Enum, auto
 from typing import Protocol, TypeVar
 
 T = TypeVar("T")
@@ -12,6 +13,18 @@ SLOT_BYTES = 128
 PAST_ALL_KEYS = b"\xff"
 
 _ROWS_PER_BATCH = 2048
+
+
+class Tier(Enum):
+    """How far into a full disk's reserve a write may go. Each leaves room for those after it."""
+
+    ORDINARY = auto()
+    REWRITE = auto()
+    """Erases part of a scope, which may take more room than it frees."""
+    RECORD = auto()
+    """Adds a little that cannot wait, such as a hold or an audit record."""
+    RELIEF = auto()
+    """Frees room, or is a step towards that."""
 
 
 class Slots(Protocol):
@@ -58,6 +71,9 @@ class Update(EngineSnapshot, Protocol):
 
     def lock(self, name: bytes) -> None:
         """Hold one more lock until the end, before reading what it guards."""
+
+    def set_tier(self, tier: Tier) -> None:
+        """For an urgent write, whose tier is otherwise `RECORD`."""
 
     def apply(self, changes: Mapping[bytes, bytes | None]) -> None:
         """Put values, and delete the keys that map to None."""

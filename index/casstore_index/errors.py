@@ -62,9 +62,16 @@ class StoreCorrupt(CasstoreError):
 class StoreFull(CasstoreError):
     """There was no room for a write. Nothing acknowledged is lost."""
 
-    def __init__(self, path: str) -> None:
-        super().__init__(f"no space left for {path}; free some and try again")
+    def __init__(self, path: str, partly_erased: bool = False) -> None:
+        advice = (
+            "part of the erasure is committed, but what it erased may still be recoverable; "
+            "free some space or erase a whole session, then repeat the call and run a sweep"
+            if partly_erased
+            else "free some and try again"
+        )
+        super().__init__(f"no space left for {path}; {advice}")
         self.path = path
+        self.partly_erased = partly_erased
 
 
 class StoreUnavailable(CasstoreError):

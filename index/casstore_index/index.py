@@ -141,14 +141,7 @@ class Index:
 
         return Transaction(snapshot, self.keyring, self._sealer, False, is_binding)
 
-    def shred(
-        self,
-        work: Callable[[Shredder], T],
-        locks: Sequence[Address] | None,
-        allowance: int,
-        *,
-        urgent: bool = True,
-    ) -> T:
+    def shred(self, work: Callable[[Shredder], T], locks: Sequence[Address] | None, allowance: int) -> T:
         """One transaction of an erasure. It raises `Claimed` as `try_write` does."""
 
         def run(txn: Shredder) -> T:
@@ -156,7 +149,7 @@ class Index:
             return work(txn)
 
         self._migrate()
-        return self.engine.write(partial(self._run_write, Shredder, run), locks, alone=True, urgent=urgent)
+        return self.engine.write(partial(self._run_write, Shredder, run), locks, alone=True, urgent=True)
 
     def pay_wipes(self) -> None:
         for _ in range(2):
@@ -170,13 +163,16 @@ class Index:
     def _finish(self, is_ours: Callable[[Chore], bool]) -> None:
         """Wipe old keys, and then do the chores, which may take long and leave more keys to wipe."""
         wipes, waiting = self.read(lambda txn: (txn.directory.wipes(), txn.directory.chores()))
-        if wipes:
-            self.pay_wipes()
-        if numbers := [chore.number for chore in waiting if is_ours(chore)]:
-            try:
-                chores.finish(self, numbers)
-            finally:
+        try:
+            if wipes:
                 self.pay_wipes()
+            if numbers := [chore.number for chore in waiting if is_ours(chore)]:
+                try:
+                    chores.finish(self, numbers)
+                finally:
+                    self.pay_wipes()
+        except StoreFull as error:
+            raise StoreFull(error.path, partly_erased=True) from error
 
     def _migrate(self) -> None:
         def if_due(format: int, work: Work[None], txn: Transaction) -> None:

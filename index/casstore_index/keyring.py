@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from blake3 import blake3
 
 from .engine import SLOT_BYTES, Slots
-from .errors import StateResetError, StoreCorrupt, WrongKey
+from .errors import StateResetError, StoreCorrupt, StoreFull, WrongKey
 from .keys import KEY_BYTES, KEY_ID_BYTES, SEAL_BYTES, Sealer
 
 FORMAT = 2
@@ -98,8 +98,15 @@ class Keyring:
     def format(self, slots: Slots) -> int:
         return _format_of(slots.read(0))
 
+    def is_outdated(self, slots: Slots) -> bool:
+        return self.opened_format < FORMAT and self.format(slots) < FORMAT
+
     def set_format(self, slots: Slots, format: int) -> None:
-        slots.replace_all([make_header(self._master(slots), self.root, format), *slots.read_all()[1:]])
+        header = make_header(self._master(slots), self.root, format)
+        try:
+            slots.replace_all([header, *slots.read_all()[1:]])
+        except StoreFull:  # This needs no room, but relies on the disk to write a sector whole.
+            slots.write({0: header})
 
     def _unwrap(self, slots: Slots, slot: int, key_id: bytes) -> bytes:
         value = slots.read(slot)

@@ -5,6 +5,7 @@ from itertools import islice
 
 from .buffer import KeyRange, after
 from .directory import Address, Chore, Wipe
+from .engine import Tier
 from .errors import StoreCorrupt
 from .keyring import BLANK
 from .scope import Scope, heap_prefix, row_prefix, side_range
@@ -21,14 +22,20 @@ class Shredder(Transaction):
     __slots__ = ("allowance", "chores")
 
     def begin(self, allowance: int) -> None:
+        self.buffer.update.set_tier(Tier.RELIEF)
         self.allowance = allowance
         self.chores: set[int] = set()
         """The numbers of the scopes that it left a chore for."""
+
+    def spare_the_reserve(self) -> None:
+        """For a step that may add more than it frees, and so must leave room for those that only free."""
+        self.buffer.update.set_tier(Tier.REWRITE)
 
     def rekey(self, address: Address, debris: Sequence[KeyRange] = ()) -> None:
         """Seal the scope's rows under a new key, condemn the old key, and delete `debris`."""
         scope = self._idle(address)
         entry, rows = scope.entry, side_range(scope.entry.number, scope.entry.side)
+        self.spare_the_reserve()
         stored = list(islice(self.buffer.scan(*rows), self.allowance + 1))
         old_key_id = self._replace_key(scope)
         if is_moving := len(stored) > self.allowance:

@@ -1,17 +1,26 @@
 """A full disk can be emptied, and copied from."""
 
 import errno
+import fcntl
 import itertools
+import os
 import resource
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 import casstore
-from tests.support import KEY, MIB, Child, disk_bytes, noise
+from casstore_index import patience
+from casstore_index.local import reserve
+from tests.formats import build
+from tests.support import KEY, MIB, Child, disk_bytes, in_processes, noise
+
+SECRET = "zebra-quartz-lantern"
+FORMAT_1 = Path(build.__file__).with_name("1")
 
 
 def fill_with_puts(store):
@@ -57,46 +66,165 @@ def carry_on(folder, elsewhere, fill, sessions=12):
         assert admin.verify().ok
 
 
-def revoke_from_most_of_the_volume(folder):
-    with casstore.open(folder, key=KEY) as store:
-        chat, refs = store.session("chat"), []
-        with pytest.raises(casstore.StoreFull):
-            for start in itertools.count(step=50):
-                refs += chat.put_many([noise(200, seed) for seed in range(start, start + 50)])
-        for ref in refs[:3]:
-            assert chat.revoke(ref).complete
-        assert chat.get(refs[-1]) == noise(200, len(refs) - 1) and store.admin.verify().ok
-        assert chat.erase().complete and chat.put(noise(100_000))
+SCENARIOS = {}
 
 
-def on_a_volume(volume, elsewhere, filler):
-    volume, elsewhere = Path(volume), Path(elsewhere)
-    if filler == "one session":
-        revoke_from_most_of_the_volume(volume / "store")
-        return
-    if filler == "store":
-        carry_on(volume / "store", elsewhere, fill_with_puts)
-        return
+def scenario(function):
+    """It runs in a process of its own, with a store's folder on a new volume of 8 MiB."""
+    SCENARIOS[function.__name__] = function
+    return function
 
+
+def messages(count):
+    return [casstore.Message("user", os.urandom(100).hex()) for _ in range(count)]
+
+
+@scenario
+def filled_by_the_store(folder, elsewhere):
+    carry_on(folder, elsewhere, fill_with_puts)
+
+
+@scenario
+def filled_by_another_program(folder, elsewhere):
     def fill(store):
-        if not (volume / "other").exists():
+        if not (folder.parent / "other").exists():
             store.session("filler", subject="bob").put("first")
-        fill_from_outside(volume)
+        fill_from_outside(folder.parent)
         fill_with_puts(store)
 
     # With 30 sessions and the filler, the keyring ends just where a block does.
-    carry_on(volume / "store", elsewhere, fill, sessions=30)
+    carry_on(folder, elsewhere, fill, sessions=30)
 
 
-@pytest.mark.parametrize("filler", ["store", "one session", "another program"])
-def test_on_a_small_volume(tmp_path, filler):
+@scenario
+def filled_by_one_sessions_messages(folder, elsewhere):
+    with casstore.open(folder, key=KEY) as store:
+        chat = store.session("chat")
+        refs = [chat.put("first"), chat.put("second")]
+        with pytest.raises(casstore.StoreFull):
+            while True:
+                chat.commit(messages(100))
+        fill_from_outside(folder.parent)
+        assert all(chat.revoke(ref).complete for ref in refs)
+        assert store.admin.stats().unswept == 0 and store.admin.verify().ok
+        assert chat.erase().complete and chat.put(noise(100_000))
+
+
+@scenario
+def scrubbing_more_than_the_reserve_holds(folder, elsewhere):
+    with casstore.open(folder, key=KEY) as store:
+        chat = store.session("chat")
+        with pytest.raises(casstore.StoreFull):
+            while True:
+                chat.put(f"{os.urandom(50_000).hex()} {SECRET}")
+        fill_from_outside(folder.parent)
+        count = len(chat.payloads())
+        assert store.admin.scrub(SECRET).complete
+        cleaned = [chat.get(info.ref) for info in chat.payloads() if not info.revoked]
+        assert len(cleaned) == count and not any(SECRET.encode() in each for each in cleaned)
+        assert store.admin.verify().ok
+
+
+@scenario
+def records_cannot_take_the_last_room(folder, elsewhere):
+    with casstore.open(folder, key=KEY) as store:
+        admin = store.admin
+        for number in range(200):
+            store.session(f"chat-{number}", subject="alice").put(noise(2000, number))
+        hold = admin.hold(subject="alice")
+        fill_from_outside(folder.parent)
+        for add in lambda: admin.hold(subject="bob", reason="why " * 50), lambda: admin.session("chat-0"):
+            with pytest.raises(casstore.StoreFull):
+                for _ in range(20_000):
+                    add()
+        chat = store.session("chat-0", subject="alice")
+        assert not all(chat.export(elsewhere / f"{number}.zip").audit_id for number in range(20))
+        assert casstore.verify_export(elsewhere / "0.zip")
+        admin.backup(elsewhere / "backup")
+        admin.release_hold(hold)
+        assert len(admin.erase_subject("alice").erased) == 200
+        assert admin.sweep().complete and admin.verify().ok
+    with casstore.open(elsewhere / "backup", key=KEY) as copy:
+        assert len(copy.sessions()) == 200
+
+
+@scenario
+def a_roomy_disk_that_fills_at_a_stroke(folder, elsewhere):
+    with patch.object(reserve, "_LOW_BYTES", 0), casstore.open(folder, key=KEY) as store:
+        admin, chat = store.admin, store.session("chat")
+        for number in range(100):
+            store.session(f"chat-{number}", subject="alice").put(noise(1000, number))
+        fill_from_outside(folder.parent)
+        assert len(admin.erase_subject("alice").erased) == 100
+        (folder.parent / "other").unlink()
+
+        ref = chat.put("erased")
+        for _ in range(90):
+            chat.commit(messages(100))
+        store.session("marked").records.write(put=[("notes", "key", "1")])
+        store.session("marked").records.write(put=[("notes", "key", "2")])
+        fill_from_outside(folder.parent)
+        fill_with_puts(store)
+        with pytest.raises(casstore.StoreFull, match="part of the erasure is committed") as caught:
+            chat.revoke(ref)
+        assert caught.value.partly_erased and chat.stat(ref).revoked and admin.stats().unswept == 2
+        assert "an unfinished erasure" in [item.reason for item in admin.sweep(dry_run=True).erased]
+        assert store.session("marked").erase().erased
+        with pytest.raises(casstore.StoreFull, match="part of the erasure is committed"):
+            admin.sweep()
+        (folder.parent / "other").unlink()
+        assert [item.reason for item in admin.sweep().erased] == ["an unfinished erasure"]
+        assert admin.stats().unswept == 0 and admin.verify().ok
+
+
+@scenario
+def a_store_of_format_1(folder, elsewhere):
+    shutil.copytree(FORMAT_1, folder)
+    with (folder / "lock.mdb").open("wb") as file:  # As that release leaves it, mostly a hole.
+        file.write(bytes(64))
+        file.truncate(16384)
+    fill_from_outside(folder.parent)
+    with casstore.open(folder, key=build.KEY, clock=lambda: build.NOW + 60) as store:
+        assert store.admin.verify().ok
+        store.admin.backup(elsewhere / "backup")
+        other = folder.parent / "other"  # This store has no free page at all, so an erasure needs a few.
+        os.truncate(other, other.stat().st_size - (128 << 10))
+        assert store.session("imported", **build.OWNER).erase().complete
+        assert store.admin.verify().ok
+    with casstore.open(elsewhere / "backup", key=build.KEY, clock=lambda: build.NOW + 60) as copy:
+        assert copy.session("imported", **build.OWNER).imported_records()
+
+
+def run_scenario(name, volume, elsewhere):
+    SCENARIOS[name](Path(volume) / "store", Path(elsewhere))
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_on_a_small_volume(tmp_path, name):
     (volume := tmp_path / "volume").mkdir()
-    mounted = ["unshare", "-Urm", "sh", "-c", 'mount -t tmpfs -o size=4m none "$0" && exec "$@"', volume]
+    mounted = ["unshare", "-Urm", "sh", "-c", 'mount -t tmpfs -o size=8m none "$0" && exec "$@"', volume]
     if not shutil.which("unshare") or subprocess.run([*mounted, "true"], check=False).returncode:
         pytest.skip("mounting is not allowed here")
-    program = "import sys, tests.store.test_full_disk as this; this.on_a_volume(*sys.argv[1:])"
-    command = [*mounted, sys.executable, "-c", program, volume, tmp_path, filler]
+    program = "import sys, tests.store.test_full_disk as this; this.run_scenario(*sys.argv[1:])"
+    command = [*mounted, sys.executable, "-c", program, name, volume, tmp_path]
     subprocess.run(command, cwd=Path(__file__).parents[2], check=True, timeout=120)
+
+
+def test_the_upgrade_waits_for_an_earlier_releases_processes(folder):
+    shutil.copytree(FORMAT_1, folder)
+    keyring = (folder / "keyring").read_bytes()
+    with (folder / "data.mdb").open("rb") as file, patch.object(patience, "LIMIT_SECONDS", 0.05):
+        fcntl.flock(file, fcntl.LOCK_SH)
+        with pytest.raises(casstore.StoreUnavailable, match=r"earlier release.*stop them"):
+            casstore.open(folder, key=build.KEY)
+    assert (folder / "keyring").read_bytes() == keyring
+
+    def open_and_outlast_the_others(number):
+        with casstore.open(folder, key=build.KEY) as store:
+            store.session("count").put(str(number))
+            patience.Patience("", "the others").until(lambda: len(store.session("count").payloads()) == 4)
+
+    in_processes(4, open_and_outlast_the_others)
 
 
 def test_under_a_limit_on_the_size_of_files(folder):

@@ -20,7 +20,7 @@ _IDLE_SECONDS = 1
 class SharedUpdate:
     """An `Update` that caches reads and gathers several jobs' writes. Call `flush` before committing."""
 
-    __slots__ = ("_changes", "_known", "_txn", "lock", "slots")
+    __slots__ = ("_changes", "_known", "_txn", "lock", "set_tier", "slots")
 
     def __init__(self, txn: LmdbUpdate) -> None:
         self._txn = txn
@@ -28,6 +28,7 @@ class SharedUpdate:
         self._changes: dict[bytes, bytes | None] = {}
         self.slots = txn.slots
         self.lock = txn.lock
+        self.set_tier = txn.set_tier
 
     def get(self, key: bytes, /) -> bytes | None:
         if key not in self._known:

@@ -13,12 +13,21 @@ from typing import Self, TypeVar
 import lmdb
 
 from .. import patience
-from ..engine import Beacon, EngineSnapshot, Update, all_rows
+from ..engine import Beacon, EngineSnapshot, Tier, Update, all_rows
 from ..errors import StoreFull, StoreUnavailable
 from ..patience import Patience
 from . import beacons, files
 from .commits import Job, SharedCommits, SharedUpdate
-from .environment import DATA, Environment, LmdbUpdate, explain, is_outgrown, larger_size, write_new_data_file
+from .environment import (
+    DATA,
+    Environment,
+    LmdbUpdate,
+    commit_nothing,
+    explain,
+    is_outgrown,
+    larger_size,
+    write_new_data_file,
+)
 from .gate import Gate, Visitor
 from .imports import is_another_thread_importing
 from .reader import ENDED, Detached, LmdbSnapshot
@@ -68,6 +77,12 @@ class LmdbEngine:
                 engine.close()
                 raise
         return engine
+
+    @classmethod
+    def is_attached(cls, folder: Path) -> bool:
+        """Whether this process has the folder open."""
+        with _registry_lock:
+            return any(each._serves(folder) for each in _registry)
 
     def read(self, work: Callable[[LmdbSnapshot], T]) -> T:
         return self._read(LmdbSnapshot, work)
@@ -282,7 +297,11 @@ class LmdbEngine:
                         raise
             return self._attempt_commit(jobs, before_sync, environment)
 
-        self._write(transact)
+        try:
+            self._write(transact)
+        except StoreFull:
+            self._write(lambda environment: commit_nothing(environment.lmdb))
+            self._write(transact)
 
     def _write(self, transact: Callable[[Environment], None]) -> None:
         def attempt() -> None:
@@ -307,7 +326,7 @@ class LmdbEngine:
             self._readers_checked = now
             environment.lmdb.reader_check()
         with environment.lmdb.begin(write=True) as txn:
-            direct = LmdbUpdate(txn, self._slots)
+            direct = LmdbUpdate(txn, self._slots, Tier.RECORD if jobs[0].urgent else Tier.ORDINARY)
             batch = SharedUpdate(direct) if len(jobs) > 1 else None
             for job in jobs:
                 try:
@@ -319,8 +338,7 @@ class LmdbEngine:
             if batch:
                 batch.flush()
             before_sync()
-            if not jobs[0].urgent:
-                environment.reserve.admit(txn)
+            environment.reserve.admit(txn, direct.tier)
             txn.commit()
 
 

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import lmdb
 
-from ..engine import Slots
+from ..engine import Slots, Tier
 from ..errors import CasstoreError, StoreCorrupt, StoreFull, StoreUnavailable
 from ..patience import Patience
 from . import files
@@ -31,7 +31,8 @@ FIRST_MAP_BYTES = 1 << 30
 
 # A reader holds a slot only during a call, and waits for one if all are taken.
 _MAX_READERS = 254
-_LOCK_FILE_BYTES = 64 * (_MAX_READERS + 2)
+_READER_BYTES = 64
+_LOCK_FILE_BYTES = _READER_BYTES * (_MAX_READERS + 2)
 
 _DISORDER = "the data file's keys are out of order"
 _SAME_PID = (
@@ -58,7 +59,7 @@ _STEP_BYTES = 1 << 20
 _LEFT_FOR_THE_HOST_BYTES = 128 << 20
 
 
-def open_lmdb(path: Path, *, temporary: bool = False) -> lmdb.Environment:
+def open_lmdb(path: Path, *, temporary: bool = False, readers: int = _MAX_READERS) -> lmdb.Environment:
     """Open a store's folder, or a lone data file that nobody else can see yet."""
     return lmdb.open(
         str(path),
@@ -68,7 +69,7 @@ def open_lmdb(path: Path, *, temporary: bool = False) -> lmdb.Environment:
         create=False,
         mode=0o600,
         map_size=first_size(FIRST_MAP_BYTES),
-        max_readers=_MAX_READERS,
+        max_readers=readers,
         max_spare_txns=0,  # A spare would keep its reader slot across a fork.
         sync=True,
         metasync=True,
@@ -90,8 +91,7 @@ class Environment:
                 raise StoreCorrupt(f"{self._data} is empty")
             # A creation or compaction may have stopped before its last rename was durable.
             files.sync_folder(folder)
-            self._fill_lock_file(folder / LOCK)
-            self.lmdb = open_lmdb(folder)
+            self.lmdb = open_lmdb(folder, readers=_fill_lock_file(folder / LOCK))
             self.reserve = Reserve(self.lmdb, self._attachment, str(folder))
             # LMDB lets its writable descriptor survive exec, and a host runs programs that it does not trust.
             for descriptor in _descriptors_of(self._data):
@@ -130,13 +130,6 @@ class Environment:
     def _file_bytes(self) -> int:
         return os.fstat(self._attachment.fileno()).st_size
 
-    def _fill_lock_file(self, path: Path) -> None:
-        """LMDB maps it with holes, and touching one on a full disk would kill the process with SIGBUS."""
-        is_filled = path.exists() and path.stat().st_blocks * 512 >= _LOCK_FILE_BYTES
-        if not (is_filled or self.is_shared()):
-            with files.open_private(path, "w") as file:  # The first to open a store resets it anyway.
-                files.write_at(file, bytes(_LOCK_FILE_BYTES), 0)
-
     def _check_length(self) -> None:
         """Touching a page past the end of the file would kill the process with SIGBUS."""
         patience = Patience(self._data.parent, "a pause between commits, to check the data file's length")
@@ -148,6 +141,23 @@ class Environment:
             if self.lmdb.info()["last_txnid"] == commit:
                 raise StoreCorrupt(f"{self._data} is cut short")
             patience.nap()
+
+
+def _fill_lock_file(path: Path) -> int:
+    """LMDB maps it with holes, and touching one on a full disk would kill the process with SIGBUS.
+
+    Gives the number of readers to ask for, which is lower if the disk had room for only part of the file.
+    """
+    if path.exists() and path.stat().st_blocks * 512 >= _LOCK_FILE_BYTES:
+        return _MAX_READERS
+    with FileIO(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
+        try:  # LMDB's own test of whether anyone is using the file. The first to do so resets it anyway.
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1)
+        except (BlockingIOError, PermissionError):
+            return _MAX_READERS  # LMDB then goes by the file's length.
+        filled = os.pwrite(file.fileno(), bytes(_LOCK_FILE_BYTES), 0)
+        file.truncate(filled)
+    return _MAX_READERS if filled == _LOCK_FILE_BYTES else filled // _READER_BYTES - 3
 
 
 def _descriptors_of(path: Path) -> Iterator[int]:
@@ -164,10 +174,11 @@ class LmdbUpdate(Visitor):
     A cursor keeps its transaction alive, so each is closed before its method returns.
     """
 
-    __slots__ = ("slots", "txn")
+    __slots__ = ("slots", "tier", "txn")
 
-    def __init__(self, txn: "lmdb.Transaction[bytes]", slots: Slots) -> None:
+    def __init__(self, txn: "lmdb.Transaction[bytes]", slots: Slots, tier: Tier) -> None:
         self.txn = txn
+        self.tier = tier
         self.slots = slots
 
     def get(self, key: bytes, /) -> bytes | None:
@@ -209,6 +220,9 @@ class LmdbUpdate(Visitor):
     def lock(self, name: bytes) -> None:
         """LMDB has one writer at a time, who thereby holds every lock."""
 
+    def set_tier(self, tier: Tier) -> None:
+        self.tier = tier
+
     def apply(self, changes: Mapping[bytes, bytes | None]) -> None:
         puts = []
         for key in sorted(changes):  # Ascending inserts leave pages full.
@@ -224,6 +238,13 @@ class LmdbUpdate(Visitor):
             cursor.delete()
             count += 1
         return count
+
+
+def commit_nothing(env: lmdb.Environment) -> None:
+    """LMDB reuses the pages that a commit freed only after one more commit. This is the smallest."""
+    with env.begin(write=True) as txn, txn.cursor() as cursor:
+        if cursor.first():
+            cursor.put(*cursor.item())
 
 
 def explain(error: lmdb.Error, folder: Path) -> CasstoreError:

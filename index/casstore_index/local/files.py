@@ -139,7 +139,7 @@ def explain_short_write(path: Path) -> CasstoreError:
 
 
 @contextmanager
-def explained(path: Path) -> Iterator[None]:
+def explained(path: Path | str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -5,6 +5,7 @@ exists once its data file does, so a creation that was cut short is simply done 
 """
 
 import errno
+import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,6 +16,7 @@ from ..errors import NotAStore, StoreCorrupt, StoreNotFound, ValidationError, Wr
 from ..index import Index, directory_sealer
 from ..keyring import BLANK, FORMAT, Keyring, make_header
 from ..keys import KEY_BYTES, Sealer, given_key, read_key_file
+from ..patience import Patience
 from . import files
 from .engine import KEYRING, LmdbEngine
 from .environment import DATA, LOCK, write_new_data_file
@@ -32,6 +34,9 @@ _OWN_FILES = {
 _ALLOWED = _OWN_FILES | {LOCK, WRITE_LOCK, SETTINGS, "lost+found"}
 
 
+_EARLIER_RELEASE = "the processes of an earlier release to close it; stop them, so that it can be upgraded"
+
+
 def open_folder(folder: Path, key: bytes | str | None, create: bool) -> Index:
     given = given_key(key)
     with files.explained(folder):
@@ -44,6 +49,12 @@ def open_folder(folder: Path, key: bytes | str | None, create: bool) -> Index:
         # The format and the key are checked before LMDB touches anything.
         keyring = _unlock(folder, key)
         check_meta_pages(folder / DATA)
+        if keyring.is_outdated(slots := SlotFile(folder / KEYRING)) and not LmdbEngine.is_attached(folder):
+            # An earlier release checks the format only on opening, and would take newer rows for damage.
+            # A process of this release may be attached too, but then it is about to make the upgrade.
+            Patience(folder, _EARLIER_RELEASE).until(
+                lambda: _is_unused(folder) or not keyring.is_outdated(slots)
+            )
     return Index(LmdbEngine.attach(folder), keyring)
 
 
@@ -99,6 +110,15 @@ def _create(folder: Path, key: bytes | None, create: bool) -> None:
         slots.create([make_header(Sealer(key), root), BLANK])
         write_new_data_file(folder, [list(first_rows(directory_sealer(root)).items())])
         files.publish(folder / DATA)
+
+
+def _is_unused(folder: Path) -> bool:
+    """Every release holds a shared lock on the data file while it has the store open."""
+    with files.locked(folder), (folder / DATA).open("rb", buffering=0) as file:
+        try:
+            return files.try_lock(file.fileno(), fcntl.LOCK_EX)
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)  # Closing is not enough if a fork copied the descriptor.
 
 
 def _unlock(folder: Path, key: bytes | str | None) -> Keyring:

@@ -1,12 +1,16 @@
 """Room inside the data file that only urgent writes may use, so that a full disk can be emptied.
 
-It is the file's own unused pages, which no other program can take. As far as the disk allows they lie past
-the last page, where no reader can pin them. That also makes commits faster: a sync that lengthens a file must
-sync the filesystem's own records too, and this way few do.
+It is the file's own unused pages, which no other program can take. Its *core* is always there, and is shared
+out by `Tier`. As far as the disk allows it lies past the last page, where no reader can pin it. That also
+makes commits faster: a sync that lengthens a file must sync the filesystem's own records too.
+
+Rewriting a large scope needs *working room* as well. That is much larger, so it is taken only once the disk
+is short of space.
 """
 
 import os
 import sys
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from io import FileIO
@@ -14,11 +18,19 @@ from typing import Any
 
 import lmdb
 
+from ..engine import Tier
 from ..errors import StoreFull
 from . import files
 
 _FEWEST_PAGES, _SMALL_STORE_PAGES, _MOST_PAGES = 20, 96, 4096
 _FEWEST_PAGES_AHEAD, _MOST_PAGES_AHEAD = 4, 64
+
+# How many quarters of the core a commit that adds pages must leave unused.
+_QUARTERS_LEFT = {Tier.REWRITE: 3, Tier.RECORD: 2}
+
+_LOW_BYTES = 512 << 20
+_MOST_WORKING_BYTES, _MOST_MARGIN_BYTES = 256 << 20, 1 << 20
+_LOOK_SECONDS = 1.0
 
 # While a reader is further behind than this, commits cannot be counted on to reuse free pages.
 _LAG_COMMITS = 8
@@ -32,24 +44,32 @@ class Reserve:
         self._file = file
         self._location = location
         self._page_bytes: int = env.stat()["psize"]
+        self._next_look = 0.0
+        self._is_low = False
+        self._core_margin = self._working_margin = 0
 
-    def admit(self, txn: "lmdb.Transaction[bytes]") -> None:
-        """Raise `StoreFull` unless the reserve will be whole after this ordinary transaction commits."""
-        live, used, length = _live_pages(txn.stat()), self._used_pages(), self._file_pages()
-        reserve = min(min(_FEWEST_PAGES + live // 32, _SMALL_STORE_PAGES) + live // 256, _MOST_PAGES)
-        if length >= max(live, used) + reserve:
+    def admit(self, txn: "lmdb.Transaction[bytes]", tier: Tier) -> None:
+        """Raise `StoreFull` if committing this transaction would take room that its tier must leave."""
+        if tier is Tier.RELIEF:
             return
-        ahead = min(max(live // 64, _FEWEST_PAGES_AHEAD), _MOST_PAGES_AHEAD)
-        try:
-            self._lengthen(max(live, used) + reserve + ahead)
-        except OSError as error:
-            failure = files.explain(error.errno, self._location)
-            if not isinstance(failure, StoreFull):
-                raise failure from error
-            # What was erased makes room inside the file, though the disk is as full as before.
-            fits = self._file_pages() >= live + reserve or live <= _live_pages(self._env.stat())
-            if not fits or self._has_lagging_reader(txn.id()):
-                raise failure from error
+        if (now := time.monotonic()) > self._next_look:
+            self._next_look = now + _LOOK_SECONDS
+            self._look_at_the_volume()
+        tree = txn.stat()
+        live, used = _live_pages(tree), self._used_pages()
+        core = min(min(_FEWEST_PAGES + live // 32, _SMALL_STORE_PAGES) + live // 256, _MOST_PAGES)
+        core += self._core_margin
+        whole = core + self._working_pages(tree) if self._is_low else core
+        wanted = max(live + whole, used + core)
+        if self._file_pages() >= wanted:
+            return
+        if self._try_lengthen(wanted + min(max(live // 64, _FEWEST_PAGES_AHEAD), _MOST_PAGES_AHEAD)):
+            return
+        # What was erased makes room inside the file, though the disk is as full as before.
+        left = whole if tier is Tier.ORDINARY else core * _QUARTERS_LEFT[tier] // 4
+        fits = live <= _live_pages(self._env.stat()) or self._try_lengthen(live + left)
+        if not fits or (tier is Tier.ORDINARY and self._has_lagging_reader(txn.id())):
+            raise StoreFull(self._location)
 
     def release(self, size: int) -> bool:
         """Hand about `size` bytes back to the filesystem for another store file, and say whether any were."""
@@ -62,15 +82,32 @@ class Reserve:
                 return True
         return False
 
-    def _lengthen(self, pages: int) -> None:
+    def _look_at_the_volume(self) -> None:
+        with files.explained(self._location):
+            volume = os.fstatvfs(self._file.fileno())
+        total, free = volume.f_blocks * volume.f_frsize, volume.f_bavail * volume.f_frsize
+        self._is_low = total > 0 and free < _LOW_BYTES  # Some filesystems report no size.
+        self._working_margin = min(total // 64, _MOST_MARGIN_BYTES) // self._page_bytes
+        self._core_margin = self._working_margin if total < _LOW_BYTES else 0
+
+    def _working_pages(self, tree: Mapping[str, Any]) -> int:
+        """Rows that move to a new key fill their new pages less well, and a scrub copies payloads."""
+        pages = self._working_margin + tree["leaf_pages"] // 2 + tree["overflow_pages"] // 8
+        return int(min(pages, _MOST_WORKING_BYTES // self._page_bytes))
+
+    def _try_lengthen(self, pages: int) -> bool:
+        """Whether the file now has this many pages."""
         end = os.fstat(self._file.fileno()).st_size
         missing = pages * self._page_bytes - end
         step = 2 * _MOST_PAGES_AHEAD * self._page_bytes
-        if sys.platform != "darwin" and missing > step:  # Zeros would double the cost of a large write.
-            os.posix_fallocate(self._file.fileno(), end, missing)
-            return
-        for start in range(0, missing, step):
-            files.write_at(self._file, bytes(min(step, missing - start)), end + start)
+        with suppress(StoreFull), files.explained(self._location):
+            if sys.platform != "darwin" and missing > step:  # Zeros would double the cost of a large write.
+                os.posix_fallocate(self._file.fileno(), end, missing)
+            else:
+                for start in range(0, missing, step):
+                    files.write_at(self._file, bytes(min(step, missing - start)), end + start)
+            return True
+        return False
 
     def _has_lagging_reader(self, commit: int) -> bool:
         snapshots = [line.split()[-1] for line in self._env.readers().splitlines()]

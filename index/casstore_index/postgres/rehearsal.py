@@ -8,6 +8,8 @@ the rehearsal saw it, its outcome stands; if not, the work runs again. Nothing s
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, NoReturn, TypeVar
 
+from ..engine import Tier
+
 T = TypeVar("T")
 
 Values = dict[bytes, bytes | None]
@@ -91,6 +93,9 @@ class Rehearsal(Generic[T]):
 
     def lock(self, name: bytes) -> None:
         self.locks.append(name)
+
+    def set_tier(self, tier: Tier) -> None:
+        """A server keeps no reserve."""
 
     def apply(self, changes: Mapping[bytes, bytes | None]) -> None:
         self.changes.update(changes)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ..engine import SLOT_BYTES
+from ..engine import SLOT_BYTES, Tier
 from .connection import UNHURRIED, Connection, Statement
 from .packs import Packs
 from .rehearsal import MAX_KEYS, RecentRows, Values
@@ -118,6 +118,9 @@ class PostgresTransaction:
             self._locks += new
             self._known = {}
             self._waiting.append(("SELECT pg_advisory_xact_lock(n) FROM unnest(%b::bigint[]) n", (new,)))
+
+    def set_tier(self, tier: Tier) -> None:
+        """A server keeps no reserve."""
 
     def apply(self, changes: Mapping[bytes, bytes | None]) -> None:
         self._remember(changes)
