@@ -31,6 +31,8 @@ _QUARTERS_LEFT = {Tier.REWRITE: 3, Tier.RECORD: 2}
 _LOW_BYTES = 512 << 20
 _MOST_WORKING_BYTES, _MOST_MARGIN_BYTES = 256 << 20, 1 << 20
 _LOOK_SECONDS = 1.0
+# A full check adds a tenth to the work of a small write, so those that clearly fit seldom get one.
+_UNCHECKED_COMMITS = 7
 
 # While a reader is further behind than this, commits cannot be counted on to reuse free pages.
 _LAG_COMMITS = 8
@@ -45,23 +47,26 @@ class Reserve:
         self._location = location
         self._page_bytes: int = env.stat()["psize"]
         self._next_look = 0.0
+        self._safe_pages = self._safe_commit = 0
         self._is_low = False
         self._core_margin = self._working_margin = 0
 
     def admit(self, txn: "lmdb.Transaction[bytes]", tier: Tier) -> None:
         """Raise `StoreFull` if committing this transaction would take room that its tier must leave."""
-        if tier is Tier.RELIEF:
+        tree = txn.stat()
+        live = _live_pages(tree)
+        if (live <= self._safe_pages and txn.id() <= self._safe_commit) or tier is Tier.RELIEF:
             return
         if (now := time.monotonic()) > self._next_look:
             self._next_look = now + _LOOK_SECONDS
             self._look_at_the_volume()
-        tree = txn.stat()
-        live, used = _live_pages(tree), self._used_pages()
         core = min(min(_FEWEST_PAGES + live // 32, _SMALL_STORE_PAGES) + live // 256, _MOST_PAGES)
         core += self._core_margin
         whole = core + self._working_pages(tree) if self._is_low else core
-        wanted = max(live + whole, used + core)
-        if self._file_pages() >= wanted:
+        wanted = max(live + whole, self._used_pages() + core)
+        if (spare := self._file_pages() - wanted) >= 0:
+            # The reserve grows more slowly than the tree, so half of what is spare is surely free to use.
+            self._safe_pages, self._safe_commit = live + spare // 2, txn.id() + _UNCHECKED_COMMITS
             return
         if self._try_lengthen(wanted + min(max(live // 64, _FEWEST_PAGES_AHEAD), _MOST_PAGES_AHEAD)):
             return
@@ -73,7 +78,7 @@ class Reserve:
 
     def release(self, size: int) -> bool:
         """Hand about `size` bytes back to the filesystem for another store file, and say whether any were."""
-        length = self._file_pages()
+        length, self._safe_commit = self._file_pages(), 0
         shorter = max(length - size // self._page_bytes - 2, self._used_pages())
         if shorter < length:
             with suppress(OSError):
