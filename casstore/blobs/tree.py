@@ -31,24 +31,24 @@ _NODES_PER_NODE = 8
 _DOCUMENT_CUTS = {"avg_size": 2048, "min_size": 512, "max_size": 8192, "normalized_chunking": 1, "seed": 0}
 
 
-class Part(msgspec.Struct, frozen=True, gc=False):
+class Subtree(msgspec.Struct, frozen=True, gc=False):
     """A leaf or node to be stored. One with a digest is stored only if the scope lacks it."""
 
     digest: bytes
-    body: "bytes | Sealed | list[Part] | Chunk"
+    body: "bytes | Sealed | list[Subtree] | Chunk"
     """A leaf's content, plain or sealed; a node's children; or where either already is."""
 
     def __repr__(self) -> str:
-        return "<Part>"
+        return "<Subtree>"
 
 
 def leaf_digest(data: bytes) -> bytes:
     return blake3(data).digest(_DIGEST_BYTES)
 
 
-def node(children: list[Part]) -> Part:
+def node(children: list[Subtree]) -> Subtree:
     digests = b"".join([child.digest for child in children])
-    return Part(blake3(digests, key=_NODE_DOMAIN).digest(_DIGEST_BYTES), children)
+    return Subtree(blake3(digests, key=_NODE_DOMAIN).digest(_DIGEST_BYTES), children)
 
 
 class Spine:
@@ -56,9 +56,9 @@ class Spine:
 
     def __init__(self, fan_out: int) -> None:
         self._fan_out = fan_out
-        self._levels: list[list[Part]] = [[]]
+        self._levels: list[list[Subtree]] = [[]]
 
-    def extend(self, leaves: list[Part]) -> None:
+    def extend(self, leaves: list[Subtree]) -> None:
         fan_out, parts, height = self._fan_out, leaves, 0
         while parts:
             if height == len(self._levels):
@@ -71,7 +71,7 @@ class Spine:
                     level = self._levels[height] = []
             parts, height = nodes, height + 1
 
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[Subtree]:
         """The parts that no node holds yet, in the order of their content."""
         return [part for level in reversed(self._levels) for part in level]
 
@@ -79,17 +79,17 @@ class Spine:
         """Note where `parts` were stored, and let go of their content."""
         places = iter(chunks)
         for level in reversed(self._levels):
-            level[:] = [Part(part.digest, next(places)) for part in level]
+            level[:] = [Subtree(part.digest, next(places)) for part in level]
 
-    def root(self, tail: bytes | Sealed | None = None) -> Part:
+    def root(self, tail: bytes | Sealed | None = None) -> Subtree:
         """The whole tree. Its root and its unfinished last leaf will not recur, so they get no digest."""
         parts = self.parts()
         if tail:
-            parts.append(Part(b"", tail))
-        return parts[0] if len(parts) == 1 else Part(b"", parts)
+            parts.append(Subtree(b"", tail))
+        return parts[0] if len(parts) == 1 else Subtree(b"", parts)
 
 
-Draft = Inline | Withheld | Part
+Draft = Inline | Withheld | Subtree
 """What `save` turns into a blob. A draft goes into one scope only, or two would share its keys."""
 
 
@@ -98,7 +98,7 @@ def draft_payload(content: Redacted, chunk_bytes: int) -> Draft:
     if (small := _draft_small(content)) is not None:
         return small
     if len(content.data) < chunk_bytes:
-        return Part(b"", seal_leaf(content.data))
+        return Subtree(b"", seal_leaf(content.data))
     whole = len(content.data) - len(content.data) % chunk_bytes
     spine = Spine(PAYLOAD_FAN_OUT)
     spine.extend(seal_leaves(memoryview(content.data)[:whole], chunk_bytes))
@@ -106,9 +106,9 @@ def draft_payload(content: Redacted, chunk_bytes: int) -> Draft:
     return spine.root(seal_leaf(tail) if tail else None)
 
 
-def seal_leaves(block: bytes | memoryview, chunk_bytes: int) -> list[Part]:
+def seal_leaves(block: bytes | memoryview, chunk_bytes: int) -> list[Subtree]:
     pieces = (bytes(block[start : start + chunk_bytes]) for start in range(0, len(block), chunk_bytes))
-    return [Part(leaf_digest(piece), seal_leaf(piece)) for piece in pieces]
+    return [Subtree(leaf_digest(piece), seal_leaf(piece)) for piece in pieces]
 
 
 def draft_document(content: Redacted) -> Draft:
@@ -135,11 +135,11 @@ class Document:
             return tail
         is_front_steady = self._after.get(b"", leaves[0]).digest == leaves[0].digest
         self._after = dict(zip([b"", *[leaf.digest for leaf in leaves]], leaves, strict=False))
-        return Part(b"", [*_hang(leaves, _LEAVES_PER_NODE, is_front_steady), tail])
+        return Subtree(b"", [*_hang(leaves, _LEAVES_PER_NODE, is_front_steady), tail])
 
-    def _cut(self, data: bytes) -> tuple[list[Part], Part]:
+    def _cut(self, data: bytes) -> tuple[list[Subtree], Subtree]:
         """The leaves, and the unfinished one at the end, which will not recur and so gets no digest."""
-        leaves: list[Part] = []
+        leaves: list[Subtree] = []
         after, start, digest = self._after, 0, b""
         chunker = FastCDC(**_DOCUMENT_CUTS)  # type: ignore[arg-type]
         while True:
@@ -150,13 +150,13 @@ class Document:
                 piece = data[start : start + cut.length]
                 start += cut.length
                 if start == len(data):
-                    return leaves, Part(b"", piece)
-                leaves.append(Part(digest := leaf_digest(piece), piece))
+                    return leaves, Subtree(b"", piece)
+                leaves.append(Subtree(digest := leaf_digest(piece), piece))
                 if digest in after:
                     break
 
 
-def _hang(parts: list[Part], fan_out: int, fold_front: bool = True) -> list[Part]:
+def _hang(parts: list[Subtree], fan_out: int, fold_front: bool = True) -> list[Subtree]:
     """A finger tree: the runs at both ends lie next to the root, and the rest hang between them likewise.
 
     Versions differ mostly at their ends, so a new one needs few new nodes however long the document is.

@@ -22,7 +22,7 @@ from .chunks import Sealed, count_newlines, seal_again, seal_leaf, seal_node
 from .collect import purge_upload, reach
 from .pool import WRITERS, Pipeline, Task
 from .read import BLOCK_BYTES, batches
-from .tree import PAYLOAD_FAN_OUT, Draft, Part, Spine, draft_payload, seal_leaves
+from .tree import PAYLOAD_FAN_OUT, Draft, Spine, Subtree, draft_payload, seal_leaves
 
 T = TypeVar("T")
 
@@ -41,15 +41,15 @@ InScope = Callable[[Callable[[Scope], Any]], Any]
 
 def save(scope: Scope, draft: Draft) -> Blob:
     """The blob must be put in a row in this same transaction, or the next re-keying drops its chunks."""
-    return place(scope, [draft])[0] if isinstance(draft, Part) else draft
+    return place(scope, [draft])[0] if isinstance(draft, Subtree) else draft
 
 
 def save_many(scope: Scope, drafts: Sequence[Draft]) -> list[Blob]:
-    chunks = iter(place(scope, [draft for draft in drafts if isinstance(draft, Part)]))
-    return [next(chunks) if isinstance(draft, Part) else draft for draft in drafts]
+    chunks = iter(place(scope, [draft for draft in drafts if isinstance(draft, Subtree)]))
+    return [next(chunks) if isinstance(draft, Subtree) else draft for draft in drafts]
 
 
-def place(scope: Scope, parts: list[Part]) -> list[Chunk]:
+def place(scope: Scope, parts: list[Subtree]) -> list[Chunk]:
     """Append whatever of these trees the scope lacks, children before their parents."""
     if not parts:
         return []
@@ -79,7 +79,7 @@ class Appender:
             heap.append(self._scope, self._start, b"".join(self._ciphertexts))
 
 
-def _place(scope: Scope, part: Part, known: dict[bytes, Chunk], appender: Appender) -> Chunk:
+def _place(scope: Scope, part: Subtree, known: dict[bytes, Chunk], appender: Appender) -> Chunk:
     body = known.get(part.digest, part.body)
     if isinstance(body, Chunk):
         return body
@@ -94,7 +94,7 @@ def _place(scope: Scope, part: Part, known: dict[bytes, Chunk], appender: Append
     return chunk
 
 
-def _find(scope: Scope, parts: list[Part]) -> dict[bytes, Chunk]:
+def _find(scope: Scope, parts: list[Subtree]) -> dict[bytes, Chunk]:
     """Look from the top down, so that a node that is found spares every look-up below it."""
     known: dict[bytes, Chunk] = {}
     while parts:
@@ -185,12 +185,12 @@ class Stages:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._spine = Spine(PAYLOAD_FAN_OUT)
-        self._leaves: list[Part] = []
+        self._leaves: list[Subtree] = []
         self._bytes = 0
         self._staging: Staging | None = None
         self._committing: Task[None] | None = None
 
-    def add(self, leaves: list[Part]) -> None:
+    def add(self, leaves: list[Subtree]) -> None:
         if self._bytes >= _STAGE_BYTES or len(self._leaves) >= _STAGE_LEAVES:
             self._catch_up()
             self._staging = self._staging or Staging(self._target, _PAYLOAD_ERASED)
@@ -198,7 +198,7 @@ class Stages:
         self._leaves += leaves
         self._bytes += sum([len(leaf.body.ciphertext) for leaf in leaves if isinstance(leaf.body, Sealed)])
 
-    def root(self, tail: Sealed | None) -> Part:
+    def root(self, tail: Sealed | None) -> Subtree:
         """The whole tree, of which the last leaves are still to be stored."""
         self._catch_up()
         return self._spine.root(tail)
@@ -247,7 +247,7 @@ def content_of(redacted: Redacted, chunk_bytes: int) -> Content:
     """For a payload that is small enough to prepare on this thread and store in one transaction."""
     data = redacted.data
     draft = draft_payload(redacted, chunk_bytes)
-    leaf = draft.body if isinstance(draft, Part) else None
+    leaf = draft.body if isinstance(draft, Subtree) else None
     lines = (leaf.newlines if isinstance(leaf, Sealed) else count_newlines(data)) + (data[-1:] not in b"\n")
     return Content(draft, hashlib.sha256(data).digest(), len(data), lines, redacted.counts)
 
@@ -267,7 +267,7 @@ class Upload:
         self._size = self._newlines = 0
         self._last_byte = b""
         self._uncut = b""
-        self._sealing = Pipeline[list[Part]]()
+        self._sealing = Pipeline[list[Subtree]]()
         self._is_withheld = self._is_finished = False
 
     def write(self, data: bytes | memoryview) -> None:
@@ -319,12 +319,12 @@ class Upload:
             self._uncut = data[len(data) - left :]
             self._collect(self._sealing.add(partial(self._seal, *whole)))
 
-    def _seal(self, start: bytes, rest: memoryview) -> list[Part]:
+    def _seal(self, start: bytes, rest: memoryview) -> list[Subtree]:
         """Seal `start + rest`, without the copy that joining them would make."""
         cut = -len(start) % self._chunk_bytes
         return seal_leaves(start + rest[:cut], self._chunk_bytes) + seal_leaves(rest[cut:], self._chunk_bytes)
 
-    def _collect(self, blocks: Iterable[list[Part]]) -> None:
+    def _collect(self, blocks: Iterable[list[Subtree]]) -> None:
         for leaves in blocks:
             self._newlines += sum(leaf.body.newlines for leaf in leaves if isinstance(leaf.body, Sealed))
             if not self._is_withheld:

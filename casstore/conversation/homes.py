@@ -55,7 +55,7 @@ class Home:
 def homes_of(session: OpenSession) -> list[Home]:
     """A context repeats what the others hold, so it counts only when they hold nothing."""
     homes = [home for home in (Events(session), *recorded(session)) if home.last]
-    return homes or [Document(session, saved_conversation(session))]
+    return homes or [DocumentHome(session, saved_conversation(session))]
 
 
 def recorded(session: OpenSession, *, at_start: bool = False) -> list[Home]:
@@ -174,7 +174,7 @@ def saved_conversation(session: OpenSession) -> Saved | None:
     return Saved(row.content, row.updated)
 
 
-class Document(Home):
+class DocumentHome(Home):
     """A context or a snapshot that is JSON with messages in it. It is parsed whole."""
 
     def __init__(self, session: OpenSession, saved: Saved | None) -> None:

@@ -9,7 +9,7 @@ from ..blobs.read import BLOCK_BYTES, read_from, read_many
 from ..core.owner import OpenSession, Owner
 from ..core.values import check_count
 from ..turns.checkpoints import head_checkpoint
-from .homes import Document, Home, Saved, Unread, homes_of, recorded
+from .homes import DocumentHome, Home, Saved, Unread, homes_of, recorded
 from .messages import ConversationMessage
 from .parts import ROLES
 
@@ -100,7 +100,7 @@ def first_user_message(session: OpenSession) -> str:
 
     def candidates() -> Iterator[list[Home]]:
         if oldest := head_checkpoint(session, session.head.oldest):
-            yield [Document(session, Saved(oldest.context, oldest.created))]
+            yield [DocumentHome(session, Saved(oldest.context, oldest.created))]
         yield recorded(session, at_start=True)
         yield homes_of(session)
 

@@ -25,7 +25,7 @@ from casstore_index.types import AuditAction
 from casstore_redaction import Redacted
 
 from ..blobs.read import BLOCK_BYTES
-from ..blobs.tree import Draft, Part, draft_document, draft_payload
+from ..blobs.tree import Draft, Subtree, draft_document, draft_payload
 from ..blobs.write import Staging, content_of, place, save
 from ..contract import MAX_LABEL_BYTES, check_identifier, check_text, normalize_title
 from ..core import audit
@@ -311,13 +311,13 @@ class _Importer:
 
 def _stored_ahead(staging: Staging, batches: Iterable[NewBatch]) -> Iterator[NewBatch]:
     """The same batches, holding where their chunks are rather than what they are."""
-    earlier: list[Part] = []
+    earlier: list[Subtree] = []
     for batch in batches:
         payloads = [each.payload for each in batch.messages if isinstance(each.payload, NewPayload)]
         drafts = {b"": batch.outlines} | {payload.id: payload.content.draft for payload in payloads}
-        if parts := {id: draft for id, draft in drafts.items() if isinstance(draft, Part)}:
+        if parts := {id: draft for id, draft in drafts.items() if isinstance(draft, Subtree)}:
             chunks = staging.store(partial(_place_under_one_root, list(parts.values()), earlier))
-            *settled, root = (Part(b"", chunk) for chunk in chunks)
+            *settled, root = (Subtree(b"", chunk) for chunk in chunks)
             drafts.update(zip(parts, settled, strict=True))
             earlier = [root]
         messages = [
@@ -327,9 +327,9 @@ def _stored_ahead(staging: Staging, batches: Iterable[NewBatch]) -> Iterator[New
         yield replace(batch, messages=messages, outlines=drafts[b""])
 
 
-def _place_under_one_root(parts: list[Part], earlier: list[Part], scope: Scope) -> list[Chunk]:
+def _place_under_one_root(parts: list[Subtree], earlier: list[Subtree], scope: Scope) -> list[Chunk]:
     chunks = place(scope, parts)
-    return chunks + place(scope, [Part(b"", [*earlier, *(Part(b"", chunk) for chunk in chunks)])])
+    return chunks + place(scope, [Subtree(b"", [*earlier, *(Subtree(b"", chunk) for chunk in chunks)])])
 
 
 def _with_draft(payload: NewPayload, draft: Draft) -> NewPayload:

@@ -22,7 +22,7 @@ _ROLES = ("user", "human", "assistant", "ai", "system", "developer")
 _BATCH = 16
 
 
-class Thread:
+class DecodedThread:
     def __init__(self, items: list[Item]) -> None:
         self._items = items
         self.last = len(items)
@@ -41,13 +41,13 @@ class Thread:
         return named(value)[1], value[2] if value[2:] else None  # Format 1 has no time.
 
 
-def decode(source: RecordSource, at_start: bool) -> Thread | None:
+def decode(source: RecordSource, at_start: bool) -> DecodedThread | None:
     """What a subgraph says reaches its parent's state, so subgraphs count only if that has no messages."""
     items = _Namespace(source, "").messages(at_start)
     if items is None and not at_start and source.last_place(MESSAGES):
         spaces = [str(group[2]) for group in source.groups() if group[:2] == (GRAPH, ORDER) and group[2]]
         items = _merged(source, [], [_Namespace(source, ns).messages(False) or [] for ns in spaces])
-    return Thread(items) if items else None
+    return DecodedThread(items) if items else None
 
 
 class _Namespace:

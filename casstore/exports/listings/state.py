@@ -8,7 +8,7 @@ from casstore_index.types import Principal, SessionCatalogInfo
 from casstore_redaction import Policy, Redacted
 
 from ... import records
-from ...blobs.tree import Part
+from ...blobs.tree import Subtree
 from ...catalog import transfer
 from ...catalog.transfer import SavedAdmission, SavedSnapshot
 from ...core.owner import OpenSession
@@ -66,7 +66,7 @@ def _put_records(session: OpenSession, entries: list[RecordEntry[Blob]]) -> None
     values = [
         NewValue(
             RecordName(pack_key("group", entry.group), pack_key("key", entry.key)),
-            Part(b"", entry.value) if isinstance(entry.value, Chunk) else entry.value,
+            Subtree(b"", entry.value) if isinstance(entry.value, Chunk) else entry.value,
             FORMS[entry.form],
         )
         for entry in entries
