@@ -58,11 +58,11 @@ def read_many(scope: Scope, blobs: Sequence[Blob]) -> list[bytes | None]:
 
 def read_from(scope: Scope, blob: Blob, start: int, stop: int) -> tuple[bytes, int]:
     """The bytes in `[start, stop)`, and the number of newlines before them."""
-    offset, newlines, data = read_around(scope, blob, start, stop)
+    offset, newlines, data = _read_around(scope, blob, start, stop)
     return data[start - offset : stop - offset], newlines + data.count(b"\n", 0, start - offset)
 
 
-def read_around(scope: Scope, blob: Blob, start: int, stop: int) -> tuple[int, int, bytes]:
+def _read_around(scope: Scope, blob: Blob, start: int, stop: int) -> tuple[int, int, bytes]:
     """Whole leaves that cover `[start, stop)`: their offset, the newlines before them, and their bytes."""
     if isinstance(blob, Withheld):
         raise PayloadHashOnly(blob.size)
@@ -237,7 +237,7 @@ class PayloadFile(io.BufferedIOBase):
             return
         if self._window_start <= start <= window_stop:
             stop = max(stop, start + min(2 * len(self._window), BLOCK_BYTES))
-        self._window_start, _, self._window = self._source.run(partial(read_around, start=start, stop=stop))
+        self._window_start, _, self._window = self._source.run(partial(_read_around, start=start, stop=stop))
 
 
 def head(data: bytes, max_bytes: int, is_whole: bool = True) -> tuple[str, int]:

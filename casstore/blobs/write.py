@@ -54,13 +54,13 @@ def place(scope: Scope, parts: list[Subtree]) -> list[Chunk]:
     if not parts:
         return []
     known = _find(scope, parts)
-    appender = Appender(scope)
+    appender = _Appender(scope)
     chunks = [_place(scope, part, known, appender) for part in parts]
     appender.finish()
     return chunks
 
 
-class Appender:
+class _Appender:
     """Gives chunks their places, and then writes them to the heap together."""
 
     def __init__(self, scope: Scope) -> None:
@@ -79,7 +79,7 @@ class Appender:
             heap.append(self._scope, self._start, b"".join(self._ciphertexts))
 
 
-def _place(scope: Scope, part: Subtree, known: dict[bytes, Chunk], appender: Appender) -> Chunk:
+def _place(scope: Scope, part: Subtree, known: dict[bytes, Chunk], appender: _Appender) -> Chunk:
     body = known.get(part.digest, part.body)
     if isinstance(body, Chunk):
         return body
@@ -176,7 +176,7 @@ class Staging:
             raise StoreUnavailable(self._target.index.location, self._if_erased)
 
 
-class Stages:
+class _Stages:
     """Stores an upload's leaves in stages, committing one while the next fills.
 
     Always end with `close`, whether or not the content was published.
@@ -259,7 +259,7 @@ class Upload:
     """
 
     def __init__(self, target: Target, policy: Policy, chunk_bytes: int) -> None:
-        self._stages = Stages(target)
+        self._stages = _Stages(target)
         self._redaction = policy.stream()
         self._chunk_bytes = chunk_bytes
         self._sha256 = hashlib.sha256()
@@ -341,7 +341,7 @@ def copy_blobs(read: InScope, write: InScope, blobs: Iterable[Blob]) -> Callable
     copies: dict[int, Chunk] = {}
 
     def store(batch: Sequence[Chunk], leaves: dict[int, Sealed], scope: Scope) -> None:
-        appender = Appender(scope)
+        appender = _Appender(scope)
         for chunk in batch:
             sealed = leaves.get(chunk.offset)
             sealed = sealed or seal_node([copies[child.offset] for child in reachable.children[chunk.offset]])

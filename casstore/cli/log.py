@@ -12,7 +12,7 @@ from .command import SharedOptions, command, json_option
 from .output import say, show_json, styled, write
 from .targets import find_session, short
 
-MAX_LINES, MAX_CHARACTERS = 20, 2000
+_MAX_LINES, _MAX_CHARACTERS = 20, 2000
 
 _COLORS = {"user": "green", "assistant": "cyan", "tool": "yellow"}
 
@@ -65,7 +65,7 @@ def _body(session: casstore.Session, message: casstore.ConversationMessage, full
     if message.ref and message.content == message.ref and (message.truncated or message.role == "tool"):
         return inert_text(session.preview(message.ref))
     text = "\n".join(_words(part, message.kind) for part in message.parts).strip("\n")
-    shown = text if full else "\n".join(text[:MAX_CHARACTERS].split("\n")[:MAX_LINES])
+    shown = text if full else "\n".join(text[:_MAX_CHARACTERS].split("\n")[:_MAX_LINES])
     if len(shown) < len(text) and message.ref:
         shown += f"\n[... {wording.size(message.ref.size)} in all: casstore get {short(message.ref)}]"
     elif len(shown) < len(text):

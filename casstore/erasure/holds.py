@@ -21,7 +21,7 @@ from ..core.owner import archive_prefix, session_address
 from ..core.services import Services, to_datetime
 from ..core.tables import HELD, HOLDS, HoldRow
 
-MAX_REASON_BYTES = 4096
+_MAX_REASON_BYTES = 4096
 
 
 class Hold(Record, frozen=True):
@@ -44,7 +44,7 @@ def place(services: Services, workspace: str, session: str | None, subject: str 
         about = Principal(subject_id=check_identifier("subject", subject))
     else:
         about = Principal(check_identifier("workspace", workspace), check_identifier("session", session))
-    text = check_string("reason", reason, MAX_REASON_BYTES).encode()
+    text = check_string("reason", reason, _MAX_REASON_BYTES).encode()
     draft = draft_document(services.policy.sanitize(text))
     index, now, id = services.index, services.clock(), f"hold_{os.urandom(8).hex()}"
 

@@ -32,7 +32,7 @@ from .reports import SUMMARY, VERSION, ExportReport, Summary, report_of
 from .transcript import write_transcript
 
 
-def export_json(owner: Owner, to: Location | None) -> ExportResult:
+def _export_json(owner: Owner, to: Location | None) -> ExportResult:
     return until_undisturbed(owner.index, "export", partial(_attempt, owner, to))
 
 
@@ -81,7 +81,7 @@ def export_session(
     owner: Owner, to: Location | None, format: str, progress: Progress | None
 ) -> ExportReport | ExportResult:
     if format == "json":
-        return export_json(owner, to)
+        return _export_json(owner, to)
     if format != "bag":
         raise ValidationError("format", 'must be "bag" or "json"')
 

@@ -47,7 +47,7 @@ from ..turns.moves import Handle
 from . import outlines
 from .outlines import PROVENANCE, ImportRecord, ImportReport, catch_up, report
 
-MAX_SOURCE_BYTES = 1024
+_MAX_SOURCE_BYTES = 1024
 
 # One transaction's share.
 _BATCH_BYTES = 4 * BLOCK_BYTES
@@ -59,14 +59,14 @@ _WITHHELD = b"null"
 _NO_OUTLINES = Inline(0, b"")
 
 
-class NewBatch(msgspec.Struct):
+class _NewBatch(msgspec.Struct):
     records: list[tuple[str, int]] = msgspec.field(default_factory=list)
     messages: list[Prepared] = msgspec.field(default_factory=list)
     times: list[float | None] = msgspec.field(default_factory=list)
     outlines: Draft = _NO_OUTLINES
 
 
-class Batcher:
+class _Batcher:
     """Reads one import's records, once. Afterwards its fields describe the records beyond `known`."""
 
     def __init__(self, owner: Owner, known: Mapping[str, ImportMark]) -> None:
@@ -80,9 +80,9 @@ class Batcher:
         self.marks: dict[str, ImportMark] = {}
         self.runs: list[ImportRun] = []
         self.redactions: Counter[str] = Counter()
-        self.last = NewBatch()
+        self.last = _NewBatch()
 
-    def full_batches(self, records: Iterable[ImportRecord]) -> Iterator[NewBatch]:
+    def full_batches(self, records: Iterable[ImportRecord]) -> Iterator[_NewBatch]:
         """Yield every batch but `last`, which is left for the transaction that publishes the import."""
         start = 0
         for record in records:
@@ -91,7 +91,7 @@ class Batcher:
                 continue
             if self.size - start >= _BATCH_BYTES or len(self._lines) + len(self.last.times) >= _BATCH_ITEMS:
                 yield self._complete()
-                self.last, start = NewBatch(), self.size
+                self.last, start = _NewBatch(), self.size
             self._add(record, outline, messages)
             self.size += len(outline.data) + sum(len(content.data) for _, content in messages)
         if not self.marks:
@@ -119,7 +119,7 @@ class Batcher:
             raise ValidationError("record.time", "must be a datetime")
         if not isinstance(record.title, str):
             raise ValidationError("record.title", "must be a string")
-        check_text("record.source", record.source, MAX_SOURCE_BYTES)
+        check_text("record.source", record.source, _MAX_SOURCE_BYTES)
         outline, messages = outlines.split(record.value)
         for message in messages:
             check_text("message.role", message.role, MAX_LABEL_BYTES)
@@ -166,7 +166,7 @@ class Batcher:
         self.runs.append(ImportRun(source, run.records + 1, run.messages + len(messages)))
         self._title = record.title or self._title
 
-    def _complete(self) -> NewBatch:
+    def _complete(self) -> _NewBatch:
         batch = self.last
         batch.outlines = draft_payload(Redacted(b"\n".join(self._lines), {}), self._chunk_bytes)
         self._lines = []
@@ -204,7 +204,7 @@ class _Importer:
         self._key = key
         self._existed, self._earlier = owner.read(lambda session: (session.scope.exists, _imports(session)))
         self._known = _marks(self._earlier.values()) if key is None else {}
-        self._batcher = Batcher(owner, self._known)
+        self._batcher = _Batcher(owner, self._known)
 
     def run(self, records: Iterable[ImportRecord]) -> Import:
         batches = self._batcher.full_batches(records)
@@ -216,7 +216,7 @@ class _Importer:
         self._check(self._earlier)
         return self._owner.write(self._finisher([]))
 
-    def _build(self, batches: Iterator[NewBatch]) -> Import:
+    def _build(self, batches: Iterator[_NewBatch]) -> Import:
         rows: list[Import] = []
         with HiddenSession(self._owner) as hidden:
             for index, batch in enumerate(batches):
@@ -231,7 +231,7 @@ class _Importer:
             hidden.publish(last_step)
         return rows[-1]
 
-    def _add_ahead(self, batches: Iterator[NewBatch]) -> Import:
+    def _add_ahead(self, batches: Iterator[_NewBatch]) -> Import:
         staging, finish = Staging(self._owner, _SESSION_ERASED), None
         try:
             finish = self._finisher(list(_stored_ahead(staging, batches)))
@@ -246,7 +246,7 @@ class _Importer:
         finally:
             staging.close(was_refused=finish is not None)
 
-    def _finisher(self, staged: list[NewBatch], appended: int = 0) -> Callable[[OpenSession], Import]:
+    def _finisher(self, staged: list[_NewBatch], appended: int = 0) -> Callable[[OpenSession], Import]:
         """Build the last transaction's work. Call this only after every record has been read."""
         batcher, title, digest = self._batcher, self._batcher.title(), self._batcher.digest()
 
@@ -300,7 +300,7 @@ class _Importer:
         if not batcher.runs:
             raise _Known([row for row in earlier.values() if row.marks.keys() & batcher.marks.keys()][-1])
 
-    def _append(self, position: tuple[int, int], batch: NewBatch, session: OpenSession) -> None:
+    def _append(self, position: tuple[int, int], batch: _NewBatch, session: OpenSession) -> None:
         events = publish_messages(self._owner, session, batch.messages, PROVENANCE)
         for event, time in zip(events, batch.times, strict=True):
             event.created = event.created if time is None else time
@@ -309,7 +309,7 @@ class _Importer:
         session.scope.put(IMPORT_BATCHES, position, row)
 
 
-def _stored_ahead(staging: Staging, batches: Iterable[NewBatch]) -> Iterator[NewBatch]:
+def _stored_ahead(staging: Staging, batches: Iterable[_NewBatch]) -> Iterator[_NewBatch]:
     """The same batches, holding where their chunks are rather than what they are."""
     earlier: list[Subtree] = []
     for batch in batches:

@@ -59,7 +59,7 @@ class Journal:
         execution_id = (
             self.stream_id if execution_id is None else check_identifier("execution_id", execution_id)
         )
-        batch = EventBatch(services, self.stream_id, execution_id, events)
+        batch = _EventBatch(services, self.stream_id, execution_id, events)
         state = None
         if checkpoint is not None:
             state = draft_document(redact_json(services.policy, "checkpoint", [checkpoint])[0])
@@ -149,7 +149,7 @@ class Journal:
         return self._owner.read(lambda session: work(OpenStream(session.scope, self.stream_id)))
 
 
-class EventBatch:
+class _EventBatch:
     def __init__(
         self, services: Services, stream_id: str, execution_id: str, events: Iterable[JournalEvent]
     ) -> None:

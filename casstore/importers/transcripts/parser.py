@@ -47,7 +47,7 @@ def explained(path: Path) -> Iterator[None]:
         raise TranscriptError(path, f"cannot be read ({error.strerror})") from None
 
 
-def text_blocks(path: Path, on_read: Callable[[int], object]) -> Iterator[str]:
+def _text_blocks(path: Path, on_read: Callable[[int], object]) -> Iterator[str]:
     """Bytes that are not valid text become lone surrogates, so that the parser can say on which line."""
     with explained(path), path.open("rb") as file:
         is_compressed = file.peek(4).startswith(zstandard.FRAME_HEADER)
@@ -105,7 +105,7 @@ class Reading:
         self._on_read = on_read
 
     def values(self, path: Path, *, may_be_torn: bool = True) -> Iterator[Any]:
-        text = _JsonScanner(path, text_blocks(path, self._on_read))
+        text = _JsonScanner(path, _text_blocks(path, self._on_read))
         try:
             for value in text.items() if text.peek() == "[" else text.sequence():
                 self.path, self.line = path, text.line

@@ -68,7 +68,7 @@ def open_lmdb(path: Path, *, temporary: bool = False, readers: int = _MAX_READER
         lock=not temporary,
         create=False,
         mode=0o600,
-        map_size=first_size(FIRST_MAP_BYTES),
+        map_size=_first_size(FIRST_MAP_BYTES),
         max_readers=readers,
         max_spare_txns=0,  # A spare would keep its reader slot across a fork.
         sync=True,
@@ -133,7 +133,7 @@ class Environment:
     def _check_length(self) -> None:
         """Touching a page past the end of the file would kill the process with SIGBUS."""
         patience = Patience(self._data.parent, "a pause between commits, to check the data file's length")
-        while used_bytes(self.lmdb) > self._file_bytes():
+        while _used_bytes(self.lmdb) > self._file_bytes():
             # LMDB may leave free pages at the end unwritten, so only a walk of the tree can tell.
             commit = self.lmdb.info()["last_txnid"]
             if not structure_faults(self._data):
@@ -263,7 +263,7 @@ def explain(error: lmdb.Error, folder: Path) -> CasstoreError:
     return StoreUnavailable(str(folder), str(error))
 
 
-def affordable(wanted: int) -> int:
+def _affordable(wanted: int) -> int:
     """How much of `wanted` bytes can be mapped while leaving the host as much address space again, or 0."""
     while wanted >= _STEP_BYTES:
         try:
@@ -275,17 +275,17 @@ def affordable(wanted: int) -> int:
     return wanted - wanted % _STEP_BYTES
 
 
-def first_size(wanted: int) -> int:
+def _first_size(wanted: int) -> int:
     """The map's size at opening. LMDB raises it to the size of the data."""
-    return affordable(wanted) or _STEP_BYTES
+    return _affordable(wanted) or _STEP_BYTES
 
 
 def is_outgrown(env: lmdb.Environment) -> bool:
     """Whether another process has written past the end of this one's map."""
-    return used_bytes(env) > env.info()["map_size"]
+    return _used_bytes(env) > env.info()["map_size"]
 
 
-def used_bytes(env: lmdb.Environment) -> int:
+def _used_bytes(env: lmdb.Environment) -> int:
     return (env.info()["last_pgno"] + 1) * env.stat()["psize"]
 
 
@@ -295,7 +295,7 @@ def larger_size(env: lmdb.Environment) -> int:
     The room is checked first, because LMDB is left with no map at all if a new one fails.
     """
     size = env.info()["map_size"]
-    more = affordable(3 * size)
+    more = _affordable(3 * size)
     if not more:
         raise OSError(errno.ENOMEM, "mmap")
     return size + more
