@@ -10,7 +10,8 @@ from . import chart
 from .harness import Figure, measure
 
 TOPICS = (
-    "large small scale redaction turns journal catalog erasure exports importing langgraph_saver cli postgres"
+    "large small scale pages redaction turns journal catalog "
+    "erasure exports importing langgraph_saver cli postgres"
 )
 
 

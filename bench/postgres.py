@@ -15,7 +15,7 @@ from casstore.adapters.langgraph import CasstoreSaver
 from tests.relay import Relay
 from tests.servers import NotInstalled, Postgres, Seaweed
 
-from . import corpus
+from . import corpus, pages
 from .harness import KIB, MIB, Figure, Run, seconds
 from .langgraph_saver import converse
 
@@ -34,6 +34,7 @@ def figures(run: Run) -> Iterator[Figure]:
             yield writers(run, server)
             yield from beside_plain_rows(run, server)
             yield from saver(run, server)
+            yield from pages.compare(run, lambda: casstore.open(server.new_url(), key=KEY), ", on PostgreSQL")
             if not run.quick:
                 yield from with_bucket(run, server)
     except NotInstalled as missing:

@@ -11,7 +11,7 @@ from casstore_index.types import ContentRef
 from .core import audit
 from .core.outputs import Location, Progress
 from .core.services import Services
-from .core.values import check_count
+from .core.values import check_count, check_limit
 from .erasure import holds, log, retention, scrub, subjects
 from .erasure.holds import Hold
 from .erasure.receipts import Receipt
@@ -108,10 +108,15 @@ class Admin:
 
     # Evidence
 
-    def audit(self, after: int = 0) -> list[AuditEntry]:
-        """The audit log, oldest first, from beyond the sequence `after`."""
-        index, after = self._services.index, check_count("after", after)
-        return index.read(lambda txn: list(AuditLog(txn.view(audit.audit_address(index))).entries(after)))
+    def audit(self, after: AuditEntry | int | None = 0, *, limit: int | None = None) -> list[AuditEntry]:
+        """The audit log, oldest first, from beyond `after`: the last of the page before, or its sequence."""
+        if isinstance(after, AuditEntry):
+            after = after.sequence
+        last = 0 if after is None else check_count("after", after)
+        index, limit = self._services.index, check_limit(limit)
+        return index.read(
+            lambda txn: list(AuditLog(txn.view(audit.audit_address(index))).entries(last, limit))
+        )
 
     def erasure_log(self, to: Location) -> int:
         """Write the signed log that `restore` replays, and give its number of records."""

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn, Self
 
 from casstore_index.errors import StoreCorrupt, StoreFull, StoreUnavailable, ValidationError
+from casstore_index.index import Index
 from casstore_index.lazy import lazy
 from casstore_index.types import BindingRevision, Limits, Principal, WorktreeInstance
 from casstore_redaction import Policy
@@ -97,9 +98,16 @@ class Store:
         """Take a session over, and fence its old holder. Raises `SessionLiveElsewhere` during a lease."""
         return Session(leases.reclaim(self._services, principal))
 
-    def sessions(self, *, workspace: str | None = None, subject: str | None = None) -> list[SessionInfo]:
-        """The sessions, most recently written first."""
-        return listing.list_sessions(self._services, workspace, subject)
+    def sessions(
+        self,
+        *,
+        workspace: str | None = None,
+        subject: str | None = None,
+        after: SessionInfo | str | None = None,
+        limit: int | None = None,
+    ) -> list[SessionInfo]:
+        """Most recently written first, from beyond `after`: the last of the page before, or its `cursor`."""
+        return listing.list_sessions(self._services, workspace, subject, after, limit)
 
     def reader(self, token: str) -> Reader:
         """The view that `Session.reader` made."""
@@ -157,6 +165,7 @@ def open(
     services = Services(index, policy, limits, lifetimes, clock)
     try:
         _resume_erasures(services)
+        _upgrade(index)
     except BaseException:
         index.close()
         raise
@@ -170,6 +179,15 @@ def _resume_erasures(services: Services) -> None:
             from .erasure.subjects import resume_erasures
 
             resume_erasures(services)
+
+
+def _upgrade(index: Index) -> None:
+    """Such a store must open here too. What stays undone waits for the next opening."""
+    if index.was_behind:
+        from .maintenance.upgrade import upgrade
+
+        with suppress(StoreCorrupt, StoreFull, StoreUnavailable):
+            upgrade(index)
 
 
 def restore(

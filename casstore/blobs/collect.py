@@ -13,6 +13,7 @@ from casstore_index.scope import Scope
 from casstore_index.shredder import Shredder
 from casstore_index.transaction import Transaction
 
+from ..core.census import Census
 from ..core.tables import DIGESTS, UPLOADS
 from .read import BLOCK_BYTES, batches, children
 
@@ -57,11 +58,14 @@ def purge(engine: Engine, txn: Transaction, scope: Scope) -> Callable[[Shredder]
         scope.delete(UPLOADS, beacon_id)
     named: list[Blob] = []
     digests: list[tuple[bytes, int]] = []
+    census = Census()
     for table, key, row in scope.all_rows():
+        census.note(table, key, row)
         if table is DIGESTS:
             digests.append((key, row.offset))
         elif table.blob_fields:
             named += [blob for _, blob in table.blobs(row) if isinstance(blob, Chunk)]
+    census.correct(scope)
     live = reach(scope, named).chunks
     for digest, offset in digests:
         if offset not in live:

@@ -100,17 +100,25 @@ class Slot(Generic[E]):
     table: Table[Any, E]
     key: Any
     row: E | None
+    session: OpenSession | None = None
+    """Set if the row is in a session's scope."""
 
     def put(self, row: E) -> None:
         """Replace the row. The scope must exist: see `OpenShelf.created`."""
         self.remove()
         self.scope.put(self.table, self.key, row)
+        self._save_head()
 
     def remove(self) -> None:
         if self.row:
             content = self.row.content if isinstance(self.row, SnapshotRow) else None
             self.custody.retire(KINDS[self.table], self.row.facts, content)
             self.scope.delete(self.table, self.key)
+            self._save_head()
+
+    def _save_head(self) -> None:
+        if self.session:
+            self.session.save_head()
 
 
 class OpenShelf:
@@ -169,4 +177,4 @@ class NameLookup(NamedTuple):
 
 
 def projection_of(session: OpenSession) -> Slot[SnapshotRow]:
-    return Slot(session.scope, session.custody, PROJECTION, (), session.scope.get(PROJECTION, ()))
+    return Slot(session.scope, session.custody, PROJECTION, (), session.scope.get(PROJECTION, ()), session)

@@ -205,9 +205,8 @@ def _save_projection(
     require_bound_to(session.head, row.instance)
     found.copy.remove()
     row.content = write.save(session.scope, draft)
-    projection_of(session).put(row)
     session.head.updated = session.now
-    session.save_head()
+    projection_of(session).put(row)
     return describe_session(session, row)
 
 

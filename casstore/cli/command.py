@@ -20,6 +20,9 @@ DEFAULT = "default"
 CONTEXT_SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+limit_option = click.option(
+    "-n", "--limit", type=click.IntRange(1), metavar="N", help="Only the first N, and say how to go on."
+)
 
 
 class SharedOptions:

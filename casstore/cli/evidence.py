@@ -11,10 +11,11 @@ import click
 import casstore
 
 from . import wording
-from .command import SharedOptions, command, json_option
+from .command import SharedOptions, command, json_option, limit_option
 from .exits import NO, Failure
 from .inputs import input_argument, open_input, read_text
 from .output import progress, say, show, show_json, show_table
+from .pages import first_page, paged
 from .receipts import describe
 from .targets import find_session
 from .wording import before_option, is_between, since_option
@@ -80,22 +81,33 @@ def public_key(options: SharedOptions) -> None:
 @click.option("--action", metavar="NAME", help="Only this action, such as export or revoke.")
 @since_option
 @before_option
+@limit_option
+@click.option("--after", type=click.IntRange(0), metavar="N", help="Go on from beyond this record's number.")
 @json_option
 def audit(
-    options: SharedOptions, action: str | None, since: datetime | None, before: datetime | None, as_json: bool
+    options: SharedOptions,
+    action: str | None,
+    since: datetime | None,
+    before: datetime | None,
+    limit: int | None,
+    after: int | None,
+    as_json: bool,
 ) -> None:
     """List the erasures, exports, holds and other audited acts, oldest first."""
-    log = options.open_store().admin.audit()
-    actions = sorted({entry.action for entry in log})
-    if action and actions and action.lower() not in actions:
-        say(f"the log has no action {action!r}, only {', '.join(actions)}")
-    entries = [
-        entry
-        for entry in log
-        if options.admits(entry.workspace_id, entry.session_id, entry.subject_id)
-        and (action is None or action.lower() == entry.action)
-        and is_between(entry.created_at, since, before)
-    ]
+    actions: set[str] = set()
+
+    def is_wanted(entry: casstore.AuditEntry) -> bool:
+        actions.add(entry.action)
+        return (
+            options.admits(entry.workspace_id, entry.session_id, entry.subject_id)
+            and (action is None or action.lower() == entry.action)
+            and is_between(entry.created_at, since, before)
+        )
+
+    log = paged(options.open_store().admin.audit, after, limit)
+    entries = first_page(filter(is_wanted, log), limit, lambda entry: entry.sequence)
+    if action and actions and action.lower() not in actions and not after:
+        say(f"the log has no action {action!r}, only {', '.join(sorted(actions))}")
     if as_json:
         show_json(entries)
         return

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
+from itertools import takewhile
 
 import click
 from msgspec.structs import replace
@@ -11,9 +13,10 @@ from msgspec.structs import replace
 import casstore
 
 from . import wording
-from .command import SharedOptions, command, json_option
+from .command import SharedOptions, command, json_option, limit_option
 from .output import show, show_json, show_table
-from .targets import enter, find_session, short
+from .pages import first_page, paged
+from .targets import enter, find_payload, find_session, short
 from .wording import before_option, is_between, since_option
 
 _MAX_LABELS = 1000
@@ -29,17 +32,33 @@ _LABEL_CHARACTERS = 80
 )
 @since_option
 @before_option
+@limit_option
+@click.option("--after", metavar="REF", help="Go on from beyond this payload.")
 @click.option("-q", "--quiet", is_flag=True, help="Print only the refs.")
 @json_option
 def ls(
-    options: SharedOptions, since: datetime | None, before: datetime | None, quiet: bool, as_json: bool
+    options: SharedOptions,
+    since: datetime | None,
+    before: datetime | None,
+    limit: int | None,
+    after: str | None,
+    quiet: bool,
+    as_json: bool,
 ) -> None:
     """List payloads, oldest first.
 
     It covers every session, unless the shared options name fewer.
+    With --session, a page is quick however many there are.
     """
-    found = (info for info in _payloads(options, since) if is_between(info.time, since, before))
-    payloads = sorted(found, key=lambda info: info.time)
+    store = options.open_store()
+    last = None if after is None else find_payload(store, options, after)[1]
+    if options.session:
+        listed = paged(find_session(store, options).payloads, last, limit)
+    else:
+        every = sorted(_payloads(store, options, since), key=_order)
+        listed = (info for info in every if last is None or _order(info) > _order(last))
+    found = (info for info in listed if is_between(info.time, since, before))
+    payloads = first_page(found, limit, lambda info: info.ref.ref)
     if as_json:
         show_json(payloads)
     elif quiet:
@@ -63,11 +82,13 @@ def ls(
         )
 
 
-def _payloads(options: SharedOptions, since: datetime | None) -> Iterator[casstore.PayloadInfo]:
-    store = options.open_store()
-    if options.session:
-        yield from find_session(store, options).payloads()
-        return
+def _order(info: casstore.PayloadInfo) -> tuple[datetime, str, str, int, bool, str]:
+    return info.time, info.ref.workspace_id, info.ref.session_id, info.serial, not info.revoked, info.ref.ref
+
+
+def _payloads(
+    store: casstore.Store, options: SharedOptions, since: datetime | None
+) -> Iterator[casstore.PayloadInfo]:
     for info in store.sessions(workspace=options.workspace, subject=options.subject):
         if info.payloads and is_between(info.updated_at, since, None):
             # The session was erased since it was listed.
@@ -83,15 +104,27 @@ def _payloads(options: SharedOptions, since: datetime | None) -> Iterator[cassto
 )
 @since_option
 @before_option
+@limit_option
+@click.option("--after", metavar="CURSOR", help="Go on from where an earlier page said.")
 @json_option
-def sessions(options: SharedOptions, since: datetime | None, before: datetime | None, as_json: bool) -> None:
+def sessions(
+    options: SharedOptions,
+    since: datetime | None,
+    before: datetime | None,
+    limit: int | None,
+    after: str | None,
+    as_json: bool,
+) -> None:
     """List sessions, most recently written first."""
     store = options.open_store()
-    listed = [
+    read = partial(store.sessions, workspace=options.workspace, subject=options.subject)
+    recent = takewhile(lambda info: is_between(info.updated_at, since, None), paged(read, after, limit))
+    found = (
         info
-        for info in store.sessions(workspace=options.workspace, subject=options.subject)
-        if options.session in (None, info.id) and is_between(info.updated_at, since, before)
-    ]
+        for info in recent
+        if options.session in (None, info.id) and is_between(info.updated_at, None, before)
+    )
+    listed = first_page(found, limit, lambda info: info.cursor)
     listed = list(_labelled(store, listed))
     if as_json:
         show_json(listed)

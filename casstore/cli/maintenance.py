@@ -31,7 +31,7 @@ def stats(options: SharedOptions, as_json: bool) -> None:
             "subjects": f"{found.subjects:,}",
             "events": f"{found.events:,}",
             "payloads": f"{found.payloads:,}",
-            "content": wording.size(found.payload_bytes),
+            "content": wording.size(found.content_bytes),
             "on disk": wording.size(found.disk_bytes),
             "holds": f"{found.holds:,}",
             "audit records": f"{found.audit_records:,}",

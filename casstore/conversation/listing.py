@@ -1,8 +1,16 @@
 """Sessions as a list shows them, and their titles."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
+from itertools import islice
+from operator import itemgetter
 
+import msgspec
+
+from casstore_index.directory import Address
+from casstore_index.errors import ValidationError
+from casstore_index.index import Index
 from casstore_index.scope import Scope
 from casstore_index.transaction import Transaction
 from casstore_index.types import Record, Revision
@@ -11,11 +19,22 @@ from ..blobs.read import read_many
 from ..blobs.tree import draft_document
 from ..blobs.write import save
 from ..contract import check_identifier, normalize_title
+from ..core import timeline
+from ..core.census import Census
 from ..core.owner import OpenSession, Owner
 from ..core.services import Kind, Services, to_datetime
 from ..core.tables import HEAD
+from ..core.values import check_limit
+
+_Place = tuple[float, str, str]
+"""Sorts sessions as they are listed: the time of the last write, negated, then the workspace and the id."""
 
 _SESSIONS_PER_READ = 2048
+_SPARE_SESSIONS = 16
+_FEW_SESSIONS = 256
+_BY_PLACE = itemgetter(0)
+
+_encode = msgspec.msgpack.encode
 
 
 class SessionInfo(Record, frozen=True):
@@ -31,17 +50,84 @@ class SessionInfo(Record, frozen=True):
     payloads: int
     """How many were stored, the revoked included."""
     size: int
-    """The bytes of its payloads, before compression."""
+    """The bytes of all its content as it would be read back, so before compression and deduplication."""
+
+    @property
+    def cursor(self) -> str:
+        """Its place in a listing, as text that is safe in a URL. It names the session, and is no secret."""
+        return _encode(_place(self.updated_at, self.workspace, self.id)).hex()
 
 
-def list_sessions(services: Services, workspace: str | None, subject: str | None) -> list[SessionInfo]:
+def list_sessions(
+    services: Services,
+    workspace: str | None,
+    subject: str | None,
+    after: SessionInfo | str | None = None,
+    limit: int | None = None,
+) -> list[SessionInfo]:
     for field, value in ("workspace", workspace), ("subject", subject):
         if value is not None:
             check_identifier(field, value)
-    listed = services.index.read(
-        lambda txn: [session_info(session) for session in live_sessions(services, txn, workspace, subject)]
-    )
-    return sorted(listed, key=lambda info: (-info.updated_at.timestamp(), info.workspace, info.id))
+    start, limit, index = _parse_cursor(after), check_limit(limit), services.index
+
+    def page(txn: Transaction) -> list[SessionInfo]:
+        if limit is None or index.is_behind(txn) or _has_few_sessions(index, txn, subject):
+            placed = sorted(_beyond(start, live_sessions(services, txn, workspace, subject)), key=_BY_PLACE)
+        else:
+            placed = _newest(index, txn, workspace, subject, start, limit)
+        return [session_info(session) for _, session in placed[:limit]]
+
+    return index.read(page)
+
+
+def _newest(
+    index: Index,
+    txn: Transaction,
+    workspace: str | None,
+    subject: str | None,
+    start: _Place | None,
+    limit: int,
+) -> list[tuple[_Place, OpenSession]]:
+    """Read heads in the timeline's rough order, until no session that is left could be on the page."""
+    filed = timeline.newest_first(index, txn, None if start is None else -start[0], workspace, subject)
+    placed: list[tuple[_Place, OpenSession]] = []
+    count = min(limit + _SPARE_SESSIONS, _SESSIONS_PER_READ)
+    while limit and (batch := list(islice(filed, count))):
+        placed += _beyond(start, _open(index, txn, [each.address for each in batch], workspace, subject))
+        placed = sorted(placed, key=_BY_PLACE)[:limit]
+        if len(placed) == limit and placed[-1][1].head.updated > batch[-1].latest:
+            break
+        count = min(count * 3 // 2, _SESSIONS_PER_READ)
+    return placed
+
+
+def _has_few_sessions(index: Index, txn: Transaction, subject: str | None) -> bool:
+    """If so, reading them all is quicker than looking for them among everyone's."""
+    if subject is None:
+        return False
+    return len(txn.directory.addresses(Kind.SESSION, index.group(subject), _FEW_SESSIONS)) < _FEW_SESSIONS
+
+
+def _place(updated: datetime, workspace: str, id: str) -> _Place:
+    return -updated.timestamp(), workspace, id
+
+
+def _beyond(start: _Place | None, sessions: Iterable[OpenSession]) -> Iterator[tuple[_Place, OpenSession]]:
+    for session in sessions:
+        head = session.head
+        place = _place(to_datetime(head.updated), head.workspace, head.session)
+        if start is None or place > start:
+            yield place, session
+
+
+def _parse_cursor(after: SessionInfo | str | None) -> _Place | None:
+    if after is None:
+        return None
+    with suppress(ValueError, TypeError, OverflowError, OSError, msgspec.DecodeError):
+        cursor = after.cursor if isinstance(after, SessionInfo) else after
+        time, workspace, id = msgspec.msgpack.decode(bytes.fromhex(cursor), type=_Place)
+        return _place(to_datetime(-time), workspace, id)
+    raise ValidationError("after", "must be a SessionInfo or its cursor")
 
 
 def live_sessions(
@@ -51,10 +137,27 @@ def live_sessions(
     index = services.index
     addresses = txn.directory.addresses(Kind.SESSION, None if subject is None else index.group(subject))
     for start in range(0, len(addresses), _SESSIONS_PER_READ):
-        scopes = txn.view_intact(addresses[start : start + _SESSIONS_PER_READ])
-        for scope, head in zip(scopes, Scope.get_across(scopes, HEAD, ()), strict=True):
-            if head and head.ended is None and workspace in (None, head.workspace):
-                yield OpenSession(index, txn, scope, head)
+        yield from _open(index, txn, addresses[start : start + _SESSIONS_PER_READ], workspace, None)
+
+
+def _open(
+    index: Index, txn: Transaction, addresses: list[Address], workspace: str | None, subject: str | None
+) -> Iterator[OpenSession]:
+    scopes = txn.view_intact(addresses)
+    for scope, head in zip(scopes, Scope.get_across(scopes, HEAD, ()), strict=True):
+        if (
+            head
+            and head.ended is None
+            and workspace in (None, head.workspace)
+            and subject in (None, head.subject)
+        ):
+            yield OpenSession(index, txn, scope, head)
+
+
+def size_of(session: OpenSession) -> int:
+    head = session.head
+    counted = head if head.is_counted else Census.of(session.scope, on_damage=lambda: None)
+    return head.size + counted.documents
 
 
 def session_info(session: OpenSession) -> SessionInfo:
@@ -62,7 +165,7 @@ def session_info(session: OpenSession) -> SessionInfo:
     head = session.head
     times = to_datetime(head.created), to_datetime(head.updated)
     names = head.session, head.workspace, head.subject
-    return SessionInfo(*names, title_of(session), *times, head.revision, head.payloads, head.size)
+    return SessionInfo(*names, title_of(session), *times, head.revision, head.payloads, size_of(session))
 
 
 def title_of(session: OpenSession) -> str:

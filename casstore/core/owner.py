@@ -26,6 +26,8 @@ from casstore_index.transaction import Transaction
 from casstore_index.types import Principal, WorktreeInstance
 
 from ..contract import check_identifier
+from . import timeline
+from .census import BLOCKS_PER_COMMIT, Census, put_blocks
 from .custody import Custody
 from .services import Kind, Services
 from .tables import AT_START, HEAD, Head, session_target, subject_target
@@ -58,7 +60,13 @@ class OpenSession:
             raise SessionNotFound(self.head.session)
 
     def save_head(self) -> None:
-        self.scope.put(HEAD, (), self.head)
+        """Call this after changing the session's rows, so that its size and its place in listings follow."""
+        scope, head = self.scope, self.head
+        if head.is_counted:
+            head.documents += scope.take_growth()
+        if head.ended is None and scope.address[:1] == Kind.SESSION:
+            timeline.file(self.index, self.txn, scope, head)
+        scope.put(HEAD, (), head)
 
 
 def open_session(index: Index, txn: Transaction, address: Address, now: float = 0) -> OpenSession | None:
@@ -189,6 +197,7 @@ class Owner:
             updated=now,
         )
         head.worktree, head.worktree_id = worktree.worktree, worktree.id
+        head.is_counted = self.address[:1] == Kind.SESSION
         return head
 
     def stage(self, work: Callable[[Scope], T]) -> T:
@@ -236,11 +245,29 @@ class HiddenSession:
                 self._index.erase(lambda _: partial(Shredder.drop, address=address), [address])
 
     def publish(self, last_step: Callable[[Transaction], object]) -> None:
+        """A hidden session's rows may be written in any order, so they are counted only now."""
+
+        def count(session: OpenSession) -> tuple[bytes, Census, list[tuple[int, bytes]]]:
+            census = Census.of(session.scope)
+            return session.scope.key_id, census, list(census.wrong_blocks(session.head).items())
+
         def rename(txn: Transaction) -> None:
             self._require_vacant(txn)
+            session = self.owner.open(txn)
+            # An erasure may have reached the session since it was counted.
+            _, counted, rest = (key_id, census, blocks) if session.scope.key_id == key_id else count(session)
+            put_blocks(session.scope, dict(rest))
+            counted.fill_in(session.head)
+            session.save_head()
             last_step(txn)
-            txn.rename(self.owner.open(txn).scope, self._final.address)
+            session = self.owner.open(txn)
+            txn.rename(session.scope, self._final.address)
+            session.save_head()
 
+        key_id, census, blocks = self.owner.read(count)
+        while len(blocks) > BLOCKS_PER_COMMIT:
+            self.owner.stage(partial(put_blocks, blocks=dict(blocks[:BLOCKS_PER_COMMIT])))
+            del blocks[:BLOCKS_PER_COMMIT]
         self._index.write(rename, [self.owner.address, self._final.address])
 
     def _require_vacant(self, txn: Transaction) -> None:

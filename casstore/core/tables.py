@@ -108,6 +108,12 @@ class Head(Row):
     """When the lease was last renewed."""
     ended: float | None = None
     """When the session was deleted, in a tombstone; when it was erased, in an archive."""
+    is_counted: bool = False
+    """Whether the next two fields and `SERIALS` are kept. Not if hidden, ended or of format 1."""
+    documents: int = 0
+    """The bytes of content in its sized tables."""
+    newest: bytes = b""
+    """The block of `SERIALS` that the last serial number falls in."""
 
     @property
     def principal(self) -> Principal:
@@ -126,7 +132,7 @@ class Head(Row):
         return WorktreeInstance(self.worktree, self.worktree_id) if self.worktree_id else WorktreeInstance()
 
 
-HEAD = Ordered(3, "head", Head, inherited=False)
+HEAD = Ordered(3, "head", Head, inherited=False, sized=False)
 
 
 class Form(IntEnum):
@@ -146,7 +152,7 @@ class PendingUpload(Row):
     content: Blob
 
 
-UPLOADS = Named(2, "uploads", PendingUpload, inherited=False)
+UPLOADS = Named(2, "uploads", PendingUpload, inherited=False, sized=False)
 
 
 # Holds, retention and erasure
@@ -237,7 +243,9 @@ class Payload(Row):
         return not isinstance(self.content, Withheld | None)
 
 
-PAYLOADS = Named(7, "payloads", Payload)
+PAYLOADS = Named(7, "payloads", Payload, sized=False)
+SERIALS = Ordered(24, "payloads by serial", bytes, inherited=False)
+"""By block of serial numbers: for each payload, its place in the block (1) and its ref (32), sorted."""
 ALIASES = Named(8, "inherited refs", bytes)
 """In a fork, maps an ancestor's ref to this session's ref for the same payload."""
 

@@ -30,6 +30,10 @@ def optional_identifier(field: str, value: object) -> str:
     return "" if value == "" else check_identifier(field, value)
 
 
+def check_limit(limit: object) -> int | None:
+    return None if limit is None else check_count("limit", limit)
+
+
 def to_bytes(field: str, data: object) -> bytes:
     """Text becomes UTF-8, in which a lone surrogate is kept as the three bytes that spell it."""
     if isinstance(data, str):

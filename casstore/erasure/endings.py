@@ -141,6 +141,7 @@ def _archive(step: Step, session: OpenSession, kept: dict[bytes, Payload], size:
     debris = heap.keep_only(scope, live.chunks.values())
 
     def strip(txn: Shredder) -> None:
+        txn.allowance = max(txn.allowance - len(kept) - len(aliases), 0)  # These are written in any case.
         stripped = txn.restart(address, debris)
         stripped.put(heap.END, (), heap_end)
         stripped.put(HEAD, (), head)

@@ -19,6 +19,8 @@ from casstore_index.types import Record
 from ..blobs.collect import reach
 from ..blobs.read import BLOCK_BYTES, batches, read_from, read_many
 from ..contract import format_ref, ref_id
+from ..core import timeline
+from ..core.census import Census
 from ..core.outputs import Progress
 from ..core.owner import OpenSession, open_session
 from ..core.services import Kind
@@ -114,8 +116,9 @@ class _Check:
             self.problems.append(problem)
 
     def _rows(self, scope: Scope, session: OpenSession | None) -> None:
-        size = 0
+        size, census = 0, Census()
         for table, key, row in scope.all_rows(partial(self._report, "rows", "a row fails authentication")):
+            census.note(table, key, row)
             for field, blob in table.blobs(row):
                 if table is not PAYLOADS or field != "content":
                     with self._reporting(table.name):
@@ -126,6 +129,12 @@ class _Check:
                     self._payload(scope, session, key, row)
         if session and not self.problems and scope.address[:1] != Kind.HIDDEN and size != session.head.size:
             self._report("payloads", "some are missing")
+        if session and session.head.is_counted and not self.problems:
+            for fault in census.faults(session.head):
+                self._report("session", fault)
+            with self._reporting("directory"):
+                if not timeline.is_filed(session.index, session.txn, scope, session.head):
+                    raise StoreCorrupt("the session is not filed under the time of its last write")
 
     def _document(self, scope: Scope, blob: Blob) -> None:
         chunks = reach(scope, [blob], skip=self._sound).chunks

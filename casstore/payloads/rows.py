@@ -6,7 +6,13 @@ from datetime import datetime
 import msgspec
 
 from casstore_index.blob import Blob, Withheld
-from casstore_index.errors import PayloadNotFound, PayloadRevoked, PrincipalMismatch, ValidationError
+from casstore_index.errors import (
+    PayloadNotFound,
+    PayloadRevoked,
+    PrincipalMismatch,
+    StoreCorrupt,
+    ValidationError,
+)
 from casstore_index.scope import Scope
 from casstore_index.types import ContentRef, Record, RetentionClass
 
@@ -14,11 +20,16 @@ from ..blobs.read import read_many
 from ..blobs.tree import Draft
 from ..blobs.write import Content, save, save_many
 from ..contract import NAMESPACE, format_ref, parse_ref
+from ..core.census import add_serial, serials_from
 from ..core.owner import OpenSession, Owner
 from ..core.services import to_datetime
 from ..core.tables import ALIASES, PAYLOADS, Payload
 
 Ref = ContentRef | str
+Place = tuple[int, bool, bytes]
+"""Sorts a session's payloads in the order of their storing. A scrub's cleaned copy follows its original."""
+
+START: Place = (-1, False, b"")
 
 
 class PayloadInfo(Record, frozen=True):
@@ -72,6 +83,10 @@ class Found(msgspec.Struct, frozen=True):
             row.size,
         )
 
+    @property
+    def place(self) -> Place:
+        return self.row.serial, self.row.content is not None, self.id
+
     def content(self) -> Blob:
         if self.row.content is None:
             raise PayloadRevoked(format_ref(self.id), _replacement(self.row))
@@ -93,12 +108,12 @@ def publish(session: OpenSession, payloads: Sequence[NewPayload]) -> list[Found]
     for payload in payloads:
         content, row = payload.content, rows.get(payload.id)
         if row is None:
-            head.payloads += 1
+            serial = add_serial(scope, head, payload.id)
             row = rows[payload.id] = Payload(
                 sha256=content.sha256,
                 size=content.size,
                 lines=content.lines,
-                serial=head.payloads,
+                serial=serial,
                 created=session.now,
                 content=Withheld(content.size),
                 redactions=dict(content.redactions) or None,
@@ -146,9 +161,27 @@ def find(owner: Owner, session: OpenSession, ref: Ref) -> Found:
 
 
 def all_of(session: OpenSession) -> list[Found]:
-    """The session's payloads in the order of storing. A scrub's cleaned copy follows its original."""
+    """The session's payloads in the order of storing."""
     found = [Found(session, id, row) for id, row in session.scope.rows(PAYLOADS)]
-    return sorted(found, key=lambda payload: (payload.row.serial, payload.row.content is not None))
+    return sorted(found, key=lambda payload: payload.place)
+
+
+def following(session: OpenSession, after: Place, limit: int | None) -> list[Found]:
+    """The first payloads beyond a place."""
+    if limit is None or not session.head.is_counted:
+        found = all_of(session)
+    else:
+        ids, beyond, last = [], 0, after[0]
+        for serial, id in serials_from(session.scope, session.head, max(after[0], 0)):
+            if beyond >= limit and serial != last:  # Only their rows can order those that share a serial.
+                break
+            ids.append(id)
+            beyond, last = beyond + (serial > after[0]), serial
+        rows = zip(ids, session.scope.get_many(PAYLOADS, ids), strict=True)
+        found = sorted((Found(session, id, row) for id, row in rows if row), key=lambda each: each.place)
+        if len(found) < len(ids):
+            raise StoreCorrupt("a payload is missing")
+    return [payload for payload in found if payload.place > after][:limit]
 
 
 def describe(scope: Scope, payloads: Sequence[Found]) -> Iterator[PayloadInfo]:

@@ -11,13 +11,14 @@ from casstore_index.scope import Scope
 
 from ..blobs.grep import Hit, compile_pattern, grep
 from ..blobs.read import BlobSource, PayloadFile, line_offset, read
-from ..contract import format_ref
+from ..contract import format_ref, parse_ref
 from ..core.owner import OpenSession, Owner
-from ..core.values import check_count
+from ..core.services import to_datetime
+from ..core.values import check_count, check_limit
 from . import pages
 from .pages import Page
 from .puts import PREVIEW_BYTES
-from .rows import Found, PayloadInfo, Ref, all_of, describe, find, look_up
+from .rows import START, Found, PayloadInfo, Place, Ref, describe, find, following, look_up
 
 T = TypeVar("T")
 
@@ -45,15 +46,26 @@ class PayloadView:
         """The payload's size, digest and other facts, even if it was revoked."""
         return self._with_found(ref, lambda found: next(describe(found.session.scope, [found])))
 
-    def payloads(self) -> list[PayloadInfo]:
-        """Every payload, oldest first."""
+    def payloads(
+        self, *, after: PayloadInfo | Ref | None = None, limit: int | None = None
+    ) -> list[PayloadInfo]:
+        """The payloads, oldest first, from beyond `after`: the last of the page before, or its ref."""
+        limit = check_limit(limit)
 
         def listing(session: OpenSession) -> list[PayloadInfo]:
+            holders, place = [*self._owner.archives(session), session], START
+            if after is not None:
+                holders, place = self._resume(holders, after)
             if self._allowed is not None:
                 allowed = filter(None, (look_up(session, id) for id in self._allowed))
-                return sorted(describe(session.scope, list(allowed)), key=lambda info: info.serial)
-            holders = [*self._owner.archives(session), session]
-            return [info for holder in holders for info in describe(holder.scope, all_of(holder))]
+                beyond = sorted((each for each in allowed if each.place > place), key=lambda each: each.place)
+                return list(describe(session.scope, beyond[:limit]))
+            infos: list[PayloadInfo] = []
+            for holder in holders:
+                room = None if limit is None else limit - len(infos)
+                infos += describe(holder.scope, following(holder, place, room))
+                place = START
+            return infos
 
         return self._owner.read(listing)
 
@@ -109,13 +121,24 @@ class PayloadView:
         return self._with_found(ref, lambda found: work(found.session.scope, _readable(found)))
 
     def _with_found(self, ref: Ref, work: Callable[[Found], T]) -> T:
-        def run(session: OpenSession) -> T:
-            found = find(self._owner, session, ref)
-            if self._allowed is not None and found.id not in self._allowed:
-                raise PrincipalMismatch(session.head.session, f"this reader was not given {ref}")
-            return work(found)
+        return self._owner.read(lambda session: work(self._find(session, ref)))
 
-        return self._owner.read(run)
+    def _find(self, session: OpenSession, ref: Ref) -> Found:
+        found = find(self._owner, session, ref)
+        if self._allowed is not None and found.id not in self._allowed:
+            raise PrincipalMismatch(session.head.session, f"this reader was not given {ref}")
+        return found
+
+    def _resume(
+        self, holders: list[OpenSession], after: PayloadInfo | Ref
+    ) -> tuple[list[OpenSession], Place]:
+        """Those of the archives and the session that are still to be listed, and the place in the first."""
+        found = self._find(holders[-1], after.ref if isinstance(after, PayloadInfo) else after)
+        if isinstance(after, PayloadInfo):  # Several may hold the same ref, each from its own time.
+            copies = filter(None, (look_up(holder, parse_ref(after.ref)) for holder in holders))
+            found = next((each for each in copies if to_datetime(each.row.created) == after.time), found)
+        addresses = [holder.scope.address for holder in holders]
+        return holders[addresses.index(found.session.scope.address) :], found.place
 
 
 def _readable(found: Found) -> Blob:

@@ -171,4 +171,5 @@ def _inherit(parent: Head, session: OpenSession) -> None:
         incarnation=own.incarnation,
         created=own.created,
         leased=None,
+        is_counted=False,
     )

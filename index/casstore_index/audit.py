@@ -56,8 +56,8 @@ class AuditLog:
         self._scope.put(ENDS, (), ends)
         return entry
 
-    def entries(self, after: int = 0) -> Iterator[AuditEntry]:
-        sequences = range(max(self.ends.first, after + 1), self.ends.last + 1)
+    def entries(self, after: int = 0, limit: int | None = None) -> Iterator[AuditEntry]:
+        sequences = range(max(self.ends.first, after + 1), self.ends.last + 1)[:limit]
         return (entry for _, entry in self._log.read(sequences))
 
     def trim(self, count: int) -> None:

@@ -1,11 +1,12 @@
 """The directory: which scopes exist, which slot holds each one's key, and what erasures have still to do.
 
 Its rows are sealed under a key derived from the root. They outlive erasure in free pages, so they hold
-keyed hashes and counters, and never a name.
+keyed hashes, counters and times from a secret epoch, and never a name.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import NewType, TypeVar
 
 import msgspec
@@ -20,10 +21,12 @@ Address = NewType("Address", bytes)
 """A scope's kind, one byte, and the keyed hash of its name. It is also the name of the scope's lock."""
 
 _COUNTER = b"a"
+_BEHIND = b"b"
 _ENTRY = b"d"
 _FREE = b"f"
 _MEMBER = b"m"
 _WIPE = b"o"
+_FILED = b"t"
 _CHORE = b"u"
 
 
@@ -40,6 +43,8 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True):
     """Set while some rows are still on the other side, under the key in the idle slot."""
     claim: bytes = b""
     """The beacon of an erasure that is being planned. While it is lit, nobody else writes to the scope."""
+    bucket: bytes = b""
+    """What the scope is filed under, if anything. All buckets are of one length."""
 
     @property
     def number(self) -> int:
@@ -86,6 +91,7 @@ _encode = msgspec.msgpack.Encoder().encode
 _ENTRIES = msgspec.msgpack.Decoder(Entry)
 _WIPES = msgspec.msgpack.Decoder(Wipe)
 _CHORES = msgspec.msgpack.Decoder(Chore)
+_LABELS = msgspec.msgpack.Decoder(bytes)
 _NUMBERS = msgspec.msgpack.Decoder(int)
 
 
@@ -125,13 +131,45 @@ class Directory:
         self._buffer.changes[_ENTRY + address] = None
         if entry.group:
             self._buffer.changes[_MEMBER + entry.group + address] = None
+        self._unfile(address, entry)
 
-    def addresses(self, kind: bytes = b"", group: bytes | None = None) -> list[Address]:
+    def file(self, address: Address, entry: Entry, bucket: bytes, labels: bytes) -> None:
+        """File the scope under this bucket alone, until it is removed or renamed."""
+        self._unfile(address, entry)
+        entry.bucket = bucket
+        self.put(address, entry)
+        self._put(_FILED + bucket + address, labels)
+
+    def is_filed(self, address: Address, entry: Entry) -> bool:
+        return bool(entry.bucket) and self._get(_FILED + entry.bucket + address, _LABELS) is not None
+
+    def filed(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, Address, bytes | None]]:
+        """Each scope with `start <= bucket < stop`, last first, and its labels unless they are damaged."""
+        split = len(_FILED + start)
+        for key, sealed in self._buffer.scan(_FILED + start, _FILED + stop, reverse=True):
+            try:
+                labels = _LABELS.decode(self._sealer.unseal(sealed, key))
+            except StoreCorrupt:
+                labels = None
+            yield key[len(_FILED) : split], Address(key[split:]), labels
+
+    def is_behind(self) -> bool:
+        """Whether some scopes of an earlier format may lack the rows that this one adds."""
+        return self._buffer.get(_BEHIND) is not None
+
+    def set_behind(self, is_behind: bool) -> None:
+        if is_behind:
+            self._put(_BEHIND, 0)
+        else:
+            self._buffer.changes[_BEHIND] = None
+
+    def addresses(
+        self, kind: bytes = b"", group: bytes | None = None, limit: int | None = None
+    ) -> list[Address]:
         """The scopes of one kind, or of all; with `group`, only those about that subject."""
         prefix = _ENTRY if group is None else _MEMBER + group
-        return [
-            Address(key[len(prefix) :]) for key, _ in self._buffer.scan(prefix + kind, after(prefix + kind))
-        ]
+        rows = islice(self._buffer.scan(prefix + kind, after(prefix + kind)), limit)
+        return [Address(key[len(prefix) :]) for key, _ in rows]
 
     def next_number(self) -> int:
         number = self._get(_COUNTER, _NUMBERS)
@@ -179,6 +217,11 @@ class Directory:
 
     def end_chore(self, number: int) -> None:
         self._buffer.changes[_CHORE + number.to_bytes(4)] = None
+
+    def _unfile(self, address: Address, entry: Entry) -> None:
+        if entry.bucket:
+            self._buffer.changes[_FILED + entry.bucket + address] = None
+            entry.bucket = b""
 
     def _get(self, key: bytes, decoder: msgspec.msgpack.Decoder[R]) -> R | None:
         plain = self._buffer.open(key, self._sealer)

@@ -52,8 +52,10 @@ class Index:
         self._is_lit = engine.is_lit
         self._sealer = directory_sealer(keyring.root)
         self._migrations = [each for each in sorted(STEPS.items()) if each[0] >= keyring.opened_format]
+        self.epoch = 2**60 + int.from_bytes(self.secret("epoch")[:7])
+        """What is added to a time, in milliseconds, before it goes into a key."""
         try:
-            self.read(_require_own_keyring)
+            self.was_behind = self.read(self._check_directory)
             # Neither a full disk nor damage may keep a store from being read. The work stays owed.
             with suppress(StoreFull):
                 self._migrate()
@@ -72,6 +74,10 @@ class Index:
     def secret(self, purpose: str) -> bytes:
         """A key that stays the same for the life of the store and its copies."""
         return derive(self.keyring.root, purpose)
+
+    def is_behind(self, txn: Transaction) -> bool:
+        """Whether the upgrade from an earlier format has yet to reach some scopes."""
+        return bool(self._migrations) or txn.directory.is_behind()
 
     def address(self, kind: bytes, *name: str | bytes) -> Address:
         return Address(kind + self._sealer.hash(name_of(kind, *name)))
@@ -159,6 +165,10 @@ class Index:
         engine, self._engine = self._engine, None
         if engine is not None:
             engine.close()
+
+    def _check_directory(self, txn: Transaction) -> bool:
+        _require_own_keyring(txn)
+        return self.is_behind(txn)
 
     def _finish(self, is_ours: Callable[[Chore], bool]) -> None:
         """Wipe old keys, and then do the chores, which may take long and leave more keys to wipe."""

@@ -6,7 +6,8 @@ from .transaction import Transaction
 
 
 def _from_format_1(txn: Transaction) -> None:
-    """Format 2 reads every row of format 1 as it is."""
+    """Format 2 reads every row of format 1 as it is. What it adds is built afterwards, in short commits."""
+    txn.directory.set_behind(True)
 
 
 STEPS: dict[int, Callable[[Transaction], None]] = {1: _from_format_1}

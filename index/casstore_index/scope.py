@@ -24,6 +24,7 @@ _PAST_ALL_TABLES = b"\x80"
 
 AnyRow = tuple[Table[Any, Any], Any, Any]
 """A table, a key and a row."""
+_RowName = tuple[Table[Any, Any], Any]
 OnDamage = Callable[[], object] | None
 """If given, it is called for each row that does not open, which is then passed over."""
 
@@ -53,7 +54,7 @@ class Resealed(msgspec.Struct, gc=False):
 class Scope:
     """Valid only during the transaction that opened it, as is every iterator that it returns."""
 
-    __slots__ = ("_directory", "_prefix", "_sealer", "address", "buffer", "entry")
+    __slots__ = ("_counted", "_directory", "_prefix", "_resized", "_sealer", "address", "buffer", "entry")
 
     def __init__(
         self, buffer: Buffer, directory: Directory, address: Address, entry: Entry, sealer: Sealer
@@ -64,6 +65,10 @@ class Scope:
         self._directory = directory
         self._sealer = sealer
         self._prefix = row_prefix(entry.number) + _PAST_ALL_TABLES * entry.side
+        self._resized: dict[_RowName, int] = {}
+        """The new size of each sized row that was put or deleted since `take_growth`."""
+        self._counted: dict[_RowName, int] = {}
+        """The same, for those before it."""
 
     @property
     def exists(self) -> bool:
@@ -116,10 +121,36 @@ class Scope:
     def put(self, table: Table[K, R], key: K, row: R) -> None:
         place = self._prefix + table.locate(key, self._sealer)
         self.buffer.changes[place] = self._sealer.seal(table.pack(key, row), place)
+        if table.is_sized:
+            self._resized[table, key] = table.size_of(row)
 
     def delete(self, table: Table[K, R], key: K) -> None:
         """The row can be recovered from free pages until the scope is re-keyed; see `mark`."""
         self.buffer.changes[self._prefix + table.locate(key, self._sealer)] = None
+        if table.is_sized:
+            self._resized[table, key] = 0
+
+    def take_growth(self) -> int:
+        """The bytes of content that sized tables gained in this transaction, since the last call.
+
+        It reads the rows that were replaced in one batch, so that no put or delete has to read.
+        """
+        if not self._resized:
+            return 0
+        before = self._stored_sizes([name for name in self._resized if name not in self._counted])
+        before |= self._counted
+        growth = sum(size - before.get(name, 0) for name, size in self._resized.items())
+        self.take_growth_as_counted()
+        return growth
+
+    def take_growth_as_counted(self) -> None:
+        """For a caller that has just measured every row itself."""
+        self._counted |= self._resized
+        self._resized.clear()
+
+    def sealed(self, table: Table[K, R], key: K) -> bytes | None:
+        """The row as it is stored, which differs after every put."""
+        return self.buffer.get(self._prefix + table.locate(key, self._sealer))
 
     def delete_hint(self, table: Table[K, R], key: K) -> None:
         """Delete a row that is only an optimisation. An erasure may commit this before its other changes."""
@@ -163,6 +194,16 @@ class Scope:
             else:
                 place = prefix + table_at(location).relocate(location, plain, sealer)
                 yield Resealed(place, sealer.seal(plain, place), origin)
+
+    def _stored_sizes(self, names: Sequence[_RowName]) -> dict[_RowName, int]:
+        """Of those rows that the transaction began with. Damage must not keep a row from being replaced."""
+        places = {self._prefix + table.locate(key, self._sealer): (table, key) for table, key in names}
+        sizes = {}
+        for place, sealed in self.buffer.snapshot.get_many(list(places)).items():
+            table, key = places[place]
+            with suppress(StoreCorrupt):
+                sizes[table, key] = table.size_of(table.unpack(self._sealer.unseal(sealed, place)))
+        return sizes
 
     def _scan(
         self, start: bytes, stop: bytes, reverse: bool = False, on_damage: OnDamage = None
@@ -226,6 +267,9 @@ class MovingScope(Scope):
         return heapq.merge(
             super()._scan(start, stop, reverse, on_damage), originals, key=_order, reverse=reverse
         )
+
+    def _stored_sizes(self, names: Sequence[_RowName]) -> dict[_RowName, int]:
+        return self.old._stored_sizes(names) | super()._stored_sizes(names)
 
     def _has_copy(self, location: bytes, plain: bytes) -> bool:
         place = self._prefix + table_at(location).relocate(location, plain, self._sealer)

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from .blob import Blob
+from .blob import Blob, Withheld
 from .errors import StoreCorrupt
 from .keys import Sealer
 from .lazy import lazy
@@ -34,9 +34,14 @@ class Row(msgspec.Struct, array_like=True, omit_defaults=True):
 
 
 class Table(ABC, Generic[K, R]):
-    """A kind of row. `code` is part of the format, and below 128. A fork copies each `inherited` table."""
+    """A kind of row. `code` is part of the format, and below 128. A fork copies each `inherited` table.
 
-    def __init__(self, code: int, name: str, row_type: type[R], *, inherited: bool = True) -> None:
+    The content of each `sized` table counts towards `Scope.take_growth`.
+    """
+
+    def __init__(
+        self, code: int, name: str, row_type: type[R], *, inherited: bool = True, sized: bool = True
+    ) -> None:
         if TABLES.setdefault(code, self) is not self:
             raise AssertionError(f"table code {code} is taken")
         self.code = code
@@ -44,6 +49,7 @@ class Table(ABC, Generic[K, R]):
         self.prefix = bytes([code])
         self.row_type = row_type
         self.inherited = inherited
+        self._sized = sized
 
     @lazy
     def blob_fields(self) -> tuple[str, ...]:
@@ -51,6 +57,14 @@ class Table(ABC, Generic[K, R]):
             return ()
         fields = msgspec.structs.fields(self.row_type)
         return tuple(field.name for field in fields if field.type in (Blob, Blob | None))
+
+    @lazy
+    def is_sized(self) -> bool:
+        return self._sized and bool(self.blob_fields)
+
+    def size_of(self, row: R) -> int:
+        """The bytes of the row's content that can be read."""
+        return sum(blob.size for _, blob in self.blobs(row) if not isinstance(blob, Withheld))
 
     def blobs(self, row: R) -> Iterator[tuple[str, Blob]]:
         """The row's content, by field."""

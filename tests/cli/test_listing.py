@@ -169,3 +169,19 @@ def test_an_unclear_date_is_refused_with_its_cause(refused):
     assert "the day or the month first" in refused("ls", "--since", "01/02/2026")
     for text in "2026-02-30", "soon", "999999999999 years":
         assert "is not a time" in refused("ls", "--since", text)
+
+
+@pytest.mark.parametrize("command", ["sessions", "ls", "ls --session s1", "audit", "audit --session s1"])
+def test_a_listing_says_how_to_go_on(cli, store, clock, command):
+    for number in range(5):
+        clock.now += 1
+        session = store.session(f"s{number}")
+        for ref in session.put_many(["a", "b", "c", "d"])[:3]:
+            session.revoke(ref)
+    asked, pages, rest = [*command.split(), "--json"], [], []
+    while not pages or rest:
+        result = cli(*asked, "--limit", 2, *rest)
+        pages.append(result.json)
+        rest = result.err.split()[-2:]
+    assert len(pages[0]) == 2 and len(pages) > 1
+    assert [item for page in pages for item in page] == cli(*asked).json

@@ -27,7 +27,7 @@ def store(request, folder):
 def test_the_current_formats_store_has_every_kind_of_row():
     with lmdb.open(str(HERE / str(FORMAT)), readonly=True, lock=False) as env, env.begin() as txn:
         keys = list(txn.cursor().iternext(values=False))
-    assert {key[0] for key in keys} == set(b"adfhmoru")
+    assert {key[0] for key in keys} == set(b"adfhmortu")
     assert {key[5:].removeprefix(b"\x80")[0] for key in keys if key[:1] == b"r"} == TABLES.keys()
 
 

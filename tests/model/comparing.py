@@ -8,6 +8,8 @@ import pytest
 
 import casstore
 from casstore import BindingRevision
+from casstore.core.census import Census
+from casstore.core.owner import session_address
 from tests.model.texts import as_bytes
 
 SUBJECTS = "alice", "bob"
@@ -37,6 +39,7 @@ def compare_session(chat, session):
 
 def _compare_payloads(chat, session):
     listed = {str(info.ref): info for info in chat.payloads()}
+    assert chat.payloads(limit=len(listed) + 1) == list(listed.values())
     assert listed.keys() == set(map(session.ref, session.payloads))
     for data, payload in session.payloads.items():
         ref = session.ref(data)
@@ -111,8 +114,16 @@ def _compare_state(chat, session):
     ]
 
 
+def _document_bytes(store, info):
+    """Measured afresh from the rows, since the model does not know how each kind of document is encoded."""
+    index = store._services.index
+    address = session_address(index, info.workspace, info.id)
+    return index.read(lambda txn: Census.of(txn.view(address)).documents)
+
+
 def compare_listing(store, world):
     listed = store.sessions()
+    assert store.sessions(limit=2) == listed[:2]
     assert [info.updated_at for info in listed] == sorted((info.updated_at for info in listed), reverse=True)
     assert {
         (info.workspace, info.id): (
@@ -120,7 +131,7 @@ def compare_listing(store, world):
             info.title,
             info.revision,
             info.updated_at.timestamp(),
-            info.size,
+            info.size - _document_bytes(store, info),
         )
         for info in listed
     } == {

@@ -159,7 +159,7 @@ def a_roomy_disk_that_fills_at_a_stroke(folder, elsewhere):
         (folder.parent / "other").unlink()
 
         ref = chat.put("erased")
-        for _ in range(90):
+        for _ in range(75):
             chat.commit(messages(100))
         store.session("marked").records.write(put=[("notes", "key", "1")])
         store.session("marked").records.write(put=[("notes", "key", "2")])
