@@ -91,13 +91,13 @@ def _newest(
     """Read heads in the timeline's rough order, until no session that is left could be on the page."""
     filed = timeline.newest_first(index, txn, None if start is None else -start[0], workspace, subject)
     placed: list[tuple[_Place, OpenSession]] = []
-    count = min(limit + _SPARE_SESSIONS, _SESSIONS_PER_READ)
-    while limit and (batch := list(islice(filed, count))):
+    spare = _SPARE_SESSIONS
+    while limit and (batch := list(islice(filed, min(limit - len(placed) + spare, _SESSIONS_PER_READ)))):
         placed += _beyond(start, _open(index, txn, [each.address for each in batch], workspace, subject))
         placed = sorted(placed, key=_BY_PLACE)[:limit]
         if len(placed) == limit and placed[-1][1].head.updated > batch[-1].latest:
             break
-        count = min(count * 3 // 2, _SESSIONS_PER_READ)
+        spare *= 2
     return placed
 
 

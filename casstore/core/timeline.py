@@ -17,7 +17,7 @@ from casstore_index.transaction import Transaction
 
 from .tables import Head
 
-_WIDTHS = 16, 256, 4096
+_WIDTHS = 4, 128, 4096
 """In milliseconds, by tier."""
 _BUCKET = Struct(">BQ")
 """The tier, and the bucket's number within it."""

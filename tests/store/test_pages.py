@@ -42,7 +42,7 @@ def rows_opened(work):
 @pytest.mark.parametrize("few", [0, 256])
 def test_pages_of_sessions_follow_every_write(store, clock, monkeypatch, few):
     monkeypatch.setattr("casstore.conversation.listing._FEW_SESSIONS", few)
-    monkeypatch.setattr("casstore.conversation.listing._SPARE_SESSIONS", 0)
+    monkeypatch.setattr("casstore.conversation.listing._SPARE_SESSIONS", 1)
     rng = random.Random(0)
     sessions = [store.session(f"s{n}", workspace=f"w{n % 2}", subject=f"u{n % 3}") for n in range(24)]
     for number in range(200):
