@@ -17,6 +17,7 @@ from casstore_index.errors import (
     LegalHold,
     MissingExtra,
     NotAStore,
+    NotRestored,
     PayloadHashOnly,
     PayloadNotFound,
     PayloadRevoked,
@@ -77,7 +78,9 @@ from . import contract
 from .blobs.grep import Hit
 from .blobs.read import PayloadFile
 from .conversation.listing import SessionInfo
+from .core.exact import Masked, Unrestored
 from .core.locations import settings_at
+from .core.markers import find_markers
 from .core.settings import Lifetimes, Settings, load_settings
 from .core.tables import CommandStatus, Origin
 from .importers.outlines import ImportRecord, ImportReport
@@ -194,9 +197,11 @@ __all__ = [
     "LegalHold",
     "Lifetimes",
     "Limits",
+    "Masked",
     "Message",
     "MissingExtra",
     "NotAStore",
+    "NotRestored",
     "Offloaded",
     "Origin",
     "Page",
@@ -252,6 +257,7 @@ __all__ = [
     "SubjectNotFound",
     "SummaryUnavailable",
     "TranscriptError",
+    "Unrestored",
     "ValidationError",
     "VerifyReport",
     "WorktreeDeleted",
@@ -262,6 +268,7 @@ __all__ = [
     "WrongKey",
     "aio",
     "contract",
+    "find_markers",
     "import_transcript",
     "load_settings",
     "needs_extra",

@@ -12,8 +12,9 @@ from casstore_index.scope import Scope
 from .blobs.read import read_many
 from .blobs.tree import Document, Draft
 from .blobs.write import save_many
+from .core.exact import Exactness
 from .core.owner import OpenSession, Owner
-from .core.tables import GROUPS, LAST_GROUP, PLACES, RECORDS, Form, RecordGroup, RecordRow
+from .core.tables import GROUPS, LAST_GROUP, PLACES, RECORDS, Form, Loss, RecordGroup, RecordRow, Secret
 from .core.values import check_count, form_of, redact_many, restore
 
 Key = str | tuple[str | int, ...]
@@ -92,6 +93,8 @@ class NewValue(NamedTuple):
     name: RecordName
     draft: Draft
     form: Form
+    loss: Loss = Loss.NONE
+    secrets: tuple[Secret, ...] = ()
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -133,7 +136,7 @@ class _Editor:
 
     def put(self, values: list[NewValue]) -> None:
         self._retire([new.name for new in values if new.name in self.places])
-        for (name, _, form), blob in zip(
+        for (name, _, form, loss, secrets), blob in zip(
             values, save_many(self._scope, [new.draft for new in values]), strict=True
         ):
             if name not in self.places:
@@ -141,7 +144,7 @@ class _Editor:
                 group.last, group.count = group.last + 1, group.count + 1
                 self.places[name] = group.number, group.last
                 self._scope.put(PLACES, name.group + name.key, self.places[name])
-            self._scope.put(RECORDS, self.places[name], RecordRow(name.key, blob, form))
+            self._scope.put(RECORDS, self.places[name], RecordRow(name.key, blob, form, loss, secrets))
 
     def finish(self) -> None:
         for name, group in self._groups.items():
@@ -188,8 +191,9 @@ class Records:
     `PayloadHashOnly`.
     """
 
-    def __init__(self, owner: Owner) -> None:
+    def __init__(self, owner: Owner, exactness: Exactness | None = None) -> None:
         self._owner = owner
+        self._exactness = exactness
         self._document = Document()
 
     def get(self, group: Key, key: Key) -> Any:
@@ -203,7 +207,7 @@ class Records:
         def get(session: OpenSession) -> list[Any]:
             places = places_of(session.scope, wanted)
             found = iter(
-                _contents(session.scope, values_at(session.scope, [place for place in places if place]))
+                self._contents(session.scope, values_at(session.scope, [place for place in places if place]))
             )
             return [next(found) if place else None for place in places]
 
@@ -228,7 +232,7 @@ class Records:
                 islice(values_of(session.scope, packed, reverse, place[1] if place else None), limit)
             )
             keys = [unpack_key(value.key) for value in values]
-            return list(zip(keys, _contents(session.scope, values), strict=True))
+            return list(zip(keys, self._contents(session.scope, values), strict=True))
 
         return self._owner.read(scan)
 
@@ -282,7 +286,33 @@ class Records:
         elif change.present:
             raise RecordConflict("present", 0)
 
+    def exact(self, *, vault: bool = True, strict: bool = True) -> "Records":
+        """The same records, for state that will be acted on: what is written here is read back here exactly.
+
+        What is stored is still redacted, and every other reader sees that. The secrets go in the vault,
+        unless `vault` is false. Reading a value that cannot be restored raises `NotRestored`, or if `strict`
+        is false gives an `Unrestored` in its place.
+        """
+        return Records(self._owner, Exactness(self._owner, vault, strict))
+
+    def _contents(self, scope: Scope, rows: Sequence[RecordRow]) -> list[Any]:
+        contents, exactness = [], self._exactness
+        for row, data in zip(rows, read_many(scope, [row.content for row in rows]), strict=True):
+            if data is None:
+                raise PayloadHashOnly(row.content.size)
+            is_altered = row.loss or row.secrets
+            contents.append(
+                exactness.restore(row, data) if exactness and is_altered else restore(data, row.form)
+            )
+        return contents
+
     def _prepare(self, entries: list[tuple[RecordName, Any]]) -> list[NewValue]:
+        if self._exactness:
+            kept = self._exactness.keep([value for _, value in entries])
+            return [
+                NewValue(name, self._document.draft(each.content), each.form, each.loss, each.secrets)
+                for (name, _), each in zip(entries, kept, strict=True)
+            ]
         redacted = redact_many(self._owner.services.policy, [value for _, value in entries])
         return [
             NewValue(name, self._document.draft(content), form_of(value))
@@ -312,12 +342,3 @@ def _entries(field: str, entries: Entries) -> list[tuple[RecordName, Any]]:
     return [
         (_name(group, key), value) for group, key, value in _tuples(field, entries, "group", "key", "value")
     ]
-
-
-def _contents(scope: Scope, values: Sequence[RecordRow]) -> list[Any]:
-    contents = []
-    for value, data in zip(values, read_many(scope, [value.content for value in values]), strict=True):
-        if data is None:
-            raise PayloadHashOnly(value.content.size)
-        contents.append(restore(data, value.form))
-    return contents

@@ -25,6 +25,7 @@ from .core.outputs import Location
 from .core.owner import Owner, host_principal
 from .core.services import Services
 from .core.settings import Lifetimes, checked_clock
+from .core.vault import Vault, given_vault_key
 from .payloads import access
 from .session import Reader, Session
 from .turns import leases
@@ -128,6 +129,7 @@ def open(
     location: Location,
     *,
     key: bytes | str | None = None,
+    vault_key: bytes | str | None = None,
     policy: Policy | None = None,
     limits: Limits | None = None,
     lifetimes: Lifetimes | None = None,
@@ -142,6 +144,10 @@ def open(
     folder's own `master.key`. The folder's `casstore.toml`, or else the file that `CASSTORE_SETTINGS`
     names, gives the defaults of `policy`, `limits` and `lifetimes`. `objects` is the `s3://` URL under which
     a store in PostgreSQL keeps its large payloads. `clock` returns Unix seconds.
+
+    The vault key lets the adapters load back the secrets in their state. It is `vault_key`, or else
+    `CASSTORE_VAULT_KEY`, or the file that `CASSTORE_VAULT_KEY_FILE` names, or one that is made in the user's
+    data folder when it is first needed. Hosts on several machines, or in containers, must give one.
     """
     for field, value, kind in (
         ("policy", policy, Policy),
@@ -155,6 +161,7 @@ def open(
     clock = time.time if clock is None else checked_clock(clock)
     if host_name is not None:
         check_identifier("host_name", host_name)
+    given = given_vault_key(vault_key)
     defaults = settings_at(location)
     policy, limits, lifetimes = (
         policy or defaults.policy,
@@ -162,8 +169,8 @@ def open(
         lifetimes or defaults.lifetimes,
     )
     index = open_index(location, key, create, objects)
-    services = Services(index, policy, limits, lifetimes, clock)
     try:
+        services = Services(index, policy, limits, lifetimes, clock, Vault(index, given))
         _resume_erasures(services)
         _upgrade(index)
     except BaseException:
@@ -196,6 +203,7 @@ def restore(
     *,
     erasures: Location | None,
     key: bytes | str | None = None,
+    vault_key: bytes | str | None = None,
     secrets: Secrets = (),
 ) -> RestoreReport:
     """Make a new store from a backup, and repeat on it the erasures and holds that came later.
@@ -206,4 +214,4 @@ def restore(
     """
     from .maintenance.backup import restore
 
-    return restore(backup, to, erasures, key, secrets, time.time)
+    return restore(backup, to, erasures, key, given_vault_key(vault_key), secrets, time.time)

@@ -1,4 +1,5 @@
 import itertools
+import secrets
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -30,10 +31,14 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch):
+def clean_environment(monkeypatch, tmp_path_factory):
+    """No test reaches the real data folder, where the default store and the vault key are."""
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.getbasetemp() / "data" / secrets.token_hex(8)))
     for name in (
         "CASSTORE_KEY",
         "CASSTORE_KEY_FILE",
+        "CASSTORE_VAULT_KEY",
+        "CASSTORE_VAULT_KEY_FILE",
         "CASSTORE_STORE",
         "CASSTORE_SETTINGS",
         "CASSTORE_OBJECTS",

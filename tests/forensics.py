@@ -24,7 +24,7 @@ from casstore_index.engine import SLOT_BYTES, all_rows
 from casstore_index.errors import StoreCorrupt
 from casstore_index.heap import SEGMENT_BYTES
 from casstore_index.keyring import _open_slot
-from casstore_index.keys import Sealer
+from casstore_index.keys import Sealer, derive
 from tests.support import KEY
 
 # An LMDB leaf node: the value's size, whether it overflows, the key's size, and the start of a scope's key.
@@ -64,23 +64,27 @@ def scope_keys(location, key=KEY):
     return {found for slot in slots if (found := _open_slot(master, slot)[1])}
 
 
-def recover(location, *earlier, key=KEY):
+def recover(location, *earlier, key=KEY, vault_key=None):
     """All the plaintext that today's keyring yields, from today's rows and from those seized `earlier`."""
-    return decrypt(seize(location, key).union(*earlier), scope_keys(location, key))
+    return decrypt(seize(location, key).union(*earlier), scope_keys(location, key), vault_key)
 
 
-def decrypt(rows, keys):
+def decrypt(rows, keys, vault_key=None):
     segments = defaultdict(set)
     for place, value in rows:
         if place[:1] == b"h":
             segments[place[1:5], int.from_bytes(place[5:])].add(value)
     sealers, plain, tried = list(map(Sealer, keys)), [], set()
 
+    vaults = [Sealer(derive(vault_key, "vault"))] if vault_key else []
+
     def follow(scope, value):
         match value:
-            case [0, int(size), bytes(data)] if size != len(data):
+            case [int(), int(), bytes(data)]:  # An inline blob, or a secret in the vault.
                 with suppress(zstandard.ZstdError):
                     plain.append(zstandard.decompress(data))
+                with suppress(StoreCorrupt):
+                    plain.extend(vault.unseal(data, b"vault") for vault in vaults)
             case [1, int(), int(), int(offset), int(length), bytes(key), bool(is_node)]:
                 if key not in tried:
                     tried.add(key)

@@ -17,6 +17,7 @@ from casstore.erasure import retention, subjects
 from casstore_index import chores, plans
 
 KEY = bytes(range(32))
+VAULT_KEY = bytes(range(100, 132))
 MIB = 1 << 20
 STAGED_BYTES = (4 * CORES + 16) * MIB
 """Once a writer has taken this much noise, a stage is committed, however much its pipeline holds back."""

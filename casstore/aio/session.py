@@ -6,7 +6,7 @@ With a thread for each, handing the GIL around would cost more than the puts do.
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping
 from contextlib import ExitStack, asynccontextmanager
-from functools import partial
+from functools import partial, wraps
 from inspect import iscoroutinefunction
 from itertools import islice
 from typing import Any, Literal, Protocol, TypeVar, overload
@@ -82,6 +82,10 @@ class Records(Twin[casstore.Records]):
     groups = threaded(casstore.Records.groups)
     generation = threaded(casstore.Records.generation)
     write = threaded(casstore.Records.write)
+
+    @wraps(casstore.Records.exact)
+    def exact(self, *, vault: bool = True, strict: bool = True) -> "Records":
+        return Records(self._sync.exact(vault=vault, strict=strict))
 
 
 class _View(Twin[View]):

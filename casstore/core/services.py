@@ -9,6 +9,7 @@ from casstore_index.types import Limits
 from casstore_redaction import Policy
 
 from .settings import Lifetimes
+from .vault import Vault
 
 
 class Kind:
@@ -38,6 +39,7 @@ class Services:
     lifetimes: Lifetimes
     clock: Callable[[], float]
     """This may be the host's code, so call it before a transaction and not within one."""
+    vault: Vault
 
 
 def to_datetime(seconds: float) -> datetime:

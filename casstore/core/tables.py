@@ -399,10 +399,30 @@ class RecordGroup(Row):
     count: int = 0
 
 
+class Secret(NamedTuple):
+    """A range of a record's content, and what redaction removed there, sealed under the vault key."""
+
+    start: int
+    end: int
+    sealed: bytes
+
+
+class Loss(IntEnum):
+    """Why a record cannot be had back exactly, even with the vault key. The higher includes the lower."""
+
+    NONE = 0
+    ERASED = 1
+    """An erasure changed it, or a classifier withheld part of it."""
+    NOT_KEPT = 2
+    """What redaction removed was not put in the vault, or did not come along in an export."""
+
+
 class RecordRow(Row):
     key: bytes
     content: Blob
     form: Form = Form.TEXT
+    loss: Loss = Loss.NONE
+    secrets: tuple[Secret, ...] = ()
 
 
 LAST_GROUP = Ordered(13, "last record group", int)

@@ -7,14 +7,21 @@ from typing import Any, NamedTuple
 from casstore_index.blob import Blob, Chunk, Withheld
 from casstore_index.scope import Scope
 from casstore_index.tables import Table
+from casstore_index.types import Principal
 from casstore_redaction import Redacted
 
 from ..blobs.collect import reach
 from ..blobs.read import read_many
 from ..blobs.tree import Document
 from ..blobs.write import save
-from ..core.tables import CHECKPOINTS, PAYLOADS, UPLOADS
+from ..core.markers import follow
+from ..core.tables import CHECKPOINTS, PAYLOADS, RECORDS, UPLOADS, Loss, RecordRow, Secret
+from ..core.vault import Vault
 from ..turns.moves import forget_fingerprint
+from .receipts import Item
+from .steps import item_about
+
+VAULT = "vault"
 
 _LEAVES_PER_READ = 256
 
@@ -27,6 +34,12 @@ class Place(NamedTuple):
     row: Any
     field: str
     blob: Blob
+
+    @property
+    def exact_size(self) -> int:
+        """At least that of the content with its secrets restored."""
+        secrets = self.row.secrets if self.table is RECORDS else ()
+        return self.blob.size + sum(len(secret.sealed) for secret in secrets)
 
 
 class Version(NamedTuple):
@@ -53,25 +66,76 @@ def documents(scope: Scope) -> list[Place]:
     ]
 
 
-def rewrite(
-    scope: Scope, places: list[Place], clean: Callable[[Version], bytes], *, only_count: bool = False
-) -> dict[str, int]:
-    """Replace each document with what `clean` returns, and count the changed ones by table.
+class Rewritten(NamedTuple):
+    places: dict[str, int]
+    """How many documents changed, by table."""
+    unsearched: int = 0
+    """How many records have secrets that this process's vault key does not open."""
 
-    The caller must purge the scope afterwards.
-    """
+    def retained(self, owner: Principal) -> list[Item]:
+        reason = "not searched, for want of the vault key"
+        return [item_about(VAULT, owner, places={RECORDS.name: self.unsearched}, reason=reason)] * bool(
+            self.unsearched
+        )
+
+
+def rewrite(
+    scope: Scope,
+    vault: Vault,
+    places: list[Place],
+    clean: Callable[[Version], bytes],
+    *,
+    only_count: bool = False,
+) -> Rewritten:
+    """Replace each document with what `clean` returns. The caller must purge the scope afterwards."""
     changed: Counter[str] = Counter()
-    document = Document()
+    document, unsearched = Document(), 0
+    for place, version in _versions(
+        scope, [each for each in places if each.table is RECORDS and each.row.secrets]
+    ):
+        surviving, is_searched = _clean_secrets(vault, place.row, version.data, clean)
+        unsearched += not is_searched
+        if len(surviving) < len(place.row.secrets):
+            changed[VAULT] += 1
+            if not only_count:
+                place.row.secrets, place.row.loss = surviving, max(place.row.loss, Loss.ERASED)
+                scope.put(RECORDS, place.key, place.row)
     for place, version in _versions(scope, places):
         if (cleaned := clean(version)) != version.data:
             changed[place.table.name] += 1
             if not only_count:
                 # It was redacted on its way in, and has only lost text since.
                 setattr(place.row, place.field, save(scope, document.draft(Redacted(cleaned, {}))))
+                if place.table is RECORDS:
+                    _follow_secrets(place.row, version.data, cleaned)
                 scope.put(place.table, place.key, place.row)
                 if place.table is CHECKPOINTS:
                     forget_fingerprint(scope, place.row.idempotency_key)
-    return dict(changed)
+    return Rewritten(dict(changed), unsearched)
+
+
+def _clean_secrets(
+    vault: Vault, row: RecordRow, data: bytes, clean: Callable[[Version], bytes]
+) -> tuple[tuple[Secret, ...], bool]:
+    """The secrets that `clean` leaves alone in the restored record, and whether it could see them all."""
+    exact, spans = vault.restore(data, row.secrets)
+    opened = [span for span in spans if span]
+    fates = dict(zip(opened, follow(opened, exact, clean(Version(exact))), strict=True))
+    surviving = (
+        secret for secret, span in zip(row.secrets, spans, strict=True) if span is None or fates[span]
+    )
+    return tuple(surviving), None not in spans
+
+
+def _follow_secrets(row: RecordRow, before: bytes, after: bytes) -> None:
+    """A secret goes with the text around its marker, which needs no vault key."""
+    spans = (
+        follow([(secret.start, secret.end) for secret in row.secrets], before, after) if row.secrets else []
+    )
+    row.secrets = tuple(
+        Secret(*span, old.sealed) for old, span in zip(row.secrets, spans, strict=True) if span
+    )
+    row.loss = max(row.loss, Loss.ERASED)
 
 
 def _versions(scope: Scope, places: list[Place]) -> Iterator[tuple[Place, Version]]:

@@ -23,7 +23,7 @@ class Item(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Something that was erased or kept. It has no ref or digest, which could confirm a guess at content."""
 
     kind: str
-    """One of session, payloads, text, snapshot, catalog, archive, tombstone, leftovers and audit."""
+    """One of session, payloads, text, snapshot, catalog, archive, tombstone, leftovers, vault and audit."""
     workspace_id: str = ""
     session_id: str = ""
     subject_id: str = ""

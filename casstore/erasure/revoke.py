@@ -15,7 +15,7 @@ from ..core.owner import OpenSession, Owner
 from ..core.tables import HEAD, PAYLOADS
 from ..payloads.rows import Found, Ref, all_of, find
 from ..turns.commits import latest
-from .documents import documents, rewrite
+from .documents import Rewritten, documents, rewrite
 from .quotes import MIN_QUOTE_BYTES, Quotes
 from .receipts import Item, Receipt
 from .steps import Erasure, Step, item_about
@@ -50,7 +50,9 @@ def revoke_in(step: Step, session: OpenSession, payloads: list[Found]) -> None:
     if payloads:
         quoted = [found for found in payloads if found.row.is_readable and found.row.size >= MIN_QUOTE_BYTES]
         blobs = [found.content() for found in quoted]
-        places = _remove_quotes(session.scope, blobs, step.dry_run) if blobs else {}
+        rewritten = _remove_quotes(step, session.scope, blobs) if blobs else Rewritten({})
+        places = rewritten.places
+        step.retained += rewritten.retained(session.head.principal)
         if places:  # The title is in the head, which may just have been rewritten.
             session.head = session.scope.get(HEAD, ()) or session.head
         logged = payloads + _originals(session, payloads)
@@ -102,11 +104,13 @@ def payloads_item(
     )
 
 
-def _remove_quotes(scope: Scope, blobs: list[Blob], dry_run: bool) -> dict[str, int]:
+def _remove_quotes(step: Step, scope: Scope, blobs: list[Blob]) -> Rewritten:
     places = documents(scope)
-    largest = max((place.blob.size for place in places), default=0)
+    largest = max((place.exact_size for place in places), default=0)
     texts = [partial(_text, scope, blob) for blob in blobs if blob.size <= _SHRINKAGE * largest]
-    return rewrite(scope, places, Quotes(texts).remove, only_count=dry_run) if texts else {}
+    if not texts:
+        return Rewritten({})
+    return rewrite(scope, step.services.vault, places, Quotes(texts).remove, only_count=step.dry_run)
 
 
 def _text(scope: Scope, blob: Blob) -> bytes:

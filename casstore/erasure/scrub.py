@@ -1,7 +1,6 @@
 """`scrub`: removing a secret that redaction missed, by rewriting documents and replacing payloads."""
 
 import os
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -27,6 +26,7 @@ from ..blobs.read import BLOCK_BYTES, read_from
 from ..blobs.write import Content, Upload
 from ..contract import format_ref, ref_id
 from ..core.batches import in_batches
+from ..core.markers import common_ends
 from ..core.owner import OpenSession, Owner, archive_prefix, open_session, session_address
 from ..core.scopes import OpenScope, open_any
 from ..core.services import Kind, Services
@@ -34,7 +34,7 @@ from ..core.tables import EVENTS, PAYLOADS
 from ..core.values import to_bytes
 from ..payloads.rows import Found, NewPayload, all_of, look_up, publish
 from ..turns.events import read_events
-from .documents import Version, documents, rewrite
+from .documents import Rewritten, Version, documents, rewrite
 from .receipts import Item, Receipt
 from .retention import drop_if_abandoned
 from .revoke import mark_revoked, payloads_item
@@ -95,15 +95,9 @@ class Leak:
         cleaned = self._policy.redact(data)
         self._edit = None
         if cleaned != data:
-            view, most = memoryview(cleaned), min(len(data), len(cleaned))
-            head = _longest(most, lambda size: data.startswith(view[:size]))
-            tail = _longest(most - head, lambda size: data.endswith(view[len(view) - size :]))
+            head, tail = common_ends(data, cleaned)
             self._edit = head, len(data) - tail, cleaned[head : len(cleaned) - tail]
         return cleaned
-
-
-def _longest(most: int, is_equal: Callable[[int], bool]) -> int:
-    return bisect_left(range(1, most + 1), True, key=lambda size: not is_equal(size))
 
 
 @dataclass(frozen=True)
@@ -181,7 +175,7 @@ class _Survey(NamedTuple):
     has_leftovers: bool
     """What was deleted but not yet swept may hold the secret too."""
     held: list[Item]
-    damaged: list[Item]
+    unsearched: list[Item]
     found: list[Item]
 
 
@@ -255,7 +249,7 @@ class Scrub:
         if survey is None:
             return
         erasure.held += survey.held
-        erasure.retained += survey.damaged
+        erasure.retained += survey.unsearched
         if erasure.dry_run:
             erasure.erased += survey.found
         elif survey.found or survey.has_leftovers:
@@ -289,7 +283,8 @@ class Scrub:
                     payloads.append(found)
             except StoreCorrupt as error:
                 damaged.append(payloads_item("text", opened.owner, [found], reason=damaged_reason(error)))
-        places = self._rewrite(scope, only_count=True)
+        rewritten = self._rewrite(scope, only_count=True)
+        places, damaged = rewritten.places, damaged + rewritten.retained(opened.owner)
         items = _items(opened, payloads, places)
         if opened.holds:
             return _Survey({}, False, False, items, damaged, [])
@@ -301,7 +296,7 @@ class Scrub:
         opened = open_any(self._index, step.txn, address, step.now)
         if opened is None:
             return
-        places = self._rewrite(opened.scope, only_count=bool(opened.holds)) if in_documents else {}
+        places = self._rewrite(opened.scope, only_count=bool(opened.holds)).places if in_documents else {}
         # The title is in the head, which may just have been rewritten.
         session = opened.session and open_session(self._index, step.txn, address, step.now)
         found = (look_up(session, id) for id in copies) if session else ()
@@ -317,9 +312,13 @@ class Scrub:
             step.record("scrub", opened.owner, self._detail)
         step.purge(opened.scope)
 
-    def _rewrite(self, scope: Scope, only_count: bool) -> dict[str, int]:
+    def _rewrite(self, scope: Scope, only_count: bool) -> Rewritten:
         return rewrite(
-            scope, documents(scope), Leak(self._policy, self._secret).remove, only_count=only_count
+            scope,
+            self._erasure.services.vault,
+            documents(scope),
+            Leak(self._policy, self._secret).remove,
+            only_count=only_count,
         )
 
 

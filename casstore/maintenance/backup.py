@@ -15,6 +15,7 @@ from ..core import audit
 from ..core.locations import copier, is_url, settings_at
 from ..core.outputs import Location, new_output, to_path
 from ..core.services import Services
+from ..core.vault import Vault, VaultKey
 from ..erasure.log import read_erasure_log
 from .replay import replay
 
@@ -40,6 +41,7 @@ def restore(
     to: Location,
     erasures: Location | None,
     key: bytes | str | None,
+    vault_key: VaultKey,
     secrets: Secrets,
     clock: Callable[[], float],
 ) -> RestoreReport:
@@ -55,7 +57,14 @@ def restore(
         with new_output(to, is_folder=True) as folder:
             copy_to_folder(original, folder)
             with closing(open_folder(folder, key, create=False)) as index:
-                services = Services(index, settings.policy, settings.limits, settings.lifetimes, clock)
+                services = Services(
+                    index,
+                    settings.policy,
+                    settings.limits,
+                    settings.lifetimes,
+                    clock,
+                    Vault(index, vault_key),
+                )
                 warnings = replay(services, entries, texts)
                 index.write(partial(_continue_log, services, entries, clock()), None)
     return RestoreReport(len(entries), warnings)

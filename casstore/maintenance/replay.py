@@ -19,6 +19,7 @@ from ..core.scopes import open_any
 from ..core.services import Kind, Services
 from ..core.tables import HoldRow
 from ..core.workspaces import catalog_address
+from ..erasure.documents import VAULT
 from ..erasure.endings import end_session
 from ..erasure.holds import add_hold, remove_hold
 from ..erasure.retention import clear_leftovers, put_rule
@@ -49,6 +50,8 @@ def replay(
             warnings.append(
                 f"{entry.id} replaced the master key that the restored store has; rotate it again"
             )
+        if any(item.kind == VAULT for item in erasure.retained):
+            warnings.append(f"{entry.id} could not search the vault; restore again with the vault key")
     return warnings
 
 

@@ -183,6 +183,24 @@ class PayloadHashOnly(CasstoreError):
         self.size = size
 
 
+VAULT_KEY_REMEDY = (
+    "give the vault key that it was saved with, as vault_key=, CASSTORE_VAULT_KEY or CASSTORE_VAULT_KEY_FILE"
+)
+
+
+class NotRestored(CasstoreError):
+    """A load would hand over a marker in place of a value that something may act on.
+
+    `needs_key` is false if no key can help, since the value was erased, withheld or never kept.
+    """
+
+    def __init__(self, session_id: str, what: str, needs_key: bool, otherwise: str) -> None:
+        remedy = f"{VAULT_KEY_REMEDY}; or {otherwise}" if needs_key else f"the value is gone, so {otherwise}"
+        super().__init__(f"{what} of session {session_id!r} has a marker in place of a value; {remedy}")
+        self.session_id = session_id
+        self.needs_key = needs_key
+
+
 class SummaryUnavailable(CasstoreError, LookupError):
     """The checkpoint has no summary."""
 

@@ -81,6 +81,9 @@ class Keyring:
         self._remember(key_id, key)
         return key_id
 
+    def is_master(self, key: bytes) -> bool:
+        return Sealer(key).hash(_MAGIC) == self._last_master.hash(_MAGIC)
+
     def forget(self, key_id: bytes) -> None:
         self._cache.pop(key_id, None)
 

@@ -71,19 +71,22 @@ def read_key_file(path: Path, name: str = "") -> bytes:
     return parse_key(text, source)
 
 
-def given_key(key: bytes | str | None) -> bytes | None:
+def given_key(key: bytes | str | None, argument: str = "key", variable: str = "CASSTORE_KEY") -> bytes | None:
     """The key that the caller or the environment names, if any.
 
     A variable that is set but empty is refused. It is what a missing secret looks like, and carrying on
     would put a new store's key beside its data.
     """
     if key is not None:
-        return parse_key(key)
-    if (text := os.environ.get("CASSTORE_KEY")) is not None:
-        return parse_key(text, "CASSTORE_KEY")
-    if (path := os.environ.get("CASSTORE_KEY_FILE")) is not None:
-        if not path:
-            raise ValidationError("CASSTORE_KEY_FILE", "is set, but empty")
-        path = os.path.expanduser(path)  # noqa: PTH111 (pathlib's raises for an unknown user)
-        return read_key_file(Path(path), "in CASSTORE_KEY_FILE")
-    return None
+        return parse_key(key, argument)
+    if (text := os.environ.get(variable)) is not None:
+        return parse_key(text, variable)
+    path = key_file_named_by(variable)
+    return read_key_file(path, f"in {variable}_FILE") if path else None
+
+
+def key_file_named_by(variable: str) -> Path | None:
+    path = os.environ.get(f"{variable}_FILE")
+    if path == "":
+        raise ValidationError(f"{variable}_FILE", "is set, but empty")
+    return Path(os.path.expanduser(path)) if path else None  # noqa: PTH111 (pathlib's raises for an unknown user)

@@ -9,7 +9,7 @@ import casstore
 from casstore import aio
 
 TWINS = [name for name in aio.__all__ if inspect.isclass(getattr(aio, name))]
-WITHOUT_IO = {"Store.session", "Store.catalog", "Session.journal", "Session.commands"}
+WITHOUT_IO = {"Records.exact", "Store.session", "Store.catalog", "Session.journal", "Session.commands"}
 CONTEXTS = {"Session.open", "Reader.open", "Session.writer", "Lease.keep_alive"}
 
 
@@ -52,7 +52,7 @@ def test_every_public_member_has_its_twin(pairs, name):
 
 def test_every_function_that_does_io_has_its_twin():
     functions = {name for name in casstore.__all__ if inspect.isfunction(getattr(casstore, name))}
-    for name in functions - {"needs_extra", "verify_receipt"}:
+    for name in functions - {"find_markers", "needs_extra", "verify_receipt"}:
         assert parameters(getattr(aio, name)) == parameters(getattr(casstore, name))
 
 

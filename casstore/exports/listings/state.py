@@ -1,7 +1,7 @@
 """A session's records and own snapshot, what a legal hold retains, and a catalog's entries."""
 
 from collections.abc import Iterator
-from typing import Any, Generic
+from typing import Any, Generic, Literal, get_args
 
 from casstore_index.blob import Blob, Chunk
 from casstore_index.types import Principal, SessionCatalogInfo
@@ -14,10 +14,14 @@ from ...catalog.transfer import SavedAdmission, SavedSnapshot
 from ...core.owner import OpenSession
 from ...core.scopes import OpenScope
 from ...core.services import Services, to_datetime
-from ...core.tables import RETAINED
+from ...core.tables import RETAINED, Loss
 from ...records import Change, Key, NewValue, RecordName, all_groups, pack_key, unpack_key, values_of
 from ..entries import FORM_NAMES, FORMS, C, FormName, ListingEntry, Time, Value, redact_json
 from .base import Arrival, Listing, PartSource
+
+Markers = Literal["", "erased", "redacted"]
+_MARKERS: tuple[Markers, ...] = get_args(Markers)
+"""By `Loss`."""
 
 
 class RecordEntry(ListingEntry, Generic[C], frozen=True):
@@ -27,6 +31,8 @@ class RecordEntry(ListingEntry, Generic[C], frozen=True):
     key: Key
     form: FormName
     value: C
+    markers: Markers = ""
+    """Why the value is not exactly what was written. An export never holds the vault's secrets."""
 
     def redact(self, policy: Policy, data: bytes) -> Redacted:
         return redact_json(policy, data) if self.form == "json" else policy.sanitize(data)
@@ -44,7 +50,13 @@ class RetainedEntry(ListingEntry, Generic[C], frozen=True):
 def _read_records(opened: OpenScope) -> Iterator[RecordEntry[Blob]]:
     for group in all_groups(opened.scope):
         for row in values_of(opened.scope, group):
-            yield RecordEntry(unpack_key(group), unpack_key(row.key), FORM_NAMES[row.form], row.content)
+            yield RecordEntry(
+                unpack_key(group),
+                unpack_key(row.key),
+                FORM_NAMES[row.form],
+                row.content,
+                _MARKERS[Loss.NOT_KEPT if row.secrets else row.loss],
+            )
 
 
 def _read_retained(opened: OpenScope) -> Iterator[RetainedEntry[Blob]]:
@@ -68,6 +80,7 @@ def _put_records(session: OpenSession, entries: list[RecordEntry[Blob]]) -> None
             RecordName(pack_key("group", entry.group), pack_key("key", entry.key)),
             Subtree(b"", entry.value) if isinstance(entry.value, Chunk) else entry.value,
             FORMS[entry.form],
+            Loss(_MARKERS.index(entry.markers)),
         )
         for entry in entries
     ]
