@@ -39,7 +39,7 @@ def short_steps(rows):
     """Makes the erasures of a small session go in many steps, as those of a large one do."""
     with (
         patch.multiple(chores, STEP_ROWS=rows, _LOAD_BYTES=200 * rows),
-        patch.object(plans, "_UNCLAIMED_ROWS", rows),
+        patch.object(plans, "_ROWS_WITHOUT_EMBARGO", rows),
         patch.object(retention, "STEP_ROWS", rows),
         patch.object(subjects, "_SCOPES_PER_STEP", rows),
     ):

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any, NamedTuple, Protocol, Self
 
 from casstore_index.errors import ValidationError
-from casstore_index.transaction import Claimed, Transaction
+from casstore_index.transaction import Embargoed, Transaction
 from casstore_index.types import ContentRef, Record
 
 from ..blobs.read import BLOCK_BYTES
@@ -199,7 +199,7 @@ def put_together(puts: Sequence[SmallPut]) -> list[ContentRef]:
 
     try:
         return first.index.try_write(write, [owner.address for owner in writes])
-    except Claimed:
+    except Embargoed:
         return []
 
 

@@ -16,7 +16,7 @@ from .engine import Tier
 from .errors import StoreCorrupt, StoreFull
 from .scope import MovingScope, Resealed
 from .shredder import Shredder
-from .transaction import Claimed, Transaction
+from .transaction import Embargoed, Transaction
 
 if TYPE_CHECKING:
     from .index import Index
@@ -79,8 +79,8 @@ def _finish(index: "Index", number: int, beacon_id: bytes, pace: Pace) -> None:
         if not chore.debris:
             try:
                 pace.step(partial(_move, index, chore))
-            except Claimed as claimed:
-                index.wait_out(claimed)
+            except Embargoed as embargoed:
+                index.wait_out(embargoed)
 
 
 def _move(index: "Index", chore: Chore, step_rows: int) -> None:

@@ -41,7 +41,7 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True):
     """Which of the scope's two ranges of rows is sealed under `key_id`."""
     old_key_id: bytes = b""
     """Set while some rows are still on the other side, under the key in the idle slot."""
-    claim: bytes = b""
+    embargo: bytes = b""
     """The beacon of an erasure that is being planned. While it is lit, nobody else writes to the scope."""
     bucket: bytes = b""
     """What the scope is filed under, if anything. All buckets are of one length."""

@@ -16,7 +16,7 @@ from .migrations import STEPS
 from .plans import Plan, Planner
 from .shredder import Shredder
 from .tables import name_of
-from .transaction import Claimed, Transaction
+from .transaction import Embargoed, Transaction
 
 T = TypeVar("T")
 W = TypeVar("W", bound=Transaction)
@@ -25,8 +25,8 @@ Work = Callable[[Transaction], T]
 
 _KEY_MISSING = "the keyring lacks a scope's key, so it is damaged or not of the same age as the data"
 
-CLAIM_WAIT_SECONDS = 300.0
-_CLAIM_POLL_SECONDS = 0.005
+EMBARGO_WAIT_SECONDS = 300.0
+_EMBARGO_POLL_SECONDS = 0.005
 
 
 def directory_sealer(root: bytes) -> Sealer:
@@ -107,26 +107,26 @@ class Index:
         while True:
             try:
                 return self.try_write(work, locks, alone=alone, urgent=urgent)
-            except Claimed as claimed:
-                self.wait_out(claimed)
+            except Embargoed as embargoed:
+                self.wait_out(embargoed)
 
     def try_write(
         self, work: Work[T], locks: Sequence[Address] | None, *, alone: bool = False, urgent: bool = False
     ) -> T:
-        """As `write`, but it raises `Claimed` rather than wait for an erasure of one of its scopes."""
+        """As `write`, but it raises `Embargoed` rather than wait for an erasure of one of its scopes."""
         if self._migrations:
             self._migrate()
         return self.engine.write(
             partial(self._run_write, Transaction, work), locks, alone=alone, urgent=urgent
         )
 
-    def wait_out(self, claimed: Claimed) -> None:
-        deadline = time.monotonic() + CLAIM_WAIT_SECONDS
-        while self.engine.is_lit(claimed.beacon_id):
+    def wait_out(self, embargoed: Embargoed) -> None:
+        deadline = time.monotonic() + EMBARGO_WAIT_SECONDS
+        while self.engine.is_lit(embargoed.beacon_id):
             if time.monotonic() > deadline:
-                reason = f"waited {CLAIM_WAIT_SECONDS:g} s for an erasure in the same session to commit"
+                reason = f"waited {EMBARGO_WAIT_SECONDS:g} s for an erasure in the same session to commit"
                 raise StoreUnavailable(self.location, reason)
-            time.sleep(_CLAIM_POLL_SECONDS)
+            time.sleep(_EMBARGO_POLL_SECONDS)
 
     def erase(self, plan: Plan[T], locks: Sequence[Address] | None) -> T:
         """A write that may re-key and drop scopes. When it returns, their old keys no longer exist."""
@@ -139,16 +139,16 @@ class Index:
         """Finish the erasures that were cut short, except chores that a live process is working on."""
         self._finish(lambda chore: not (chore.beacon_id and self.engine.is_lit(chore.beacon_id)))
 
-    def rehearsal(self, snapshot: EngineSnapshot, beacon_id: bytes) -> Transaction:
-        """A transaction for a plan. Its changes stay in its buffer, and only others' claims keep it out."""
+    def planning(self, snapshot: EngineSnapshot, beacon_id: bytes) -> Transaction:
+        """A transaction for a plan. Its changes stay in its buffer, and only others' embargoes bind it."""
 
-        def is_binding(claim: bytes) -> bool:
-            return claim != beacon_id and self.engine.is_lit(claim)
+        def is_binding(embargo: bytes) -> bool:
+            return embargo != beacon_id and self.engine.is_lit(embargo)
 
         return Transaction(snapshot, self.keyring, self._sealer, False, is_binding)
 
     def shred(self, work: Callable[[Shredder], T], locks: Sequence[Address] | None, allowance: int) -> T:
-        """One transaction of an erasure. It raises `Claimed` as `try_write` does."""
+        """One transaction of an erasure. It raises `Embargoed` as `try_write` does."""
 
         def run(txn: Shredder) -> T:
             txn.begin(allowance)

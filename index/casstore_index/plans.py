@@ -2,8 +2,8 @@
 
 An erasure may have to read all of a scope to know what must change. Where there is only one writer at a time,
 it does that on a snapshot, with its changes held back. A short transaction then checks that nothing it read
-has changed, and makes the changes. A large scope would take too long to check, so it first claims the scope:
-the scope's own writers wait until the commit, and nobody else does.
+has changed, and makes the changes. A large scope would take too long to check, so it first embargoes the
+scope: the scope's own writers wait until the commit, and nobody else does.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ from .engine import EngineSnapshot
 from .keyring import KeyGone
 from .scope import heap_prefix, row_prefix
 from .shredder import Shredder
-from .transaction import Claimed, Transaction, Unfinished
+from .transaction import Embargoed, Transaction, Unfinished
 
 if TYPE_CHECKING:
     from .index import Index
@@ -28,8 +28,8 @@ T = TypeVar("T")
 Plan = Callable[[Transaction], Callable[[Shredder], T]]
 """A plan changes rows of existing scopes. Its result runs in the commit, and may make and destroy keys."""
 
-# A plan that reads more rows than this claims its scopes, since checking them all would take long.
-_UNCLAIMED_ROWS = 1024
+# A plan that reads more rows than this embargoes its scopes, since checking them all would take long.
+_ROWS_WITHOUT_EMBARGO = 1024
 # After this many attempts, the plan is made under the write lock, where nothing can overtake it.
 _ATTEMPTS = 5
 _NO_LIMIT = 1 << 62
@@ -40,12 +40,12 @@ class _Overtaken(Exception):
 
 
 class _Reads:
-    """A snapshot that notes what is read from it, outside the scopes that are claimed."""
+    """A snapshot that notes what is read from it, outside the scopes that are embargoed."""
 
     def __init__(self, snapshot: EngineSnapshot, limit: int) -> None:
         self.slots = snapshot.slots
         self.neighbours = snapshot.neighbours
-        self.claimed: set[bytes] = set()
+        self.embargoed: set[bytes] = set()
         """The prefixes of those scopes' rows and heaps."""
         self._snapshot = snapshot
         self._left = limit
@@ -57,20 +57,20 @@ class _Reads:
 
     def get_many(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         found = self._snapshot.get_many(keys)
-        if new := [key for key in keys if not (self.is_claimed(key) or key in self._values)]:
+        if new := [key for key in keys if not (self.is_embargoed(key) or key in self._values)]:
             self._count(len(new))
             self._values.update((key, found.get(key)) for key in new)
         return found
 
     def scan(self, start: bytes, stop: bytes, limit: int, reverse: bool = False) -> list[tuple[bytes, bytes]]:
         page = self._snapshot.scan(start, stop, limit, reverse)
-        if not self.is_claimed(start):
+        if not self.is_embargoed(start):
             self._count(len(page))
             self._pages[start, stop, limit, reverse] = page
         return page
 
-    def is_claimed(self, key: bytes) -> bool:
-        return key[:5] in self.claimed
+    def is_embargoed(self, key: bytes) -> bool:
+        return key[:5] in self.embargoed
 
     def require_unchanged(self, now: EngineSnapshot) -> None:
         found = now.get_many(list(self._values))
@@ -107,42 +107,44 @@ class Planner(Generic[T]):
                     return self._on_a_snapshot(b"", [])
                 if attempts == _ATTEMPTS:
                     return self._pace.step(partial(index.shred, self._under_the_lock, self._locks))
-                return self._under_a_claim(sorted(wanted))
+                return self._under_an_embargo(sorted(wanted))
             except (_Overtaken, KeyGone):
                 attempts += 1
                 wanted.update(scope.address for scope in (self._planned.opened() if self._planned else ()))
-            # This erasure's own claims have lapsed by now, so two erasures cannot deadlock.
-            except Claimed as claimed:
-                index.wait_out(claimed)
+            # This erasure's own embargoes have lapsed by now, so two erasures cannot deadlock.
+            except Embargoed as embargoed:
+                index.wait_out(embargoed)
             except Unfinished as unfinished:
                 chores.finish(index, [unfinished.number])
 
     def _under_the_lock(self, txn: Shredder) -> T:
         return self._commit(txn, self._plan(txn), txn)
 
-    def _under_a_claim(self, addresses: list[Address]) -> T:
-        """A claim lasts only while its beacon is lit, so a failure or a crash needs no undoing."""
+    def _under_an_embargo(self, addresses: list[Address]) -> T:
+        """An embargo lasts only while its beacon is lit, so a failure or a crash needs no undoing."""
 
-        def claim(beacon_id: bytes, txn: Shredder) -> list[Address]:
+        def embargo(beacon_id: bytes, txn: Shredder) -> list[Address]:
             entries = {address: entry for address in addresses if (entry := txn.entry(address))}
             for address, entry in entries.items():
-                entry.claim = beacon_id
+                entry.embargo = beacon_id
                 txn.directory.put(address, entry)
             return list(entries)
 
         with closing(self._index.engine.light_beacon()) as beacon:
-            return self._on_a_snapshot(beacon.id, self._index.shred(partial(claim, beacon.id), addresses, 0))
+            return self._on_a_snapshot(
+                beacon.id, self._index.shred(partial(embargo, beacon.id), addresses, 0)
+            )
 
-    def _on_a_snapshot(self, beacon_id: bytes, claimed: list[Address]) -> T:
+    def _on_a_snapshot(self, beacon_id: bytes, embargoed: list[Address]) -> T:
         index = self._index
 
         def plan(snapshot: EngineSnapshot) -> tuple[_Reads, Transaction, Callable[[Shredder], T]]:
-            reads = _Reads(snapshot, _NO_LIMIT if beacon_id else _UNCLAIMED_ROWS)
-            txn = self._planned = index.rehearsal(reads, beacon_id)
-            for address in claimed:
-                if (entry := txn.directory.get(address)) and entry.claim == beacon_id:
-                    reads.claimed |= {row_prefix(entry.number), heap_prefix(entry.number)}
-                    txn.entry(address)  # So that the changes include the claim's release.
+            reads = _Reads(snapshot, _NO_LIMIT if beacon_id else _ROWS_WITHOUT_EMBARGO)
+            txn = self._planned = index.planning(reads, beacon_id)
+            for address in embargoed:
+                if (entry := txn.directory.get(address)) and entry.embargo == beacon_id:
+                    reads.embargoed |= {row_prefix(entry.number), heap_prefix(entry.number)}
+                    txn.entry(address)  # So that the changes include the embargo's release.
             return reads, txn, self._plan(txn)
 
         reads, planned, rest = index.engine.read(plan)
@@ -162,7 +164,7 @@ class Planner(Generic[T]):
             make(changes, txn)
             return self._commit(planned, rest, txn)
 
-        early = sorted(filter(reads.is_claimed, planned.buffer.hints))
+        early = sorted(filter(reads.is_embargoed, planned.buffer.hints))
         while len(early) > self._pace.rows // 8:
             self._pace.step(partial(make_early, early))
         return self._pace.step(partial(index.shred, commit, self._locks))

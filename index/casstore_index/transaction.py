@@ -14,7 +14,7 @@ from .scope import HEAP, ROWS, MovingScope, Scope
 _VACANT = Entry(slot=0, key_id=b"")
 
 
-class Claimed(Exception):
+class Embargoed(Exception):
     """An erasure is being planned for a scope that this transaction would change."""
 
     def __init__(self, address: Address, beacon_id: bytes) -> None:
@@ -32,7 +32,7 @@ class Unfinished(Exception):
 class Transaction:
     """Opens scopes on one snapshot or update.
 
-    A transaction that may change rows is given `is_binding`, which says whether a claim by some beacon keeps
+    One that may change rows is given `is_binding`, which says whether an embargo by some beacon keeps
     it out.
     """
 
@@ -54,14 +54,14 @@ class Transaction:
         self._scopes: dict[Address, Scope] = {}
 
     def entry(self, address: Address) -> Entry | None:
-        """Lock the scope and return its entry, clearing any lapsed claim. The scope's key is not needed."""
+        """Lock the scope and return its entry, clearing any lapsed embargo. The scope's key is not needed."""
         if self.buffer.is_write:
             self.buffer.update.lock(address)
         entry = self.directory.get(address)
-        if entry and entry.claim and self._is_binding:
-            if self._is_binding(entry.claim):
-                raise Claimed(address, entry.claim)
-            entry.claim = b""
+        if entry and entry.embargo and self._is_binding:
+            if self._is_binding(entry.embargo):
+                raise Embargoed(address, entry.embargo)
+            entry.embargo = b""
             self.directory.put(address, entry)
         return entry
 

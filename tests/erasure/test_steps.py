@@ -28,7 +28,7 @@ on_lmdb = pytest.mark.engine("lmdb")
 
 @pytest.fixture(autouse=True)
 def _short_steps():
-    with short_steps(STEP_ROWS), mock.patch.object(index, "CLAIM_WAIT_SECONDS", PATIENCE):
+    with short_steps(STEP_ROWS), mock.patch.object(index, "EMBARGO_WAIT_SECONDS", PATIENCE):
         yield
 
 
@@ -58,18 +58,18 @@ def call_at(monkeypatch, owner, name, work):
     monkeypatch.setattr(owner, name, call)
 
 
-def once_claimed(monkeypatch, store, chat, work):
-    """Run `work` once, when an erasure has claimed the session and is about to plan."""
+def once_embargoed(monkeypatch, store, chat, work):
+    """Run `work` once, when an erasure has embargoed the session and is about to plan."""
     pending = [work]
 
     def check():
         entry = elsewhere(
             lambda: store._services.index.read(lambda txn: txn.directory.get(chat._owner.address))
         )
-        if entry.claim and pending:
+        if entry.embargo and pending:
             pending.pop()()
 
-    call_at(monkeypatch, Index, "rehearsal", check)
+    call_at(monkeypatch, Index, "planning", check)
     return pending
 
 
@@ -155,7 +155,7 @@ def test_only_the_sessions_own_writers_wait_for_the_plan(store, chat, doomed, mo
             elsewhere(lambda: (other.revoke(other.put("its own erasure")), chat.get(doomed)))
             assert not own[0].done()
 
-        once_claimed(monkeypatch, store, chat, meanwhile)
+        once_embargoed(monkeypatch, store, chat, meanwhile)
         chat.revoke(doomed)
         assert chat.get(own[0].result(PATIENCE)) == b"late"
 
@@ -178,7 +178,7 @@ def test_a_task_does_not_wait_for_another_sessions_plan(store, chat, doomed, clo
             loops.append(thread.submit(asyncio.run, meanwhile()))
             assert is_served.wait(PATIENCE)
 
-        once_claimed(monkeypatch, store, chat, start)
+        once_embargoed(monkeypatch, store, chat, start)
         chat.revoke(doomed)
         loops[0].result(PATIENCE)
 
@@ -189,8 +189,8 @@ def test_the_wait_for_a_plan_runs_out(store, chat, doomed, monkeypatch):
         with pytest.raises(casstore.StoreUnavailable, match="for an erasure in the same session"):
             elsewhere(lambda: chat.put("late"))
 
-    monkeypatch.setattr(index, "CLAIM_WAIT_SECONDS", 0.05)
-    pending = once_claimed(monkeypatch, store, chat, meanwhile)
+    monkeypatch.setattr(index, "EMBARGO_WAIT_SECONDS", 0.05)
+    pending = once_embargoed(monkeypatch, store, chat, meanwhile)
     assert chat.revoke(doomed).complete and not pending
 
 
@@ -198,7 +198,7 @@ def test_the_wait_for_a_plan_runs_out(store, chat, doomed, monkeypatch):
 @pytest.mark.parametrize("action", ["revoke", "erase"])
 def test_a_hold_that_is_placed_during_the_plan_stops_the_erasure(store, chat, doomed, monkeypatch, action):
     data = chat.get(doomed)
-    once_claimed(monkeypatch, store, chat, lambda: elsewhere(lambda: store.admin.hold(subject="alice")))
+    once_embargoed(monkeypatch, store, chat, lambda: elsewhere(lambda: store.admin.hold(subject="alice")))
     with pytest.raises(casstore.LegalHold):
         chat.revoke(doomed) if action == "revoke" else chat.erase()
     assert chat.get(doomed) == data and chat.put(data) == doomed
@@ -214,7 +214,7 @@ def test_a_plan_that_is_always_overtaken_is_made_under_the_lock(store, chat, doo
         store.admin.release_hold(store.admin.hold(subject=f"user-{next(bystanders)}"))
         store.admin.sweep()  # It re-keys the scope of holds, which every plan reads.
 
-    call_at(monkeypatch, Index, "rehearsal", lambda: elsewhere(overtake))
+    call_at(monkeypatch, Index, "planning", lambda: elsewhere(overtake))
     assert chat.revoke(doomed).complete and next(bystanders) > 3
 
 
@@ -349,7 +349,7 @@ def test_revoked_content_that_is_uploaded_again_goes_at_once(store, chat):
 
 
 @on_lmdb
-def test_a_dead_erasers_child_does_not_keep_its_claim_alive(store, chat, doomed, monkeypatch):
+def test_a_dead_erasers_child_does_not_keep_its_embargo_alive(store, chat, doomed, monkeypatch):
     read_end, write_end = os.pipe()
 
     def fork_and_die():
@@ -359,7 +359,7 @@ def test_a_dead_erasers_child_does_not_keep_its_claim_alive(store, chat, doomed,
         os._exit(0)
 
     if (eraser := os.fork()) == 0:
-        once_claimed(monkeypatch, store, chat, fork_and_die)
+        once_embargoed(monkeypatch, store, chat, fork_and_die)
         chat.revoke(doomed)
         os._exit(1)
     try:
