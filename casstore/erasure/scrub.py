@@ -1,7 +1,6 @@
 """`scrub`: removing a secret that redaction missed, by rewriting documents and replacing payloads."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -24,16 +23,15 @@ from casstore_redaction.spans import join_ranges
 from ..blobs.collect import dead_uploads
 from ..blobs.read import BLOCK_BYTES, read_from
 from ..blobs.write import Content, Upload
-from ..contract import format_ref, ref_id
+from ..contract import format_ref
 from ..core.batches import in_batches
 from ..core.markers import common_ends
-from ..core.owner import OpenSession, Owner, archive_prefix, open_session, session_address
+from ..core.owner import Owner, archive_prefix, open_session, session_address
 from ..core.scopes import OpenScope, open_any
 from ..core.services import Kind, Services
-from ..core.tables import EVENTS, PAYLOADS
 from ..core.values import to_bytes
-from ..payloads.rows import Found, NewPayload, all_of, look_up, publish
-from ..turns.events import read_events
+from ..payloads.rows import Found, all_of, look_up
+from .copies import replace_payloads
 from .documents import Rewritten, Version, documents, rewrite
 from .receipts import Item, Receipt
 from .retention import drop_if_abandoned
@@ -138,26 +136,6 @@ def upload_cleaned(
     for start in _starts(size):
         upload.write(services.index.read(partial(read, start)))
     return upload.finish()
-
-
-def replace_payloads(session: OpenSession, payloads: list[Found], copies: dict[bytes, Content]) -> None:
-    """Publish each cleaned copy in its original's place, and point the events at it."""
-    cleaned: dict[bytes, Found] = {}
-    for found in payloads:
-        content, old = copies[found.id], found.row
-        id = ref_id(session.head.principal, content.sha256.hex())
-        is_new = look_up(session, id) is None
-        (new,) = publish(session, [NewPayload(id, content, old.retention, is_imported=old.is_imported)])
-        if is_new:
-            new.row.serial, new.row.created, new.row.name = old.serial, old.created, old.name
-            new.row.redactions = dict(Counter(old.redactions) + Counter(new.row.redactions))
-            session.head.payloads -= 1
-            session.scope.put(PAYLOADS, id, new.row)
-        old.replacement, cleaned[found.id] = id, new
-    for sequence, event in read_events(session):
-        if event.payload in cleaned:
-            event.payload, event.size = cleaned[event.payload].id, cleaned[event.payload].row.size
-            session.scope.put(EVENTS, (sequence,), event)
 
 
 def _starts(size: int) -> range:
