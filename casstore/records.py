@@ -102,6 +102,7 @@ class Change(msgspec.Struct, frozen=True):
 
     present: list[RecordName]
     absent: list[RecordName]
+    last: list[RecordName]
     clear: list[bytes]
     delete: list[RecordName]
     put: list[NewValue]
@@ -175,6 +176,10 @@ def apply(session: OpenSession, change: Change) -> None:
         for index, name in enumerate(names):
             if (name in editor.places) != (condition == "present"):
                 raise RecordConflict(condition, index)
+    for index, name in enumerate(change.last):
+        newest = next(values_of(session.scope, name.group, reverse=True), None)
+        if newest is None or newest.key != name.key:
+            raise RecordConflict("last", index)
     editor.delete()
     values = {new.name: new for new in change.put}
     for new in change.add:
@@ -260,12 +265,13 @@ class Records:
         clear: Iterable[Key] = (),
         present: Names = (),
         absent: Names = (),
+        last: Names = (),
     ) -> None:
         """Make all of these changes or none.
 
-        First each `(group, key)` of `present` must exist and each of `absent` must not, or this raises
-        `RecordConflict`. Then the groups in `clear` and the records in `delete` go. Then each
-        `(group, key, value)` of `put` is stored, and each of `add` whose key is still free.
+        First each `(group, key)` of `present` must exist, each of `absent` must not, and each of `last` must
+        end its group, or this raises `RecordConflict`. Then the groups in `clear` and the records in `delete`
+        go. Then each `(group, key, value)` of `put` is stored, and each of `add` whose key is still free.
         """
         if isinstance(clear, str) or not isinstance(clear, Iterable):
             raise ValidationError("clear", "must be a list of groups")
@@ -275,6 +281,7 @@ class Records:
         change = Change(
             _names("present", present),
             _names("absent", absent),
+            _names("last", last),
             [pack_key("clear", group) for group in clear],
             _names("delete", delete),
             values[:put_count],
@@ -283,8 +290,8 @@ class Records:
         # A change that stores nothing must not bring a session into being.
         if len(values) > 0 or self._owner.read(lambda session: session.scope.exists):
             self._owner.write(lambda session: apply(session, change))
-        elif change.present:
-            raise RecordConflict("present", 0)
+        elif change.present or change.last:
+            raise RecordConflict("present" if change.present else "last", 0)
 
     def exact(self, *, vault: bool = True, strict: bool = True) -> "Records":
         """The same records, for state that will be acted on: what is written here is read back here exactly.

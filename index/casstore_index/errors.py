@@ -262,7 +262,7 @@ class CheckpointConflict(CasstoreError):
 
 
 class RecordConflict(CasstoreError):
-    """A record that had to be present was absent, or the reverse."""
+    """A record was not present, absent or last in its group, as a write required."""
 
     def __init__(self, condition: str, index: int) -> None:
         # Record keys may be built from content, so the message gives the place in the argument.

@@ -88,6 +88,17 @@ def test_a_failed_condition_changes_nothing(records, condition, holds, fails):
     assert records.scan("g") == [("a", 1)]
 
 
+def test_last_holds_only_for_the_record_that_ends_its_group(records):
+    with pytest.raises(RecordConflict, match="last="):
+        records.write(last=[("g", "a")])
+    records.write(put=[("g", key, 1) for key in "abc"] + [("other", "d", 1)])
+    records.write(put=[("g", "a", 2)], delete=[("g", "c")], last=[("g", "c")])
+    for name in ("g", "a"), ("g", "c"), ("empty", "b"):
+        with pytest.raises(RecordConflict, match="entry 1 of last="):
+            records.write(clear=["g"], last=[("g", "b"), name])
+    assert records.scan("g") == [("a", 2), ("b", 1)]
+
+
 def test_of_racing_processes_one_takes_each_key(open_store):
     def race(number):
         records, won = open_store().session("s").records, []

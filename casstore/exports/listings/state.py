@@ -84,7 +84,7 @@ def _put_records(session: OpenSession, entries: list[RecordEntry[Blob]]) -> None
         )
         for entry in entries
     ]
-    records.apply(session, Change([], [], [], [], [], values))
+    records.apply(session, Change([], [], [], [], [], [], values))
 
 
 class SnapshotEntry(ListingEntry, Generic[C], frozen=True):
