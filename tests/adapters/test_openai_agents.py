@@ -25,9 +25,10 @@ CONTENT = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
     max_leaves=3,
 )
+ODDITIES = st.sampled_from(["\ud800\0", github_token()])
 LIMITS = st.none() | st.integers(-1, 4)
 CALLS = st.one_of(
-    st.tuples(st.just("add_items"), st.lists(st.builds(user, CONTENT | st.just("\ud800\0")), max_size=4)),
+    st.tuples(st.just("add_items"), st.lists(st.builds(user, CONTENT | ODDITIES), max_size=4)),
     st.tuples(st.just("get_items"), LIMITS),
     st.tuples(st.sampled_from(["pop_item", "pop_item", "clear_session"])),
 )
@@ -83,7 +84,7 @@ def kept(session, items):
     return asyncio.run(session.get_items())
 
 
-def test_secrets_go_and_what_a_provider_checks_stays(store):
+def test_without_restoring_secrets_go_and_what_a_provider_checks_stays(store):
     token, image = github_token(), base64.b64encode(noise(30_000)).decode()
     opaque = [
         {"type": "reasoning", "id": "r", "encrypted_content": f"gAAAA-{token}-", "summary": []},
@@ -91,7 +92,7 @@ def test_secrets_go_and_what_a_provider_checks_stays(store):
         user([{"type": "input_image", "image_url": f"data:image/png;base64,{image}"}]),
     ]
     call = {"type": "function_call", "call_id": "c", "name": "f", "arguments": json.dumps({"t": token})}
-    *rest, last = kept(CasstoreSession("s", store), [*opaque, call])
+    *rest, last = kept(CasstoreSession("s", store, restore=False, allow_markers=True), [*opaque, call])
     assert rest == opaque
     assert json.loads(last["arguments"]) == {"t": store.policy.redact_value(token)}
 
@@ -125,6 +126,15 @@ def test_concurrent_pops_take_each_item_once(store):
 
     items = kept(CasstoreSession("s", store), [user(number) for number in range(10)])
     assert sorted(filter(None, asyncio.run(pop_all())), key=repr) == items
+
+
+def test_an_item_that_was_revoked_is_neither_counted_nor_popped(store):
+    session, items = CasstoreSession("s", store), [user(f"message number {n}, in full") for n in range(7)]
+    kept(session, items)
+    session.session.revoke(*(session.session.put(json.dumps(items[n])) for n in (0, 3, 4, 6)))
+    left = [items[n] for n in (1, 2, 5)]
+    assert [asyncio.run(session.get_items(n)) for n in range(5)] == [[], left[2:], left[1:], left, left]
+    assert [asyncio.run(session.pop_item()) for _ in range(4)] == [*left[::-1], None]
 
 
 def test_a_bad_item_stores_none_of_its_batch(store):
