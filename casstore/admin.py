@@ -135,13 +135,26 @@ class Admin:
         """Mark commands that have been pending for longer than `max_age` as unknown, and count them."""
         return reconcile_commands(self._services, max_age)
 
-    def backup(self, to: Location) -> None:
-        """Copy the store, while it is in use, into a new folder."""
-        backup.copy(self._services, "backup", to)
+    def backup(self, to: Location, *, key_to: Location | None = None, include_key: bool = False) -> None:
+        """Copy the store, while it is in use, into a new folder.
 
-    def copy(self, to: Location, *, objects: str | None = None) -> None:
-        """Copy the store as of one moment, under the same master key, to a new folder or PostgreSQL URL."""
-        backup.copy(self._services, "copy", to, objects)
+        If the store's folder holds the master key, give `key_to`, a file for it, or else `include_key`.
+        """
+        backup.copy(self._services, "backup", to, None, key_to, include_key)
+
+    def copy(
+        self,
+        to: Location,
+        *,
+        objects: str | None = None,
+        key_to: Location | None = None,
+        include_key: bool = False,
+    ) -> None:
+        """Copy the store as of one moment, under the same master key, to a new folder or PostgreSQL URL.
+
+        A copy into a folder treats the key as `backup` does.
+        """
+        backup.copy(self._services, "copy", to, objects, key_to, include_key)
 
     def compact(self) -> int:
         """Rewrite the data file without its free pages, and give the bytes saved.

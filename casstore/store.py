@@ -19,6 +19,7 @@ from casstore_redaction import Policy
 from .contract import check_identifier
 from .conversation import listing
 from .conversation.listing import SessionInfo
+from .core.actors import actor_name
 from .core.custody import abandoned_erasures
 from .core.locations import open_index, settings_at
 from .core.outputs import Location
@@ -136,6 +137,7 @@ def open(
     create: bool = True,
     objects: str | None = None,
     host_name: str | None = None,
+    actor: str | None = None,
     clock: Callable[[], float] | None = None,
 ) -> Store:
     """Open the store in a folder or at a `postgresql://` URL. Unless `create` is false, make a missing one.
@@ -143,7 +145,8 @@ def open(
     The master key is `key`, or else `CASSTORE_KEY`, or the file that `CASSTORE_KEY_FILE` names, or the
     folder's own `master.key`. The folder's `casstore.toml`, or else the file that `CASSTORE_SETTINGS`
     names, gives the defaults of `policy`, `limits` and `lifetimes`. `objects` is the `s3://` URL under which
-    a store in PostgreSQL keeps its large payloads. `clock` returns Unix seconds.
+    a store in PostgreSQL keeps its large payloads. `clock` returns Unix seconds. Audit records name `actor`,
+    or else `CASSTORE_ACTOR`, or else the operating system's user.
 
     The vault key lets the adapters load back the secrets in their state. It is `vault_key`, or else
     `CASSTORE_VAULT_KEY`, or the file that `CASSTORE_VAULT_KEY_FILE` names, or one that is made in the user's
@@ -161,7 +164,7 @@ def open(
     clock = time.time if clock is None else checked_clock(clock)
     if host_name is not None:
         check_identifier("host_name", host_name)
-    given = given_vault_key(vault_key)
+    given, actor = given_vault_key(vault_key), actor_name(actor)
     defaults = settings_at(location)
     policy, limits, lifetimes = (
         policy or defaults.policy,
@@ -170,7 +173,7 @@ def open(
     )
     index = open_index(location, key, create, objects)
     try:
-        services = Services(index, policy, limits, lifetimes, clock, Vault(index, given))
+        services = Services(index, policy, limits, lifetimes, clock, Vault(index, given), actor=actor)
         _resume_erasures(services)
         _upgrade(index)
     except BaseException:

@@ -258,7 +258,9 @@ class Crowd:
     def _back_up_and_rotate(self, rng: random.Random) -> None:
         """They take turns, so that it is known which key a backup of PostgreSQL needs."""
         with self._noting("backup") as call:
-            self._store.admin.backup(folder := backup_folder(self._site.root, call))
+            self._store.admin.backup(
+                folder := backup_folder(self._site.root, call), include_key=not self._site.url
+            )
             if self._site.url:
                 self._site.keep_key(self._site.key(), folder)
         with self._noting("rotate"):

@@ -164,7 +164,7 @@ class Host:
             case "sweep":
                 self.receipt = store.admin.sweep()
             case "backup":
-                store.admin.backup(backup_folder(self._root, call))
+                store.admin.backup(backup_folder(self._root, call), include_key="key" not in self._options)
             case "rotate":
                 store.admin.rotate_key()
             case "compact":

@@ -42,6 +42,7 @@ def clean_environment(monkeypatch, tmp_path_factory):
         "CASSTORE_STORE",
         "CASSTORE_SETTINGS",
         "CASSTORE_OBJECTS",
+        "CASSTORE_ACTOR",
     ):
         monkeypatch.delenv(name, raising=False)
 

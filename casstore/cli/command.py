@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import cached_property, wraps
 from typing import Any
 
@@ -31,6 +32,7 @@ class SharedOptions:
     store: str | None = None
     objects: str | None = None
     key_file: str | None = None
+    actor: str | None = None
     workspace: str | None = None
     session: str | None = None
     subject: str | None = None
@@ -57,7 +59,9 @@ class SharedOptions:
 
     def open_store(self, *, create: bool = False) -> casstore.Store:
         """Open the store until the command ends. Only a command that writes may `create` it."""
-        store = casstore.open(self.location, key=self.key, objects=self.objects_url, create=create)
+        store = casstore.open(
+            self.location, key=self.key, objects=self.objects_url, actor=self.actor, create=create
+        )
         return click.get_current_context().with_resource(store)
 
     def session_in(self, store: casstore.Store) -> casstore.Session:
@@ -104,6 +108,7 @@ SHARED_OPTIONS = {
         ("store", "PATH|URL", "A folder or postgresql:// URL. Else CASSTORE_STORE, or your data folder."),
         ("objects", "URL", "The s3:// URL of a PostgreSQL store's chunks. Else CASSTORE_OBJECTS."),
         ("key_file", "FILE", "The master key. Else CASSTORE_KEY, CASSTORE_KEY_FILE or the folder's own."),
+        ("actor", "NAME", "Who acts, for the audit log. Else CASSTORE_ACTOR, or your user name."),
         ("workspace", "ID", "The workspace. Writes go to 'default' without it."),
         ("session", "ID", "The session. Writes go to 'default' without it.", "-s"),
         ("subject", "ID", "Whose data it is. Writes go to 'default' without it."),
@@ -113,6 +118,27 @@ SHARED_OPTIONS = {
 
 class Command(click.Command):
     """A command whose help lists the shared options apart, and shows its epilog as examples."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            self._refuse_repeats(ctx, args)
+        return super().parse_args(ctx, args)
+
+    def _refuse_repeats(self, ctx: click.Context, args: list[str]) -> None:
+        """click keeps only an option's last value. A first pass, in which each may repeat, sees them all."""
+        params = [copy(param) for param in self.get_params(ctx)]
+        single = [param for param in params if isinstance(param, click.Option) and not param.multiple]
+        for option in single:
+            option.multiple = True
+        given, _, _ = (
+            click.Command(self.name, params=params, add_help_option=False)
+            .make_parser(ctx)
+            .parse_args(list(args))
+        )
+        for option in single:
+            values = given.get(option.name or "")
+            if isinstance(values, list) and len(set(values)) > 1:
+                ctx.fail(f"{max(option.opts, key=len)} was given twice, with different values")
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]

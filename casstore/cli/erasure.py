@@ -161,6 +161,8 @@ def hold(options: SharedOptions, reason: str | None, release: str | None, as_jso
     if release is not None:
         store.admin.release_hold(release)
         say(f"released {release}; the next sweep erases what was kept only for it")
+        if as_json:
+            show_json({"released": release})
     elif places:
         placed = _place(store, options, reason or "")
         say(f"holding {_target(placed)}")

@@ -14,7 +14,7 @@ from . import wording
 from .command import SharedOptions, command, json_option, limit_option
 from .exits import NO, Failure
 from .inputs import input_argument, open_input, read_text
-from .output import progress, say, show, show_json, show_table
+from .output import progress, say, show, show_json, show_result, show_table
 from .pages import first_page, paged
 from .receipts import describe
 from .targets import find_session
@@ -67,9 +67,11 @@ def verify_receipt(options: SharedOptions, path: str, public_key: str | None, as
 
 
 @command(owner=(), examples="casstore public-key > store.pub")
-def public_key(options: SharedOptions) -> None:
+@json_option
+def public_key(options: SharedOptions, as_json: bool) -> None:
     """Print the key that checks this store's receipts and exports."""
-    show(options.open_store().admin.public_key)
+    key = options.open_store().admin.public_key
+    show_result(as_json, {"public_key": key}, key)
 
 
 @command(
@@ -112,7 +114,7 @@ def audit(
         show_json(entries)
         return
     show_table(
-        [">#", "time", "action", "workspace", "session", "subject", "detail"],
+        [">#", "time", "action", "workspace", "session", "subject", "actor", "detail"],
         (
             (
                 entry.sequence,
@@ -121,6 +123,7 @@ def audit(
                 entry.workspace_id or "-",
                 entry.session_id or "-",
                 entry.subject_id or "-",
+                entry.actor or "-",
                 " ".join(f"{name}={value}" for name, value in entry.detail.items()),
             )
             for entry in entries

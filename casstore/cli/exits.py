@@ -20,7 +20,13 @@ SIGNALLED = 128
 """The signal's number is added to this, as shells do."""
 
 # The library's arguments whose names mean nothing on a command line.
-_FIELDS = {"to": "destination", "erasures": "erasure log", "public_key": "public key"}
+_FIELDS = {
+    "to": "destination",
+    "erasures": "erasure log",
+    "public_key": "public key",
+    "key_to": "--key-to",
+    "include_key": "--include-key",
+}
 
 
 class Failure(Exception):
@@ -56,6 +62,11 @@ def explain(error: Exception) -> str:
             return f"{reason}; give the store's key with --key-file, CASSTORE_KEY or CASSTORE_KEY_FILE"
         case casstore.PrincipalMismatch(reason="it belongs to another subject"):
             return f"{error}; check --subject, or choose another --session or --workspace"
+        case casstore.ValidationError(field="master key"):
+            return (
+                "the store's folder holds its master key, so say where that goes: --key-to FILE keeps it "
+                "apart from the copy, and --include-key puts it in, so anyone with the copy can read it"
+            )
         case casstore.ValidationError(field=field, reason=reason) if field in _FIELDS:
             return f"invalid {_FIELDS[field]}: {reason}"
         case Failure() | casstore.CasstoreError():

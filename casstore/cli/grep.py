@@ -83,7 +83,7 @@ def grep(
         return 0 if next(hits, None) else NO
     if count:
         matched = sum(1 for _ in hits)
-        show(str(matched))
+        show(str(matched))  # Which is JSON too.
     elif as_json:
         matched = _write_all(map(json_line, hits))
     else:

@@ -11,7 +11,22 @@ from . import wording
 from .command import SharedOptions, command, json_option
 from .exits import NO, Failure
 from .inputs import ask_unseen, read_text
-from .output import busy, progress, say, show, show_fields, show_json, show_table, without_passwords
+from .output import (
+    busy,
+    progress,
+    say,
+    show,
+    show_fields,
+    show_json,
+    show_result,
+    show_table,
+    without_passwords,
+)
+
+key_to_option = click.option("--key-to", metavar="FILE", help="Keep the folder's master key in this file.")
+include_key_option = click.option(
+    "--include-key", is_flag=True, help="Put the folder's master key in the copy, which anyone can then read."
+)
 
 
 @command(owner=(), examples="casstore stats --json")
@@ -65,7 +80,8 @@ def verify(options: SharedOptions, as_json: bool) -> int:
 
 
 @command(owner=(), examples="casstore sweep --yes && casstore compact")
-def compact(options: SharedOptions) -> None:
+@json_option
+def compact(options: SharedOptions, as_json: bool) -> None:
     """Give the space of erased data back to the disk.
 
     No other process may have the store open.
@@ -73,7 +89,9 @@ def compact(options: SharedOptions) -> None:
     admin = options.open_store().admin
     with busy("compacting"):
         saved = admin.compact()
-    show(f"freed {wording.size(saved)}; the store now takes {wording.size(admin.stats().disk_bytes)}")
+    left = admin.stats().disk_bytes
+    line = f"freed {wording.size(saved)}; the store now takes {wording.size(left)}"
+    show_result(as_json, {"freed_bytes": saved, "disk_bytes": left}, line)
 
 
 @command(
@@ -85,7 +103,8 @@ def compact(options: SharedOptions) -> None:
     takes_secret=True,
 )
 @click.option("--new-key-file", metavar="FILE|-", help="The new key, as 64 hex digits. Else a random one.")
-def rotate_key(options: SharedOptions, new_key_file: str | None) -> None:
+@json_option
+def rotate_key(options: SharedOptions, new_key_file: str | None, as_json: bool) -> None:
     """Change the master key.
 
     A folder that holds the old key gets the new one. Any other store needs --new-key-file.
@@ -98,7 +117,7 @@ def rotate_key(options: SharedOptions, new_key_file: str | None) -> None:
         admin.rotate_key(new)
     except casstore.ValidationError as error:
         raise click.UsageError(f"--new-key-file {error.reason}") from None
-    show("the master key is changed")
+    show_result(as_json, {"rotated": True}, "the master key is changed")
     say("older backups still need the old key; if that leaked, run casstore sweep to re-key every session")
 
 
@@ -110,27 +129,45 @@ def _opens(options: SharedOptions, key: str) -> bool:
     return True
 
 
-@command(owner=(), examples="casstore backup /backups/monday")
+@command(
+    owner=(),
+    examples="""
+    casstore backup "/backups/$(date +%FT%H%M%S)" --key-to /elsewhere/store.key
+    casstore backup /backups/monday --key-file store.key     # a key that is kept elsewhere already
+    """,
+)
 @click.argument("to", metavar="FOLDER")
-def backup(options: SharedOptions, to: str) -> None:
+@key_to_option
+@include_key_option
+@json_option
+def backup(options: SharedOptions, to: str, key_to: str | None, include_key: bool, as_json: bool) -> None:
     """Copy the store, while it is in use, into a new folder.
 
-    The copy holds the master key only if the store's folder does.
+    If the store's folder holds the master key, say where that goes, with --key-to or --include-key.
     """
     admin = options.open_store().admin
     with busy("backing up"):
-        admin.backup(to)
-    show(f"backed up to {without_passwords(to)}")
+        admin.backup(to, key_to=key_to, include_key=include_key)
+    _report_copy("backed up", to, key_to, include_key, as_json)
+
+
+def _report_copy(verb: str, to: str, key_to: str | None, include_key: bool, as_json: bool) -> None:
+    to = without_passwords(to)
+    show_result(as_json, {"to": to, "key_to": key_to, "includes_key": include_key}, f"{verb} to {to}")
+    if key_to:
+        say(f"it opens only with --key-file {key_to}; keep the two apart")
 
 
 @command(owner=(), examples="casstore erasure-log /elsewhere/erasures.jsonl")
 @click.argument("to", metavar="FILE")
-def erasure_log(options: SharedOptions, to: str) -> None:
+@json_option
+def erasure_log(options: SharedOptions, to: str, as_json: bool) -> None:
     """Write the signed log that keeps erased data erased after a restore.
 
     Write it after each erasure, and keep it apart from the backups. It replaces an older log.
     """
-    show(f"wrote {wording.count(options.open_store().admin.erasure_log(to), 'record')} to {to}")
+    records = options.open_store().admin.erasure_log(to)
+    show_result(as_json, {"to": to, "records": records}, f"wrote {wording.count(records, 'record')} to {to}")
 
 
 @command(
@@ -146,6 +183,7 @@ def erasure_log(options: SharedOptions, to: str) -> None:
 @click.option("--no-erasures", is_flag=True, help="Replay nothing, so that data erased since comes back.")
 @click.option("--secret-file", "paths", metavar="FILE", multiple=True, help="The text of each later scrub.")
 @click.option("--skip-scrubs", is_flag=True, help="Do not repeat the scrubs whose text is not given.")
+@json_option
 def restore(
     options: SharedOptions,
     source: str,
@@ -154,6 +192,7 @@ def restore(
     no_erasures: bool,
     paths: tuple[str, ...],
     skip_scrubs: bool,
+    as_json: bool,
 ) -> None:
     """Make a new store from a backup, and repeat the erasures and holds that came later.
 
@@ -178,8 +217,10 @@ def restore(
             secrets += [None if skip_scrubs else _ask(scrub) for scrub in needed.scrubs[len(secrets) :]]
     for warning in report.warnings:
         say(f"warning: {warning}")
-    show(
-        f"restored to {without_passwords(to)}, and replayed {wording.count(report.replayed, 'later record')}"
+    show_result(
+        as_json,
+        report,
+        f"restored to {without_passwords(to)}, and replayed {wording.count(report.replayed, 'later record')}",
     )
 
 
@@ -197,13 +238,25 @@ def _ask(scrub: str) -> str | None:
 @click.argument("source", metavar="SRC")
 @click.argument("to", metavar="DST")
 @click.option("--to-objects", metavar="URL", help="The s3:// URL for the new store's chunks.")
-def copy(options: SharedOptions, source: str, to: str, to_objects: str | None) -> None:
+@key_to_option
+@include_key_option
+@json_option
+def copy(
+    options: SharedOptions,
+    source: str,
+    to: str,
+    to_objects: str | None,
+    key_to: str | None,
+    include_key: bool,
+    as_json: bool,
+) -> None:
     """Copy a store to another folder or engine.
 
-    The copy has the same master key, refs, history, holds and audit log. --objects belongs to SRC.
+    The copy has the same master key, refs, history, holds and audit log. --objects belongs to SRC. A
+    copy into a folder treats the key as backup does.
     """
     options.take("store", source)
     admin = options.open_store().admin
     with busy("copying"):
-        admin.copy(to, objects=to_objects)
-    show(f"copied to {without_passwords(to)}")
+        admin.copy(to, objects=to_objects, key_to=key_to, include_key=include_key)
+    _report_copy("copied", to, key_to, include_key, as_json)

@@ -20,6 +20,7 @@ from .targets import find_session
 @click.option(
     "--max-bytes", type=int, default=16384, metavar="N", help="The most text in one result. By default 16384."
 )
+@click.option("--json", is_flag=True, expose_value=False, help="No effect: MCP is JSON already.")
 def mcp(options: SharedOptions, upstream: tuple[str, ...], max_bytes: int) -> None:
     """Let a model page and grep one session's payloads, over MCP on stdio.
 

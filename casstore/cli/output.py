@@ -8,6 +8,7 @@ import os
 import re
 import sys
 import time
+from binascii import b2a_base64
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import TextIO
@@ -64,6 +65,25 @@ def json_line(value: object) -> bytes:
 
 def show_json(value: object) -> None:
     write(inert_json(_encode(value, indent=2)).encode() + b"\n")
+
+
+def show_result(as_json: bool, facts: object, *lines: str) -> None:
+    if as_json:
+        show_json(facts)
+    else:
+        show(*lines)
+
+
+def show_json_content(pieces: Iterable[bytes], facts: Callable[[], dict[str, object]]) -> None:
+    """One object: `content` in base64, which is streamed, and then the facts that are known by its end."""
+    write(b'{"content": "')
+    rest = b""
+    for piece in pieces:
+        data = rest + piece
+        whole = len(data) - len(data) % 3
+        write(b2a_base64(data[:whole], newline=False))
+        rest = data[whole:]
+    write(b2a_base64(rest, newline=False) + b'", ' + json_line(facts()).removeprefix(b"{"))
 
 
 def show_fields(fields: dict[str, object]) -> None:

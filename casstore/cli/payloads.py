@@ -10,7 +10,7 @@ import casstore
 from . import wording
 from .command import SharedOptions, command, json_option
 from .inputs import input_argument, open_input, pieces, size_of
-from .output import counted, progress, say, show, show_content, show_fields, show_json
+from .output import counted, progress, say, show, show_content, show_fields, show_json, show_json_content
 from .targets import find_payload
 
 retention_option = click.option(
@@ -64,7 +64,8 @@ def report_changes(info: casstore.PayloadInfo) -> None:
     """
 )
 @click.argument("ref")
-def get(options: SharedOptions, ref: str) -> None:
+@json_option
+def get(options: SharedOptions, ref: str, as_json: bool) -> None:
     """Print a payload.
 
     A pipe or a file gets its exact bytes. On a terminal, control characters are shown as escapes.
@@ -72,7 +73,11 @@ def get(options: SharedOptions, ref: str) -> None:
     session, info = find_payload(options.open_store(), options, ref)
     is_to_file = size_of(sys.stdout.buffer) is not None  # What reads a pipe may be using the terminal.
     with session.open(info.ref) as file, progress("reading", in_bytes=True) as report:
-        show_content(counted(pieces(file), info.size, report) if is_to_file else pieces(file))
+        content = counted(pieces(file), info.size, report) if is_to_file else pieces(file)
+        if as_json:
+            show_json_content(content, lambda: {"payload": info})
+        else:
+            show_content(content)
 
 
 @command(
@@ -110,10 +115,15 @@ def page(
 @command(examples="casstore preview 3fa9")
 @click.argument("ref")
 @click.option("--max-bytes", default=2048, metavar="N", show_default=True, help="The most to print.")
-def preview(options: SharedOptions, ref: str, max_bytes: int) -> None:
+@json_option
+def preview(options: SharedOptions, ref: str, max_bytes: int, as_json: bool) -> None:
     """Print a payload's size, and how it begins and ends."""
     session, info = find_payload(options.open_store(), options, ref)
-    show_content([session.preview(info.ref, max_bytes).encode()])
+    text = session.preview(info.ref, max_bytes)
+    if as_json:
+        show_json({"payload": info, "preview": text})
+    else:
+        show_content([text.encode()])
 
 
 @command(examples="casstore stat 3fa9 --json")

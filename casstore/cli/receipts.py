@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
@@ -20,6 +21,8 @@ from .inputs import expanded
 from .output import say, show, show_json
 
 _PLAN_LINES = 20
+_LINES_WITHOUT_TOTALS = 5
+_COUNTED_KINDS = "session", "snapshot", "catalog", "archive", "tombstone"
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,20 @@ def describe(receipt: casstore.Receipt) -> list[str]:
     is_sweep = receipt.action == "sweep"  # Any other erasure's reason is just that it was asked for.
     lines = [f"{went} {_describe_item(item, item.reason if is_sweep else '')}" for item in receipt.erased]
     lines += [f"{stayed} {_describe_item(item, item.reason)}" for item in (*receipt.held, *receipt.retained)]
+    if len(lines) > _LINES_WITHOUT_TOTALS:
+        parts = (went, receipt.erased), (stayed, (*receipt.held, *receipt.retained))
+        lines.append("in all: " + "; ".join(f"{verb} {_total(items)}" for verb, items in parts))
     return lines or ["nothing to erase"]
+
+
+def _total(items: Sequence[casstore.Item]) -> str:
+    kinds = Counter(item.kind if item.kind in _COUNTED_KINDS else "item" for item in items)
+    amounts = ", ".join(wording.count(number, kind) for kind, number in kinds.most_common())
+    if payloads := sum(item.payloads for item in items):
+        amounts += f", with {wording.count(payloads, 'payload')}"
+    if size := sum(item.size for item in items):
+        amounts += f" ({wording.size(size)})"
+    return amounts or "nothing"
 
 
 def _describe_item(item: casstore.Item, reason: str) -> str:
@@ -97,10 +113,10 @@ def _confirm(question: str, erasure: Callable[[bool], casstore.Receipt]) -> None
     if not sys.stdin.isatty():
         raise Failure(f"there is no terminal to ask on; add --yes to {question}, or --dry-run to see more")
     lines = describe(plan)
-    for line in lines[:_PLAN_LINES]:
+    if unshown := lines[_PLAN_LINES:-1]:  # The last line has the totals.
+        lines[_PLAN_LINES:-1] = [f"and {len(unshown):,} more, which --dry-run lists"]
+    for line in lines:
         say(line)
-    if len(lines) > _PLAN_LINES:
-        say(f"and {len(lines) - _PLAN_LINES:,} more, which --dry-run lists")
     say(f"{question[0].upper()}{question[1:]}? This cannot be undone. [y/N] ", end="")
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise Failure("nothing was erased", NO)

@@ -12,7 +12,7 @@ from . import wording
 from .command import SharedOptions, command, json_option
 from .exits import NO
 from .inputs import expanded, input_argument, open_input, pieces
-from .output import say, show_content, show_json, show_table
+from .output import say, show_content, show_json, show_json_content, show_table
 
 
 @command(
@@ -38,14 +38,16 @@ def redact(options: SharedOptions, path: str, settings: Path | None, check: bool
 
     It stores nothing, and needs neither a store nor its key.
     """
-    if as_json and not check:
-        raise click.UsageError("--json goes with --check")
     policy = (casstore.load_settings(expanded(settings)) if settings else _settings(options)).policy
     with open_input(path) as file:
         if check:
             return _report(policy.findings(file.read()), as_json)
         counts: Counter[str] = Counter()
-        show_content(_redacted(policy, pieces(file), counts))
+        content = _redacted(policy, pieces(file), counts)
+        if as_json:
+            show_json_content(content, lambda: {"redactions": dict(counts)})
+        else:
+            show_content(content)
     if counts:
         say(wording.redactions(counts))
     return 0

@@ -53,6 +53,7 @@ def record(
         RetentionClass.COMPLIANCE.value,
         to_datetime(now),
         to_datetime(now + services.lifetimes.audit_days * DAY),
+        actor=services.actor,
         detail=detail or {},
     )
     return AuditLog(txn.ensure(audit_address(services.index))).append(entry)

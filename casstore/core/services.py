@@ -1,13 +1,14 @@
 """What every part of an open store works with."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from casstore_index.index import Index
 from casstore_index.types import Limits
 from casstore_redaction import Policy
 
+from .actors import actor_name
 from .settings import Lifetimes
 from .vault import Vault
 
@@ -40,6 +41,7 @@ class Services:
     clock: Callable[[], float]
     """This may be the host's code, so call it before a transaction and not within one."""
     vault: Vault
+    actor: str = field(default_factory=actor_name, kw_only=True)
 
 
 def to_datetime(seconds: float) -> datetime:

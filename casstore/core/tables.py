@@ -315,7 +315,7 @@ def parse_key(key: str) -> bytes:
 
 class Done(Row):
     fingerprint: bytes
-    """Empty once forgotten, and then any retry matches."""
+    """What a retry's must start with. Empty once forgotten, and then any retry matches."""
     counters: Counters
 
 

@@ -58,7 +58,7 @@ def write_erasure_log(index: Index, to: Location) -> int:
                 # A sweep has trimmed the log, so the chain now starts here.
                 count = file.seek(0)
                 file.truncate()
-            file.writelines(msgspec.json.encode(entry) + b"\n" for entry in page)
+            file.writelines(entry.to_json() + b"\n" for entry in page)
             count += len(page)
             if len(page) < _ENTRIES_PER_READ:
                 break

@@ -28,8 +28,15 @@ class RestoreReport(Record, frozen=True):
     warnings: list[str]
 
 
-def copy(services: Services, action: str, to: Location, objects: str | None = None) -> None:
-    with copier(services.index, to, objects) as copy_there:
+def copy(
+    services: Services,
+    action: str,
+    to: Location,
+    objects: str | None,
+    key_to: Location | None,
+    include_key: bool,
+) -> None:
+    with copier(services.index, to, objects, key_to, include_key) as copy_there:
         append = partial(audit.record, services, now=services.clock(), action=action)
         # Recorded first, so that the copy's log has the record too.
         audit.record_copy(services.index, append, [audit.audit_address(services.index)])

@@ -96,14 +96,15 @@ def commit(
     _check_limits(owner.services.limits, listed, data, summary)
     new_context = None if data is None else policy.sanitize(data)
     context_draft = None if new_context is None else handle.contexts.draft(new_context)
-    summary_draft = None if summary is None else draft_document(redact(policy, summary, "summary"))
+    new_summary = None if summary is None else redact(policy, summary, "summary")
+    summary_draft = None if new_summary is None else draft_document(new_summary)
     key = operation_id or os.urandom(8).hex()
 
     with Intake(owner) as intake:
         turn = _prepare(owner, intake, listed)
         operation = Operation(
             id=operation_id,
-            fingerprint=_fingerprint(turn, new_context) if operation_id else b"",
+            fingerprint=_fingerprint(turn, new_context, new_summary, binding) if operation_id else b"",
             expected=expected,
             incarnation=incarnation,
             expected_binding=binding,
@@ -217,14 +218,20 @@ def _prepare(owner: Owner, intake: Intake, messages: list[Message]) -> list[Prep
     return turn
 
 
-def _fingerprint(turn: list[Prepared], context: Redacted | None) -> bytes:
-    """A digest of a turn. Content counts by SHA-256, not ref, so a fork recognises its parent's retries."""
+def _fingerprint(
+    turn: list[Prepared], context: Redacted | None, summary: Redacted | None, binding: BindingRevision | None
+) -> bytes:
+    """A digest of the messages and context, and then one of the rest, which format 1 did not keep.
+
+    Content counts by SHA-256, not ref, so a fork recognises its parent's retries.
+    """
     state = blake3()
     for each in turn:
         payload = each.payload
         sha256 = payload.content.sha256 if isinstance(payload, NewPayload) else bytes.fromhex(payload.sha256)
         state.update(name_of(each.role, each.kind, each.tool_call_id, each.retention, sha256))
-    return state.update(name_of(None if context is None else blake3(context.data).digest())).digest()
+    first = state.update(name_of(None if context is None else blake3(context.data).digest())).digest()
+    return first + state.update(name_of(None if summary is None else summary.data, binding)).digest(16)
 
 
 class Applied(Record, frozen=True):

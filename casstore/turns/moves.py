@@ -41,7 +41,7 @@ def _perform(session: OpenSession, operation: Operation, change: Callable[[OpenS
     if operation.worktree is not None:
         require_bound_to(head, operation.worktree)
     if operation.id is not None and (done := scope.get(OPERATIONS, operation.id.encode())):
-        if done.fingerprint not in (operation.fingerprint, b""):
+        if not operation.fingerprint.startswith(done.fingerprint):
             raise CheckpointConflict(
                 operation.id, "is the id of an operation with other content; use a new id"
             )

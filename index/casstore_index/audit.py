@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from .log import Log
 from .scope import Scope
@@ -19,16 +19,22 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 class AuditEntry(AuditRecord, frozen=True, kw_only=True):
     """The contract's record, with its place in the chain.
 
-    `hash` is the SHA-256 of the entry's compact JSON, with sorted keys and `hash` empty.
+    `hash` is the SHA-256 of `to_json()`, with `hash` empty.
     """
 
+    actor: str = ""
+    """Who acted. Release 0.1 did not record that."""
     detail: Detail = msgspec.field(default_factory=dict)
     sequence: int = 0
     previous: str = ""
     hash: str = ""
 
+    def to_json(self) -> bytes:
+        """Compact, with sorted keys. An empty `actor` is left out, so older records keep their hashes."""
+        return _encode({name: value for name, value in asdict(self).items() if value or name != "actor"})
+
     def compute_hash(self) -> str:
-        return hashlib.sha256(_encode(replace(self, hash=""))).hexdigest()
+        return hashlib.sha256(replace(self, hash="").to_json()).hexdigest()
 
 
 class Ends(Row):

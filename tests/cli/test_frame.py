@@ -1,7 +1,10 @@
 """What holds for every command."""
 
+import base64
 import re
 import shlex
+import subprocess
+import sys
 from itertools import groupby
 from pathlib import Path
 
@@ -105,6 +108,71 @@ def test_only_a_command_that_writes_creates_a_store(refused, folder, line):
 def test_bad_input_names_its_cause_and_creates_nothing(refused, folder, arguments, cause):
     assert cause in refused("--store", folder, *arguments)
     assert not folder.exists()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_no_option_drops_one_of_two_values(refused, folder, name):
+    for option in command_named(name).params:
+        if isinstance(option, click.Option) and not (option.is_flag or option.multiple):
+            first, last = option.opts[0], option.opts[-1]
+            assert "given twice" in refused(name, "--store", folder, first, "1", last, "2")
+
+
+def test_an_option_may_repeat_itself_but_not_contradict_itself(cli, refused):
+    ref = cli("put", "--name", "a", "--name=a", stdin="line").out.strip()
+    assert "--numbers was given twice" in refused("grep", "-nN", "line", ref)
+
+
+def test_every_command_prints_json(cli, tmp_path):
+    Path("chat.json").write_text('[{"role": "user", "content": "hello"}]')
+    Path("secret").write_text("swordfish")
+    Path("key").write_text("ab" * 32)
+    Path("log").write_bytes(content := prose(MIB + 1) + b" swordfish")
+    ref, hold = cli("put", "log").out.strip(), cli("hold", "--subject", "other").out.strip()
+    lines = [
+        *["put secret", "run -- true", "import chat.json", "redact log", f"get {ref}", f"page {ref}"],
+        *[f"grep swordfish {ref}", f"preview {ref}", f"stat {ref}", "ls", "sessions", "log chat"],
+        *["export bag --subject default", "verify-export bag", "import-bag bag --store other"],
+        *[f"revoke {ref} -y --receipt receipt", "verify-receipt receipt", "public-key", "audit"],
+        *["scrub -f secret -y", "delete chat -y", "erase-subject default -y", "sweep -y", "retention"],
+        *[f"hold --release {hold}", "stats", "verify", "compact", "backup backup", "erasure-log erasures"],
+        *[
+            "restore backup new --erasures erasures",
+            "copy new newer",
+            "rotate-key --store new --new-key-file key",
+        ],
+    ]
+    results = {name: cli(name, "--json", *rest).json for name, *rest in map(str.split, lines)}
+    assert {base64.b64decode(results[name]["content"]) for name in ("get", "redact")} == {content}
+    assert all("--json" in flags(command_named(name).params) for name in NAMES)
+
+
+def test_the_daily_commands_work_every_day(folder, tmp_path):
+    casstore.open(folder).close()
+    script = re.search(r"(?s)```sh\n(.*?)```", (REFERENCE.parent / "operations.md").read_text())[1]
+    for day in "monday", "tuesday":
+        prelude = f'date() {{ echo {day}; }}; casstore() {{ "$0" -m casstore --store "{folder}" "$@"; }}'
+        subprocess.run(["sh", "-ec", f"{prelude}\n{script}", sys.executable], cwd=tmp_path, check=True)
+    assert len(list(tmp_path.glob("backups/*/data.mdb"))) == 2 and not list(tmp_path.glob("backups/*/*.key"))
+
+
+def test_a_backup_that_would_carry_the_key_shows_both_ways_on(refused, monkeypatch, folder):
+    monkeypatch.delenv("CASSTORE_KEY")
+    casstore.open(folder).close()
+    for line in ["backup", "--store", folder, "backup"], ["copy", folder, "copy"]:
+        assert re.search("--key-to FILE.*--include-key", refused(*line))
+
+
+def test_a_long_erasure_ends_with_totals(cli, store):
+    for number in range(30):
+        store.session(f"chat-{number}", subject="alice").put("ten bytes.")
+    store.admin.hold(session="chat-0")
+    result = cli("erase-subject", "alice", "--actor", "desk", stdin="y\n", terminal=True, status=3)
+    assert "and 10 more, which --dry-run lists\nin all: would erase 29 sessions" in result.err
+    assert result.out.endswith(
+        "in all: erased 29 sessions, with 29 payloads (290 B); kept 1 session (10 B)\n"
+    )
+    assert " desk " in cli("audit").out
 
 
 def test_a_folder_of_other_files_is_left_alone(refused, folder):

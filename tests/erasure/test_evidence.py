@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import pwd
 
 import msgspec
 import pytest
@@ -50,8 +52,11 @@ def do_everything(store, clock, folder, name, payloads):
 @pytest.mark.parametrize(
     ("letter", "encode"), [("é", msgspec.json.encode), ('"', msgspec.msgpack.encode)], ids=["json", "stored"]
 )
-def test_every_action_is_recorded_in_at_most_1_kib_without_content(store, clock, tmp_path, letter, encode):
+def test_every_action_is_recorded_in_at_most_1_kib_without_content(
+    open_store, clock, tmp_path, letter, encode
+):
     """JSON doubles each quotation mark in an identifier, which the stored record does not."""
+    store = open_store(actor=letter * (48 // len(letter.encode())))
     do_everything(store, clock, tmp_path, letter * (128 // len(letter.encode())), payloads=1000)
     entries = store.admin.audit()
     assert " ".join(dict.fromkeys(entry.action for entry in entries)) == (
@@ -74,6 +79,21 @@ def test_the_chain_can_be_checked_with_the_standard_library(store, tmp_path):
         previous = hashlib.sha256(compact(entry | {"hash": ""})).hexdigest()
         assert entry["hash"] == previous
     assert seal["last_hash"] == previous and store.admin.audit(after=13) == store.admin.audit()[13:]
+
+
+def test_a_record_says_who_acted(open_store, monkeypatch):
+    monkeypatch.setenv("USER", "someone-else")
+    open_store().admin.hold(subject="a")
+    monkeypatch.setenv("CASSTORE_ACTOR", "nightly job")
+    open_store().admin.hold(subject="b")
+    admin = open_store(actor="privacy desk").admin
+    admin.hold(subject="c")
+    user = pwd.getpwuid(os.geteuid()).pw_name
+    assert [entry.actor for entry in admin.audit()] == [user, "nightly job", "privacy desk"]
+    assert first_break([msgspec.structs.replace(admin.audit()[0], actor="")]) == 1
+    for bad in "", "x" * 49, "a\nb", 7:
+        with pytest.raises(casstore.ValidationError, match="actor"):
+            open_store(actor=bad)
 
 
 def test_verify_finds_a_rewritten_record(location):

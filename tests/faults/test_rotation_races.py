@@ -62,7 +62,7 @@ def test_a_backup_gets_the_key_that_opens_it(folder, ref, tmp_path):
     with casstore.open(folder) as store:
         for step in itertools.count():
             backup = tmp_path / f"backup-{step}"
-            has_raced = racing(folder, step, partial(store.admin.backup, backup))
+            has_raced = racing(folder, step, partial(store.admin.backup, backup, include_key=True))
             with casstore.open(backup) as copy:
                 assert copy.session("chat").get(ref) == b"kept"
             if not has_raced:

@@ -105,7 +105,7 @@ def stopping_midway():
 
 
 if __name__ == "__main__":
-    options = {"key": KEY, "clock": lambda: NOW, "host_name": "host"}
+    options = {"key": KEY, "clock": lambda: NOW, "host_name": "host", "actor": "operator"}
     with tempfile.TemporaryDirectory() as scratch, casstore.open(Path(scratch, "store"), **options) as store:
         fill(store, Path(scratch))
         store.admin.backup(Path(__file__).parent / str(FORMAT))

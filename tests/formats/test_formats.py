@@ -64,7 +64,8 @@ def test_payloads_turns_records_and_commands(store, id):
 
 def test_retries_are_still_recognised(store):
     chat = store.session("chat", **OWNER)
-    assert chat.commit([Message("assistant", b"Hi.")], LOG[:40_000], operation_id="turn-2").source == 3
+    turn = [Message("assistant", b"Hi.")], LOG[:40_000]
+    assert chat.commit(*turn, operation_id="turn-2", summary="a summary").source == 3
     retried = [JournalEvent("tick", number, event_id=f"e{number}") for number in (7, 4100)]
     assert [event.sequence for event in chat.journal("run").append(retried)] == [8, 4101]
     assert chat.put(LOG) == chat.payloads()[2].ref

@@ -53,17 +53,55 @@ def test_a_backup_taken_during_writes_and_erasures_is_one_consistent_state(store
         assert int(copy.context()) == len(copy.messages()) > number
 
 
-@pytest.mark.parametrize("key", [None, KEY])
-def test_a_backup_has_the_master_key_only_if_the_folder_does(folder, tmp_path, key):
-    with casstore.open(folder, key=key) as store:
-        ref = chat_of(store).put(TEXT)
-        store.admin.backup(tmp_path / "backup")
+@pytest.mark.parametrize("method", ["backup", "copy"])
+class TestTheMasterKey:
+    @pytest.fixture
+    def store(self, folder):
+        with casstore.open(folder) as store:
+            chat_of(store).put(TEXT)
+            yield store
+
+    def test_is_not_copied_unasked(self, store, tmp_path, method):
+        copy, to = getattr(store.admin, method), tmp_path / "backup"
+        for cause, options in [
+            ("key_to=FILE.*include_key=True", {}),
+            ("inside the copy", {"key_to": to / "key"}),
+            ("cannot be given", {"key_to": tmp_path / "key", "include_key": True}),
+            ("True or False", {"include_key": "no"}),
+        ]:
+            with pytest.raises(casstore.ValidationError, match=cause):
+                copy(to, **options)
+        assert [path.name for path in tmp_path.iterdir()] == ["folder"] and store.admin.audit() == []
+
+    def test_is_included_on_request(self, store, tmp_path, method):
+        getattr(store.admin, method)(tmp_path / "backup", include_key=True)
+        casstore.restore(tmp_path / "backup", tmp_path / "new", erasures=None)
+        with casstore.open(tmp_path / "new") as restored:
+            assert len(chat_of(restored).payloads()) == 1
+
+    def test_goes_to_one_file_every_day_until_it_is_rotated(self, store, tmp_path, method):
+        copy, key_file = getattr(store.admin, method), tmp_path / "keys" / "store.key"
+        for day in "monday", "tuesday":
+            copy(tmp_path / day, key_to=key_file)
+        key = key_file.read_text()
+        assert key_file.stat().st_mode & 0o077 == 0
+        with pytest.raises(casstore.WrongKey):
+            casstore.open(tmp_path / "tuesday")
+        store.admin.rotate_key()
+        with pytest.raises(casstore.ValidationError, match="name a new file"):
+            copy(tmp_path / "wednesday", key_to=key_file)
+        assert key_file.read_text() == key and not (tmp_path / "wednesday").exists()
+        with casstore.open(tmp_path / "tuesday", key=key) as backup:
+            assert len(chat_of(backup).payloads()) == 1
+
+    def test_cannot_be_asked_of_a_store_that_does_not_hold_it(self, open_store, tmp_path, method):
+        copy = getattr(open_store().admin, method)
+        with pytest.raises(casstore.ValidationError, match="kept elsewhere"):
+            copy(tmp_path / "backup", include_key=True)
+        copy(tmp_path / "backup")
+        assert not (tmp_path / "backup" / "master.key").exists()
         with pytest.raises(casstore.ValidationError, match="exists"):
-            store.admin.backup(tmp_path / "backup")
-    assert (tmp_path / "backup" / "master.key").exists() == (key is None)
-    casstore.restore(tmp_path / "backup", tmp_path / "new", erasures=None, key=key)
-    with casstore.open(tmp_path / "new", key=key) as store:
-        assert chat_of(store).get(ref) == TEXT.encode()
+            copy(tmp_path / "backup")
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name != "overwrite and sweep"])

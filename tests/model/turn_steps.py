@@ -59,7 +59,8 @@ class TurnSteps(Machine):
             given, context = before + text.given, before + text.stored
         options = {"operation_id": id, "binding": binding, "summary": (text and summary.given) or None}
         turn = [Message(role, value.given, retention=retention) for role, value, retention in messages]
-        content = [(role, as_bytes(value.stored), retention) for role, value, retention in messages], context
+        said = [(role, as_bytes(value.stored), retention) for role, value, retention in messages]
+        content = said, context, options["summary"] and summary.stored, binding
         expected = Revision(99, 99, 0) if is_stale else None
 
         with self.doing(lambda: chat.commit(turn, given, expected=expected, **options)) as revision:

@@ -393,3 +393,14 @@ def test_a_deleted_session_refuses_reads_and_even_retries(chat):
     for call in lambda: chat.commit(say("a"), operation_id="op"), chat.context, chat.load, chat.history.list:
         with pytest.raises(casstore.SessionTombstoned):
             call()
+
+
+@pytest.mark.parametrize(
+    "change", [{"summary": "another"}, {"summary": None}, {"binding": casstore.BindingRevision("p", "m", 1)}]
+)
+def test_a_retry_must_repeat_its_summary_and_binding(chat, change):
+    options = {"operation_id": "turn", "summary": "first"}
+    revision = chat.commit([], "context", **options)
+    assert chat.commit([], "context", **options) == revision
+    with pytest.raises(casstore.CheckpointConflict):
+        chat.commit([], "context", **options | change)

@@ -1,5 +1,6 @@
 """Work on a whole folder: copying a store into one, checking its pages, and changing its master key."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,15 +22,20 @@ def folder_of(index: Index) -> Path | None:
     return index.engine.folder if isinstance(index.engine, LmdbEngine) else None
 
 
-def copy_to_folder(index: Index, target: Path) -> None:
-    """Fill an empty folder with the store as of one moment, and its master key if its folder holds that."""
+def copy_to_folder(index: Index, target: Path, take_key: Callable[[bytes], object] | None = None) -> None:
+    """Fill an empty folder with the store as of one moment.
+
+    If the store's folder holds the master key, so does the copy, unless `take_key` takes it instead.
+    """
     source = folder_of(index)
 
     def copy(snapshot: EngineSnapshot, slots: list[bytes]) -> bool:
         key = _key_in(source, slots[0]) if source else None
         if source and SlotFile(source / KEYRING).read(0) != slots[0]:
             return False  # A rotation has since destroyed the key that opens these slots.
-        if key:
+        if key and take_key:
+            take_key(key)
+        elif key:
             write_new_master_key(target, key)
             files.publish(target / MASTER_KEY)
         SlotFile(target / KEYRING).create(slots)
