@@ -5,18 +5,17 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
-from casstore_index.blob import Blob
 from casstore_index.errors import ValidationError
-from casstore_index.scope import Scope
 from casstore_index.types import Record
 from casstore_redaction.scanner import Scanner, exactly
 
 from . import read
 from .pool import in_order
-from .read import BLOCK_BYTES, BlobSource, line_offset, read_from
+from .read import BLOCK_BYTES, BlobSource
+from .text import Screen, Text, text_of
 
-Search = Callable[[int], int]
-"""Gives the offset of the first match from an offset on, or -1."""
+Search = Callable[[int], tuple[int, int] | None]
+"""Gives the start and end of the first match from an offset on."""
 
 _STEM_BYTES = 64
 _WORTH_SCANNING_BYTES = 1 << 19
@@ -65,13 +64,13 @@ def compile_pattern(pattern: str | bytes, literal: bool, ignore_case: bool) -> C
         if ends_before_cr:
             view = view.replace(b"\r\n", b"\n\n")
 
-        def search(start: int) -> int:
+        def search(start: int) -> tuple[int, int] | None:
             while match := regex.search(view, start):
-                found: int = match.start()
+                found, end = match.span()
                 if not (ends_before_cr and found and lines.startswith(b"\r\n", found - 1)):
-                    return found
+                    return found, end
                 start = found + 1  # That was the empty line which the replacement made.
-            return -1
+            return None
 
         return search
 
@@ -88,7 +87,12 @@ def _literal(wanted: bytes) -> Callable[[bytes], Search]:
         if stem and len(lines) >= _WORTH_SCANNING_BYTES:
             hits = scanner().scan(lines)
             first = hits[0][0] - len(stem) if hits else len(lines)
-        return lambda start: lines.find(wanted, max(start, first))
+
+        def search(start: int) -> tuple[int, int] | None:
+            found = lines.find(wanted, max(start, first))
+            return None if found < 0 else (found, found + len(wanted))
+
+        return search
 
     return prepare
 
@@ -133,38 +137,51 @@ class _Window(NamedTuple):
 def grep(
     source: BlobSource, prepare: Callable[[bytes], Search], context: int, start_line: int, max_line_bytes: int
 ) -> Iterator[Hit]:
-    last_hit = 0
-    for window in _windows(source, source.run(partial(line_offset, line=start_line))):
-        data, search = window.data, prepare(window.data)
-        position, counted, line = window.start, 0, window.line
-        while position < window.stop and 0 <= (found := search(position)) < window.stop:
-            line += data.count(b"\n", counted, found)
-            counted = found
-            start, end = data.rfind(b"\n", 0, found) + 1, _line_end(data, found)
-            position = end + 1
-            if line == last_hit:
-                continue
-            last_hit = line
+    text = text_of(source.run, source.size)
+    last_line = shown_to = 0  # The last hit's line, and where its text ended.
+    for window in _windows(text, text.line_start(start_line)):
+        screen = Screen(window.data)
+        data, search = screen.data, prepare(screen.data)
+        position = screen.position(window.start)
+        stop = screen.position(window.stop) if window.stop <= len(window.data) else len(data) + 1
+        counted, line, start, end = 0, window.line, 0, -1
+        while position < stop and (match := search(position)) and match[0] < stop:
+            found, found_end = match
+            if found > end:
+                line += data.count(b"\n", counted, found)
+                counted = found
+                start, end = data.rfind(b"\n", 0, found) + 1, _line_end(data, found)
+            is_long = end - start > max_line_bytes
+            position = found_end if is_long and found < found_end < end else end + 1
             shown = start
-            if end - start > max_line_bytes and found - start > max_line_bytes // 4:
+            if line == last_line:
+                seen = screen.position(max(shown_to - window.offset, 0))
+                if found_end <= seen or found == found_end:
+                    continue
+                shown = min(seen, found)
+            if is_long and found - shown > max_line_bytes // 4:
                 shown = read.character_start(data, found - max_line_bytes // 4)
             before = after = tuple[str, ...]()
             if context:
-                before = _lines_before(source, window, start, line, context, max_line_bytes)
-                after = _lines_after(source, window, end, line, context, max_line_bytes)
+                before = _lines_before(text, data, start, line, context, max_line_bytes)
+                after = _lines_after(text, data, end, line, context, max_line_bytes)
+            excerpt, used = _excerpt(data, shown, end, max_line_bytes)
+            last_line, shown_to = line, window.offset + screen.source(shown + used)
+            if shown + used >= end:
+                position = end + 1
+            # A line's offset is that of its first byte, even if that is part of a colour code.
+            origin = screen.source(shown) if shown > start else start and screen.source(start - 1) + 1
+            offset = text.offset(window.offset + origin)
             source.check()
-            yield Hit(line, window.offset + shown, _show(data, shown, end, max_line_bytes), before, after)
+            yield Hit(line, offset, excerpt, before, after)
 
 
-def _windows(source: BlobSource, start: int) -> Iterator[_Window]:
-    bounds = [start, *range(start - start % BLOCK_BYTES + BLOCK_BYTES, source.size, BLOCK_BYTES)]
-    reads = (
-        partial(source.run, partial(read_from, start=low, stop=low - low % BLOCK_BYTES + BLOCK_BYTES))
-        for low in bounds
-    )
+def _windows(text: Text, start: int) -> Iterator[_Window]:
+    bounds = [start, *range(start - start % BLOCK_BYTES + BLOCK_BYTES, text.size, BLOCK_BYTES)]
+    reads = (partial(text.read, low, low - low % BLOCK_BYTES + BLOCK_BYTES) for low in bounds)
     carried, offset, skip = b"", start, 0
     for block, newlines in in_order(reads) if len(bounds) > 1 else [next(reads)()]:
-        is_last = offset + len(carried) + len(block) == source.size
+        is_last = offset + len(carried) + len(block) == text.size
         # A last line that has no ending can still match at its very end.
         stop = len(block) + (block[-1:] not in b"\n") if is_last else block.rfind(b"\n") + 1
         if not stop:
@@ -188,43 +205,39 @@ def _line_end(data: bytes, position: int) -> int:
     return len(data) if end < 0 else end
 
 
-def _show(data: bytes, start: int, end: int, max_bytes: int) -> str:
-    return read.head(data[start : min(end, start + max_bytes + 2)].removesuffix(b"\r"), max_bytes)[0]
+def _excerpt(data: bytes, start: int, end: int, max_bytes: int) -> tuple[str, int]:
+    return read.head(data[start : min(end, start + max_bytes + 2)].removesuffix(b"\r"), max_bytes)
 
 
 def _lines_before(
-    source: BlobSource, window: _Window, start: int, line: int, count: int, max_bytes: int
+    text: Text, data: bytes, start: int, line: int, count: int, max_bytes: int
 ) -> tuple[str, ...]:
     first, near = max(line - count, 1), list[str]()
     for number in range(line - 1, first - 1, -1):
-        end, start = start - 1, window.data.rfind(b"\n", 0, max(start - 1, 0)) + 1
+        end, start = start - 1, data.rfind(b"\n", 0, max(start - 1, 0)) + 1
         if not start:
-            return *_fetch_lines(source, range(first, number + 1), max_bytes), *reversed(near)
-        near.append(_show(window.data, start, end, max_bytes))
+            return *_fetch_lines(text, range(first, number + 1), max_bytes), *reversed(near)
+        near.append(_excerpt(data, start, end, max_bytes)[0])
     return tuple(reversed(near))
 
 
 def _lines_after(
-    source: BlobSource, window: _Window, end: int, line: int, count: int, max_bytes: int
+    text: Text, data: bytes, end: int, line: int, count: int, max_bytes: int
 ) -> tuple[str, ...]:
     near: list[str] = []
     for number in range(line + 1, line + 1 + count):
-        start, end = end + 1, _line_end(window.data, end + 1)
-        if end >= len(window.data):
-            return *near, *_fetch_lines(source, range(number, line + 1 + count), max_bytes)
-        near.append(_show(window.data, start, end, max_bytes))
+        start, end = end + 1, _line_end(data, end + 1)
+        if end >= len(data):
+            return *near, *_fetch_lines(text, range(number, line + 1 + count), max_bytes)
+        near.append(_excerpt(data, start, end, max_bytes)[0])
     return tuple(near)
 
 
-def _fetch_lines(source: BlobSource, numbers: range, max_bytes: int) -> list[str]:
+def _fetch_lines(text: Text, numbers: range, max_bytes: int) -> list[str]:
     """Lines that the window does not hold whole, as far as the payload goes."""
-
-    def read(scope: Scope, blob: Blob) -> bytes:
-        start = line_offset(scope, blob, numbers[len(lines)])
-        return read_from(scope, blob, start, start + max_bytes + _OVERLAP_BYTES)[0]
-
     lines: list[str] = []
-    while len(lines) < len(numbers) and (data := source.run(read)):
+    while len(lines) < len(numbers) and (start := text.line_start(numbers[len(lines)])) < text.size:
+        data = Screen(text.read(start, start + max_bytes + _OVERLAP_BYTES)[0]).data
         whole = data.split(b"\n", len(numbers) - len(lines))[:-1] or [data]
-        lines += [_show(line, 0, len(line), max_bytes) for line in whole]
+        lines += [_excerpt(line, 0, len(line), max_bytes)[0] for line in whole]
     return lines

@@ -256,12 +256,6 @@ def head(data: bytes, max_bytes: int, is_whole: bool = True) -> tuple[str, int]:
     return text, used
 
 
-def tail(data: bytes, max_bytes: int) -> str:
-    """The longest end of `data` that fits in `max_bytes` as text."""
-    encoded = data[character_start(data, max(len(data) - max_bytes, 0)) :].decode(errors="replace").encode()
-    return encoded[max(len(encoded) - max_bytes, 0) :].decode(errors="ignore")
-
-
 def character_start(data: bytes, offset: int) -> int:
     """The first offset from this one that is not inside a character."""
     for start in range(offset, min(offset + 3, len(data))):

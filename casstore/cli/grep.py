@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 import click
 
@@ -38,7 +39,7 @@ _COUNT = click.IntRange(0)
 @click.option("-A", "--after", type=_COUNT, metavar="N", help="Lines to show after a match.")
 @click.option("-m", "--limit", type=_COUNT, metavar="N", help="Stop after this many matching lines.")
 @click.option("--start-line", default=1, metavar="N", help="Search from this line on.")
-@click.option("--max-line-bytes", type=int, metavar="N", help="Of a longer line, show the part that matched.")
+@click.option("--max-line-bytes", type=int, metavar="N", help="Of a longer line, show the parts that match.")
 @click.option("-n/-N", "--numbers/--no-numbers", default=True, help="Show line numbers, as by default.")
 @click.option("-c", "--count", is_flag=True, help="Print only the number of matching lines.")
 @click.option("-q", "--quiet", is_flag=True, help="Print nothing.")
@@ -63,7 +64,7 @@ def grep(
     """Print the lines of a payload that match a pattern.
 
     The syntax is RE2's, which is close to that of grep -E. The exit status is 0 if a line matched, 1 if none
-    did, and 2 for an error. A terminal shows at most 1,024 bytes of each line.
+    did, and 2 for an error. A terminal shows a long line in parts of 1,024 bytes, around its matches.
     """
     session, info = find_payload(options.open_store(), options, ref)
     before, after = (context if lines is None else lines for lines in (before, after))
@@ -82,7 +83,7 @@ def grep(
     if quiet:
         return 0 if next(hits, None) else NO
     if count:
-        matched = sum(1 for _ in hits)
+        matched = sum(1 for _ in groupby(hit.line for hit in hits))
         show(str(matched))  # Which is JSON too.
     elif as_json:
         matched = _write_all(map(json_line, hits))
@@ -92,11 +93,11 @@ def grep(
 
 
 def _lines(hits: Iterable[casstore.Hit], before: int, after: int) -> Iterator[tuple[int, str, str]]:
-    """Each line once, with its number and grep's mark: `:` for a match and `-` for context."""
+    """Each line, or part of a long one, once, with its number and grep's mark: `:` for a match and `-` for context."""
     last = 0
     owed: tuple[str, ...] = ()  # The lines after the last match, of which some may match too.
     for hit in hits:
-        if before or owed:
+        if hit.line > last and (before or owed):
             owed = owed[: hit.line - last - 1]
             yield from ((number, "-", text) for number, text in enumerate(owed, last + 1))
             wanted = min(before, hit.line - last - len(owed) - 1)

@@ -117,7 +117,7 @@ def page(
 @click.option("--max-bytes", default=2048, metavar="N", show_default=True, help="The most to print.")
 @json_option
 def preview(options: SharedOptions, ref: str, max_bytes: int, as_json: bool) -> None:
-    """Print a payload's size, and how it begins and ends."""
+    """Print a payload's size, and the excerpts that say most."""
     session, info = find_payload(options.open_store(), options, ref)
     text = session.preview(info.ref, max_bytes)
     if as_json:

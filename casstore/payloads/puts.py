@@ -15,16 +15,17 @@ from casstore_index.types import ContentRef, Record
 from ..blobs.read import BLOCK_BYTES
 from ..blobs.tree import Draft, draft_document
 from ..blobs.write import Content, Upload, content_of
-from ..contract import ref_id
+from ..contract import format_ref, ref_id
 from ..core.owner import OpenSession, Owner
 from ..core.values import check_count, to_bytes
-from . import pages
-from .rows import NewPayload, check_retention, find, publish
+from .rows import Found, NewPayload, check_retention, find, publish
 
 _MAX_NAME_BYTES = 4096
 
 
 PREVIEW_BYTES = 2048
+MIN_PREVIEW_BYTES = 128
+"""Room for a preview's heading."""
 
 
 class Readable(Protocol):
@@ -221,12 +222,14 @@ def offload(owner: Owner, data: Data, max_bytes: int, name: str) -> Offloaded:
         content = content_of(redacted, owner.services.limits.chunk_bytes)
         ref = _store(owner, [new_payload(owner, content, "session", name_draft)])[0]
 
-    def preview(session: OpenSession) -> str:
-        found = find(owner, session, ref)
-        budget = max(min(max_bytes, PREVIEW_BYTES), pages.MIN_PREVIEW_BYTES)
-        return pages.preview(session.scope, found.content(), ref.ref, found.row.lines, budget)
+    budget = max(min(max_bytes, PREVIEW_BYTES), MIN_PREVIEW_BYTES)
+    return Offloaded(owner.read(lambda session: preview_of(find(owner, session, ref), budget)), ref)
 
-    return Offloaded(owner.read(preview), ref)
+
+def preview_of(found: Found, max_bytes: int) -> str:
+    from .previews import preview  # Slow to import, and most commands show none.
+
+    return preview(found.session.scope, found.content(), format_ref(found.id), found.row.lines, max_bytes)
 
 
 class PayloadWriter(io.BufferedIOBase):

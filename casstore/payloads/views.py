@@ -10,14 +10,15 @@ from casstore_index.errors import PayloadHashOnly, PrincipalMismatch, Validation
 from casstore_index.scope import Scope
 
 from ..blobs.grep import Hit, compile_pattern, grep
-from ..blobs.read import BlobSource, PayloadFile, line_offset, read
-from ..contract import format_ref, parse_ref
+from ..blobs.read import BlobSource, PayloadFile, read
+from ..blobs.text import text_in
+from ..contract import parse_ref
 from ..core.owner import OpenSession, Owner
 from ..core.services import to_datetime
 from ..core.values import check_count, check_limit
 from . import pages
 from .pages import Page
-from .puts import PREVIEW_BYTES
+from .puts import MIN_PREVIEW_BYTES, PREVIEW_BYTES, preview_of
 from .rows import START, Found, PayloadInfo, Place, Ref, describe, find, following, look_up
 
 T = TypeVar("T")
@@ -80,7 +81,8 @@ class PayloadView:
         check_count("max_bytes", max_bytes, pages.MIN_PAGE_BYTES)
 
         def page(scope: Scope, blob: Blob) -> Page:
-            return pages.page(scope, blob, start or line_offset(scope, blob, first_line), max_bytes)
+            text = text_in(scope, blob)
+            return pages.page(text, text.position(start) or text.line_start(first_line), max_bytes)
 
         return self._with_content(ref, page)
 
@@ -96,7 +98,10 @@ class PayloadView:
         limit: int | None = None,
         max_line_bytes: int = 1024,
     ) -> Iterator[Hit]:
-        """The lines that match an RE2 pattern, each with up to `context` lines on either side."""
+        """The lines that match an RE2 pattern, each with up to `context` lines on either side.
+
+        A line over `max_line_bytes` gives as many hits as it takes to show all of its matches.
+        """
         hits = partial(
             grep,
             prepare=compile_pattern(pattern, literal, ignore_case),
@@ -108,12 +113,12 @@ class PayloadView:
         return islice(hits(BlobSource(partial(self._with_content, ref))), limit)
 
     def preview(self, ref: Ref, max_bytes: int = PREVIEW_BYTES) -> str:
-        """The ref, size and line count, and how the payload begins and ends, all within `max_bytes`."""
-        check_count("max_bytes", max_bytes, pages.MIN_PREVIEW_BYTES)
+        """The ref, size and line count, and the excerpts that say most, all within `max_bytes`."""
+        check_count("max_bytes", max_bytes, MIN_PREVIEW_BYTES)
 
         def preview(found: Found) -> str:
-            blob = _readable(found)
-            return pages.preview(found.session.scope, blob, format_ref(found.id), found.row.lines, max_bytes)
+            _readable(found)
+            return preview_of(found, max_bytes)
 
         return self._with_found(ref, preview)
 

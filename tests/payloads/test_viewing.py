@@ -114,7 +114,7 @@ def test_a_preview_shows_both_ends_and_the_true_size(chat):
     ref = chat.put(data)
     heading, *lines = chat.preview(ref).splitlines()
     assert heading == f"[{ref}: {len(data)} bytes, {len(data.splitlines())} lines]"
-    assert (lines[0], lines[-1]) == ("first", "last")
+    assert (lines[0], lines[-1]) == ("1: first", f"{len(data.splitlines())}: last")
     assert chat.preview(chat.put("short")).endswith("1 line]\nshort")
 
 
@@ -181,8 +181,9 @@ def test_grep_options(chat):
 def test_grep_shows_the_match_within_a_line_of_any_length(chat):
     data = b"x" * (16 * MIB - 3) + b"needle" + b"x" * (20 * MIB) + b"needle" + b"y\nlast needle"
     ref = chat.put(data)
-    first, second = chat.grep(ref, "needle", max_line_bytes=100)
+    first, again, second = chat.grep(ref, "needle", max_line_bytes=100)
     assert "needle" in first.text and data[first.offset :][:100].decode() == first.text
+    assert (again.line, again.text) == (1, "x" * 25 + "needley")
     assert (first.line, second.line, second.text) == (1, 2, "last needle")
     assert list(chat.grep(ref, "x$")) == list(chat.grep(ref, "^xn")) == []
 

@@ -1,8 +1,10 @@
 """The tools and resources that read one session. No answer holds more than a set number of bytes of text."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
 from importlib.metadata import version
+from itertools import groupby, islice
 from typing import Annotated, ParamSpec, TypeVar
 
 from mcp.server.mcpserver import MCPServer
@@ -20,6 +22,7 @@ MIN_BYTES = 1024
 
 # Room for the line that says how to go on.
 _FOOTER_BYTES = 256
+_PREFIX = "ctxp_"
 _MAX_CONTEXT = 20
 _NAME_CHARACTERS = 80
 _INSTRUCTIONS = (
@@ -27,7 +30,7 @@ _INSTRUCTIONS = (
     "part that you need with casstore_page."
 )
 
-Ref = Annotated[str, Field(description="A payload's ref, which starts with ctxp_.", max_length=128)]
+Ref = Annotated[str, Field(description="A payload's ref, which starts with ctxp_, or enough of its start.", max_length=128)]
 
 
 def make_server(session: casstore.Session, *, max_bytes: int = 16384) -> MCPServer:
@@ -83,8 +86,8 @@ class _Views:
         return shown + footer or "[no payloads]"
 
     def preview(self, ref: Ref) -> str:
-        """Show a stored payload's size, its number of lines, and how it begins and ends."""
-        return self._session.preview(ref, min(self._budget, 2048))
+        """Show a stored payload's size, its number of lines, and the excerpts that say most."""
+        return self._session.preview(self._whole(ref), min(self._budget, 2048))
 
     def grep(
         self,
@@ -94,13 +97,14 @@ class _Views:
         ignore_case: bool = False,
         context: Annotated[int, Field(ge=0, le=_MAX_CONTEXT, description="Lines on either side.")] = 0,
         start_line: int = 1,
+        skip: Annotated[int, Field(ge=0, lt=1 << 31, description="Hits to pass over on a long line.")] = 0,
         limit: Annotated[int, Field(ge=1)] = 50,
     ) -> str:
         """Find the lines of a stored payload that match a pattern, with their line numbers."""
         # One hit with its context and their numbers must always fit.
         lines = 2 * min(context, self._budget // 256) + 1
         hits = self._session.grep(
-            ref,
+            self._whole(ref),
             pattern,
             literal=literal,
             ignore_case=ignore_case,
@@ -108,8 +112,13 @@ class _Views:
             start_line=start_line,
             max_line_bytes=min(1024, self._budget // lines - 48),
         )
-        shown, rest = self._fit(((hit.line, "".join(_numbered(hit))) for hit in hits), limit)
-        footer = "" if rest is None else f"[more: call casstore_grep with start_line={rest}]"
+        entries = (
+            (f"start_line={line}" + f" and skip={place}" * (place > 0), "".join(_numbered(hit)))
+            for line, on_line in groupby(hits, lambda hit: hit.line)
+            for place, hit in enumerate(on_line)
+        )
+        shown, rest = self._fit(islice(entries, skip, None), limit)
+        footer = "" if rest is None else f"[more: call casstore_grep with {rest}]"
         return shown + footer or "[no line matches]"
 
     def page(
@@ -121,7 +130,7 @@ class _Views:
     ) -> list[str]:
         """Read one page of a stored payload. A second text says where the next page starts."""
         budget = self._budget if max_bytes is None else min(max_bytes, self._budget)
-        page = self._session.page(ref, line=line, offset=offset, max_bytes=budget)
+        page = self._session.page(self._whole(ref), line=line, offset=offset, max_bytes=budget)
         return [page.text, _position(page, f"call casstore_page with offset={page.next_offset}")]
 
     def payloads(self) -> str:
@@ -134,19 +143,31 @@ class _Views:
 
     def payload_from(self, ref: str, offset: int) -> str:
         """One page of a stored payload, from a byte offset."""
-        page = self._session.page(ref, offset=offset, max_bytes=self._budget)
+        page = self._session.page(self._whole(ref), offset=offset, max_bytes=self._budget)
         if page.next_offset is None:
             return page.text
         return f"{page.text}\n{_position(page, f'read {PAYLOADS_URI}/{ref}/{page.next_offset}')}"
 
-    def _fit(self, entries: Iterable[tuple[int, str]], limit: int) -> tuple[str, int | None]:
-        """As many entries as fit, and the number of the first that did not."""
+    def _whole(self, ref: str) -> str:
+        """The ref that starts so. Models often cut a long one short."""
+        prefix = _PREFIX + ref.removeprefix(_PREFIX)
+        if not re.fullmatch(f"{_PREFIX}[0-9a-f]{{1,63}}", prefix):
+            return prefix  # The session says what is wrong with it, if anything is.
+        refs = {info.ref.ref for info in self._session.payloads() if info.ref.ref.startswith(prefix)}
+        if len(refs) > 1:
+            raise casstore.ValidationError("ref", f"starts {len(refs)} payloads' refs; give more of it")
+        if not refs:
+            raise casstore.PayloadNotFound(prefix)
+        return refs.pop()
+
+    def _fit(self, entries: Iterable[tuple[T, str]], limit: int) -> tuple[str, T | None]:
+        """As many entries as fit, and the place of the first that did not."""
         shown: list[str] = []
         room = self._budget
-        for number, text in entries:
+        for place, text in entries:
             room -= len(text.encode())
             if len(shown) == limit or room < 0:
-                return "".join(shown), number
+                return "".join(shown), place
             shown.append(text)
         return "".join(shown), None
 
