@@ -221,9 +221,7 @@ def _lines_before(
     return tuple(reversed(near))
 
 
-def _lines_after(
-    text: Text, data: bytes, end: int, line: int, count: int, max_bytes: int
-) -> tuple[str, ...]:
+def _lines_after(text: Text, data: bytes, end: int, line: int, count: int, max_bytes: int) -> tuple[str, ...]:
     near: list[str] = []
     for number in range(line + 1, line + 1 + count):
         start, end = end + 1, _line_end(data, end + 1)

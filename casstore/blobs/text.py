@@ -1,4 +1,4 @@
-"""A blob as a person would read it: in UTF-8, without colour codes or the overwritten frames of progress bars.
+"""A blob as a person would read it: in UTF-8, without colour codes or the old frames of progress bars.
 
 Lines keep their numbers throughout, and every position can be traced back to the stored bytes.
 """
@@ -168,7 +168,7 @@ class Screen:
 
 
 def _split_at_old_frames(data: bytes) -> list[bytes]:
-    parts, kept_from, position = [], 0, 0
+    parts, kept_from, position = list[bytes](), 0, 0
     overwrite = re.compile(_OVERWRITE)
     while found := overwrite.search(data, position):
         start = data.rfind(b"\n", 0, found.start()) + 1
@@ -184,7 +184,7 @@ def _split_at_old_frames(data: bytes) -> list[bytes]:
 
 
 def _are_old(frames: list[bytes]) -> list[bool]:
-    """Which frames a later one replaces. A message among them stays, though a terminal would write over it."""
+    """Which frames a later one replaces. A message among them stays, though a terminal would cover it."""
     old, later, has_progress = list[bool](), set[bytes](), False
     for frame in reversed(frames):
         words = frame.translate(None, _NOT_LETTERS)

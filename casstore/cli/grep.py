@@ -93,7 +93,7 @@ def grep(
 
 
 def _lines(hits: Iterable[casstore.Hit], before: int, after: int) -> Iterator[tuple[int, str, str]]:
-    """Each line, or part of a long one, once, with its number and grep's mark: `:` for a match and `-` for context."""
+    """Each line or part of one, with its number and grep's mark: `:` for a match and `-` for context."""
     last = 0
     owed: tuple[str, ...] = ()  # The lines after the last match, of which some may match too.
     for hit in hits:

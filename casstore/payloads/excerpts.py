@@ -1,18 +1,17 @@
 """The body of a preview: numbered excerpts, in the payload's order, within a budget.
 
-    [a remark on the whole payload]
-    1: a whole line
-    [...]
-    40: a line that others resemble [+12 like it]
-    41: the start of a long line[...]
-    42 (offset 9000): [...]the middle of one[...]
+[a remark on the whole payload]
+1: a whole line
+[...]
+40: a line that others resemble [+12 like it]
+41: the start of a long line[...]
+42 (offset 9000): [...]the middle of one[...]
 """
 
 import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
-from os.path import commonprefix
 from typing import NamedTuple
 
 from ..blobs import read
@@ -85,7 +84,9 @@ class Sheet:
             shown, is_cut = shown.encode()[:max_bytes].decode(errors="ignore"), True
         row = f"{self._label(line)}{shown}{GAP * is_cut}{f' [{note}]' if note else ''}"
         # A new line splits a gap in two, shortens it, or closes it.
-        gaps = sum(1 <= near <= self.lines and near not in self._rows for near in (number - 1, number + 1)) - 1
+        gaps = (
+            sum(1 <= near <= self.lines and near not in self._rows for near in (number - 1, number + 1)) - 1
+        )
         if fits := self._spend(len(row.encode()) + 1 + _GAP_BYTES * gaps * (number not in self._rows)):
             self._rows.setdefault(number, {})[line.position] = row
         return fits
@@ -101,8 +102,11 @@ class Sheet:
         self.prefix = b""
         sample = [*islice(self.from_start(), _SAMPLE_LINES), *islice(self.from_end(), _SAMPLE_LINES)]
         texts = [text for line in sample if line.has_start and (text := self.visible(line))]
-        if len(texts) > _SAMPLE_LINES and (label := re.match(rb".{1,200}[|\]:>] ", commonprefix(texts))):
-            self.prefix = label[0] if self.remark(f"lines start with {label[0].decode(errors='replace')}") else b""
+        label = re.match(rb"([^\n]{1,200}[|\]:>] ).*(?:\n\1.*)*\Z", b"\n".join(text[:202] for text in texts))
+        if label and len(texts) > _SAMPLE_LINES:
+            self.prefix = (
+                label[1] if self.remark(f"lines start with {label[1].decode(errors='replace')}") else b""
+            )
 
     def hold(self, position: int, data: bytes) -> None:
         """Keep bytes that were just read, since more lines will be wanted from them."""

@@ -1,7 +1,7 @@
 """Picking the lines of a log that explain a failure.
 
-One fast scan finds the lines that may matter. Each gets a worth from what it says and where it stands. They are
-then taken best first, each bringing its neighbours into the running, and each lowering the worth of those that
+One fast scan finds the lines that may matter. Each gets a worth from what it says and where it stands. They
+are then taken best first. Each brings its neighbours into the running, and lowers the worth of the lines that
 say the same. A text in which nothing failed is shown by its two ends.
 """
 
@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, auto
 from functools import cache
 from itertools import count, islice
 from typing import Any
@@ -30,81 +30,97 @@ _CONTEXT_BYTES = 4096
 _CONTEXT_LINES = 12
 _KEPT_CLUES = 2000
 _LEAST_WORTH = 0.5
+# What Docker, the runners of monorepos and GitHub's groups put before a program's own words.
+_LABEL = re.compile(rb"#\d+ \d+\.\d+ |[\w@/.-]+[: ][\w:-]+: (?= |[A-Z]{4})|##\[(group|error)\]")
 
 
 class _Kind(Enum):
-    """What a line says. The first kind that matches counts."""
+    """What a line says."""
 
-    STEP = r"^##\[group\]Run "
-    HARMLESS = (
-        r"\b(PASS(ED)?|XFAIL|XPASS|SKIP(PED)?)\b|\.\.\. (ok|ignored|skipped)|^\s*(✓|✔|√|ok \d|\+ |=== RUN)"
-        r"|^(##\[(debug|command|group)\]|\[command\])"
-    )
-    WARNING = r"^\W*(npm )?(?i:warn(ing)?|notice|note)\b|: (warning|note)\b|\d\s+warning\s"
-    EXIT = (
-        r"(?i:\bexit(ed)?( with)?( exit)?[ -]?(code|status)|non-zero (exit )?(code|status))\W{1,3}[1-9]"
-        r"|make(\[\d+\])?: \*\*\*|(?i:\b(build|command|job) fail(ed|ure))"
-    )
-    TALLY = (
-        r"\b[1-9]\d* (\w+ )?(failed|failing|failures?|errors?|problems?)\b([^:]|$)"
-        r"|(?i:\b(fail(ed|ures)?|errors))[:=] ?[1-9]\d*([,) ]|$)|^\W*fail [1-9]"
-    )
-    TEST = (
-        r"\bFAIL(ED)?\b|<<< (FAILURE|ERROR)|^ERROR \S+(::|\.py)|^\s*(●|✕|✗|✘|✖|×|❌|not ok|\(fail\)|Failed) +\S"
-        r"|^_{3,} \S.* _{3,}$|^\s*\d+\) \S|^rspec \S+:\d"
-    )
-    CAUSE = (
-        r"(?i:\b(error|fatal|panic)( ?\[[\w/-]+\]| [a-z]+\d+)?: +\S)|\w(Error|Exception|Failure)( \[\w+\])?: +\S"
-        r"|panicked at|^E {2,}\S|\d:\d+\s+error\s|Segmentation fault|\bSIG(SEGV|ABRT|KILL|BUS|ILL)\b"
-        r"|undefined reference|(?i:\bassertion\b.*\bfailed|out of memory)|^\s*\S+\.\w+:\d+:\d+:? +\S"
-        r"|Caused by|^##\[error\]|^E: |Sanitizer: |DATA RACE"
-    )
-    ERROR = r"\b(ERROR|FATAL|CRITICAL|ERR)\b|\bERR_[A-Z]|^\W*(npm )?(?i:error|fatal)\s|level\W{1,4}(error|fatal)|^Killed"
-    DETAIL = r"^\W*(?i:expected|received|actual|left|right|got|want)\b.*:|^\s*>\s+\S|(?i:\bexpected\b.*\b(but|got|found|to)\b)"
-    TROUBLE = (
-        r"(?i:\b(failed|failure|cannot|can't|could not|couldn't|unable to|not found|no such file|denied|refused"
-        r"|timed out|exceeded|mismatch|traceback)\b)"
-    )
-    SUCCESS = r"\b[1-9]\d* (\w+ )?pass(ed|ing)\b|(?i:\bbuild succe|\bsuccess:|checks passed)|^OK\b|^\W*pass [1-9]"
-    LIBRARY = r"node_modules|-packages/|node:internal|/rustc/|/lib/python|\bat (java|jdk|sun|org\.(junit|apache|gradle))\b"
-    PLACE = r'\w\.[A-Za-z]{1,6}(:\d|\(\d+,|", line \d)|^/?([\w.@-]+/)+[\w.-]+\.\w+$'
-    OTHER = ""
+    STEP = auto()
+    """A step of a GitHub Actions job begins."""
+    CAUSE = auto()
+    """A compiler's or a linter's error, an exception or a crash."""
+    TEST = auto()
+    """A test or a check failed."""
+    TALLY = auto()
+    """So many failed."""
+    EXIT = auto()
+    ERROR = auto()
+    """A logger's line at that level."""
+    DETAIL = auto()
+    """What was expected, what came instead, or the statement that failed."""
+    TROUBLE = auto()
+    WARNING = auto()
+    SUCCESS = auto()
+    PLACE = auto()
+    """A file, or a line of one."""
+    NOISE = auto()
+    OTHER = auto()
 
 
-_WORTH = {
-    _Kind.CAUSE: 10,
-    _Kind.TEST: 10,
-    _Kind.TALLY: 8,
-    _Kind.EXIT: 7,
-    _Kind.ERROR: 7,
+# In RE2's syntax. The first that matches counts.
+_RULES = (
+    (_Kind.STEP, r"^##\[group\]Run "),
+    (_Kind.TEST, r"^\W*FAIL(ED)?:? +[^\d ]"),
+    (_Kind.NOISE, r"^[^#].*\b(PASS(ED)?|XFAIL|XPASS|SKIP(PED)?)\b|^(PASS|XFAIL|XPASS|SKIP)"),
+    (_Kind.NOISE, r"\.\.\. ?(ok|ignored|skipped|expected|Passed)|^\s*(✓|✔|√|ok \d|=== RUN|# Subtest)"),
+    (_Kind.NOISE, r"^(##)?\[(debug|command|endgroup)\]"),
+    (_Kind.OTHER, r"^\+"),  # A shell's trace, or a diff.
+    (
+        _Kind.WARNING,
+        r"^\W*(npm )?(?i:warn(ing)?|notice|note)\b|\S:? (warning|note)( \w+)?: |\d\s+warning\s\s",
+    ),
+    (_Kind.EXIT, r"(?i:\bexit(ed|ing)?( with)?( exit)?[ -]?(code|status))\W{1,3}[1-9]"),
+    (_Kind.EXIT, r"make(\[\d+\])?: \*\*\*|(?i:\b(build|command|job) fail(ed|ure))"),
+    (_Kind.TALLY, r"(^|[ (])[1-9]\d* (\w+ )?(failed|failing|failures?|errors?|problems?)([^:\w]|:?$)"),
+    (_Kind.TALLY, r"(?i:\b(fail(ed|ures)?|errors))[:=] *[1-9]\d*([,)]|$)|^\W*fail [1-9]"),
+    (_Kind.TEST, r"\bFAIL(ED)?\b|[.*]{3} ?Failed|<<< (FAILURE|ERROR)|^ERROR:? \S+(::|\.py| \(\w+\.)"),
+    (_Kind.TEST, r"^\s*(●|✕|✗|✘|✖|\xc3\x97|❌|not ok|\(fail\)|\d+\)|rspec) +\S|^_+ \S.* _+$"),
+    (_Kind.CAUSE, r"(?i:\b(error|fatal|panic)( ?\[[\w/-]+\]| [a-z]+\d+)?): +\S|^##\[error\]|^E(:| {2,}) *\S"),
+    (_Kind.CAUSE, r"\w(Error|Exception|Failure)( \[\w+\])?: +\S|^\s*[\w.]+(Error|Exception)$|Caused by"),
+    (_Kind.CAUSE, r"\d:\d+\s+error\s|^(\[ERROR\])?\s*\S+\.\w+:\[?\d+[:,]\d+[]:]? +\S|undefined reference"),
+    (_Kind.CAUSE, r"panicked at|Segmentation fault|\bSIG(SEGV|ABRT|KILL|BUS|ILL)\b|Sanitizer: |DATA RACE"),
+    (_Kind.CAUSE, r"(?i:\bassertion\b.*\bfailed|out of memory)"),
+    (_Kind.NOISE, r"^\[ERROR\] *($|-> |To see |Re-run |For more |\[Help)"),
+    (_Kind.ERROR, r"\b(ERROR|FATAL|CRITICAL|ERR)\b|\bERR_[A-Z]|^\W*(npm )?(?i:error|fatal)\s|^Killed"),
+    (_Kind.ERROR, r"level\W{1,4}(error|fatal)"),
+    (_Kind.DETAIL, r"^\W*(?i:expected|received|actual|left|right|got|want)\b.*:|^>\s{3}|^\s*>+ *\d+ \|"),
+    (_Kind.DETAIL, r"(?i:\bexpected\b.*\b(but|got|found|to)\b)"),
+    (_Kind.SUCCESS, r"\b[1-9]\d* (\w+ )?pass(ed|ing)\b|(?i:\bbuild succe|\bsuccess:)|^OK\b|^\W*pass [1-9]"),
+    (_Kind.TROUBLE, r"(?i:(^|[^\w-])(failed|failure|cannot|could not|unable to|not found|no such file)\b)"),
+    (_Kind.TROUBLE, r"(?i:\b(denied|refused|timed out|exceeded|mismatch)\b)"),
+    (_Kind.NOISE, r"node_modules|-packages/|node:internal|/rustc/|/lib/python|^\s*\d+: +(0x|\S*::|<)"),
+    (_Kind.NOISE, r"\bat (java|jdk|sun|org\.(junit|apache\.maven|gradle))\b"),
+    (_Kind.PLACE, r'\w\.[A-Za-z]{1,6}(:\d|\(\d+,|", line \d)|^\s*/?([\w.@-]+/)+[\w.-]+\.\w+$'),
+    (_Kind.OTHER, ""),
+)
+# A line must hold one of these to be looked at, unless it is near one that does.
+_HINTS = (
+    r"(?i)errors?[^a-z_./-]|fail(ed|ures?|ing)?[^a-z_./-]|exit(ed|ing)?[ -](code|status|with)",
+    r"(?i)fatal|panic[:k]|cannot |could not|unable to|not found|no such file|denied|refused|timed out",
+    r"(?i)out of memory| problems? \(|build succe|success:",
+    r"Exception[:\r\n]|ERR[!_ ]|CRITICAL|Segmentation|SIG(SEGV|ABRT|KILL|BUS|ILL)|Killed|Sanitizer|DATA RACE",
+    r"##\[group\]Run |\*\*\* |not ok |E   |E: |___ |Caused by|undefined ref|rspec \./|:\d+:\d+: ",
+    r"\d pass(ed|ing)|\nOK\b|\xe2\x97\x8f|\xe2\x9c[\x95-\x98]|\xc3\x97 |\xe2\x9d\x8c",
+)
+_FAILURES = _Kind.CAUSE, _Kind.TEST, _Kind.TALLY, _Kind.EXIT, _Kind.ERROR
+_WORTH = dict(zip(_FAILURES, (10, 10, 8, 7, 7), strict=True)) | {
     _Kind.DETAIL: 5,
-    _Kind.TROUBLE: 4,
+    _Kind.TROUBLE: 5,
     _Kind.WARNING: 1,
 }
-_FAILURES = _Kind.CAUSE, _Kind.TEST, _Kind.TALLY, _Kind.EXIT, _Kind.ERROR
 # The share of a line's worth that its neighbour gets, if that is not a half.
 _AS_NEIGHBOUR = {
-    _Kind.PLACE: 0.9,
+    _Kind.PLACE: 0.8,
     _Kind.DETAIL: 0.9,
     _Kind.CAUSE: 0.9,
+    _Kind.TEST: 0.8,
     _Kind.TROUBLE: 0.8,
     _Kind.ERROR: 0.7,
-    _Kind.LIBRARY: 0.1,
-    _Kind.HARMLESS: 0.1,
     _Kind.WARNING: 0.3,
+    _Kind.NOISE: 0.1,
 }
-# A line must hold one of these to be looked at, unless it is next to one that does.
-_HINTS = (
-    r"(?i)error[^a-z_./-]",
-    r"(?i)fail(ed|ures?|ing)?[^a-z_./-]",
-    r"(?i)exit(ed)?[ -](code|status|with)",
-    r"(?i)fatal|panic[:k]|cannot |could not|unable to|not found|no such file|denied|refused|timed out|out of memory",
-    r"(?i)errors\b| problems? \(|build succe|success:",
-    r"Exception: |ERR[!_ ]|CRITICAL|Segmentation|SIG(SEGV|ABRT|KILL|BUS|ILL)|Killed|undefined ref|Sanitizer|DATA RACE",
-    r"##\[group\]Run |\*\*\* |not ok |E   |E: |___ |Caused by|\d pass(ed|ing)|\nOK\b|rspec \./",
-    r":\d+:\d+: ",
-    r"\xe2\x97\x8f|\xe2\x9c[\x95-\x98]|\xc3\x97 |\xe2\x9d\x8c",
-)
 
 
 @dataclass(slots=True)
@@ -142,24 +158,23 @@ def _scanner() -> Scanner:
 
 
 @cache
-def _classifier() -> Any:
+def _rules() -> Any:
     import re2  # Slow to import.
 
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
-    kinds = re2.Set.SearchSet(options)
-    for kind in _Kind:
-        kinds.Add(kind.value.encode())
-    kinds.Compile()
-    return kinds, list(_Kind)
+    rules = re2.Set.SearchSet(options)
+    for _, pattern in _RULES:
+        rules.Add(pattern.encode())
+    rules.Compile()
+    return rules
 
 
 def _kind(text: bytes) -> _Kind:
-    patterns, kinds = _classifier()
-    # Docker and the runners of monorepos label the lines of what they run.
-    if label := re.match(rb"#\d+ \d+\.\d+ |[\w@/.-]+[: ][\w:-]+: (?= |[A-Z]{4})", text):
-        return kinds[min(patterns.Match(text) + patterns.Match(text[label.end() :]))]  # type: ignore[no-any-return]
-    return kinds[min(patterns.Match(text))]  # type: ignore[no-any-return]
+    matches: list[int] = _rules().Match(text)
+    if label := _LABEL.match(text):
+        matches += _rules().Match(text[label.end() :])
+    return _RULES[min(matches)][0]
 
 
 def _find_clues(sheet: Sheet) -> list[_Clue]:
@@ -190,7 +205,9 @@ def _hinted_lines(sheet: Sheet) -> Iterator[Line]:
     spans = [(0, size)]
     if size > SEARCHED_BYTES:
         spans = [(0, SEARCHED_BYTES // 4), (size - SEARCHED_BYTES * 3 // 4, size)]
-        sheet.remark(f"only the first {SEARCHED_BYTES >> 22} and last {3 * SEARCHED_BYTES >> 22} MiB were searched")
+        sheet.remark(
+            f"only the first {SEARCHED_BYTES >> 22} and last {3 * SEARCHED_BYTES >> 22} MiB were searched"
+        )
     for low, high in spans:
         for block in range(low, high, _BLOCK_BYTES):
             # The margins complete the lines that the block's edges cut.
@@ -212,7 +229,9 @@ def _hinted_lines(sheet: Sheet) -> Iterator[Line]:
                 if block <= base + start < stop:
                     newlines += data.count(b"\n", counted_to, start)
                     counted_to = start
-                    yield Line(newlines + 1, base + start, data[start:end], has_start, has_end or base + end == size)
+                    yield Line(
+                        newlines + 1, base + start, data[start:end], has_start, has_end or base + end == size
+                    )
 
 
 def _weigh(clues: list[_Clue], sheet: Sheet) -> list[_Clue]:
@@ -260,10 +279,13 @@ def _pick(sheet: Sheet, leads: list[_Clue], clues: list[_Clue]) -> None:
     refused = 0
     while queue and refused < _CONTEXT_LINES:
         _, place, clue, worth, is_neighbour = heapq.heappop(queue)
-        shape, words = clue.text.translate(None, DIGITS), set(re.findall(rb"[\w\x80-\xff]{2,}", clue.text[:LINE_BYTES]))
+        shape, words = (
+            clue.text.translate(None, DIGITS),
+            set(re.findall(rb"[\w\x80-\xff]{2,}", clue.text[:LINE_BYTES])),
+        )
         if not words or shape in shapes:
             continue
-        # Worth only falls as lines are shown, so a line that still leads once it is weighed again is the best.
+        # Worth only falls, so a line that still leads when it is weighed again is the best.
         now = worth * (0.15 + 0.85 * (len(words - said) / len(words)) ** 0.5)
         now /= 1 + min(len(clue.text), LINE_BYTES) / 600
         if clue.kind in _WORTH:
@@ -287,7 +309,7 @@ def _pick(sheet: Sheet, leads: list[_Clue], clues: list[_Clue]) -> None:
 def _neighbours(sheet: Sheet, clue: _Clue, is_stop: bool) -> Iterator[tuple[_Clue, float]]:
     """The lines around one, each with the share of its worth that it gets.
 
-    A message is mostly explained below it. But whatever a program said just before it stopped may be the reason.
+    A message is mostly explained below it. But what a program said just before it stopped may be the reason.
     """
 
     def fading(lines: Iterable[Line], share: float, rate: float) -> Iterator[tuple[_Clue, float]]:

@@ -1,4 +1,4 @@
-"""Previews of JSON and JSON Lines: the shape, a typical item of the main collection, and the items that stand out."""
+"""Outlines of JSON and JSON Lines: the shape, a typical item, and the items that stand out."""
 
 import re
 from collections import Counter
@@ -118,7 +118,10 @@ def _survey(data: bytes, items: list[Span]) -> tuple[dict[str, _Field], list[int
         types = set(map(type, column.values()))
         if dict in types and depth < _MAX_DEPTH:
             objects = {index: value for index, value in column.items() if type(value) is dict}
-            for key in islice({key: None for keys in dict.fromkeys(map(tuple, objects.values())) for key in keys}, _MAX_FIELDS):
+            for key in islice(
+                {key: None for keys in dict.fromkeys(map(tuple, objects.values())) for key in keys},
+                _MAX_FIELDS,
+            ):
                 inner = {index: value[key] for index, value in objects.items() if key in value}
                 take(f"{path}.{_short(key)}", inner, depth + 1)
             if types == {dict}:
@@ -154,14 +157,19 @@ def _survey(data: bytes, items: list[Span]) -> tuple[dict[str, _Field], list[int
 def _rare(fields: dict[str, _Field], total: int) -> Iterator[int]:
     """An item for each field and each value that under a tenth of the items have, the rarest first."""
     found = [(each.count, each.first_item) for each in fields.values()]
-    found += [(count, each.first[value]) for each in fields.values() for value, count in (each.values or {}).items()]
+    found += [
+        (count, each.first[value]) for each in fields.values() for value, count in (each.values or {}).items()
+    ]
     return (index for count, index in sorted(found) if count * 10 < total)
 
 
 def _describe(seen: _Field, total: int) -> str:
     if seen.values is None:
         return " or ".join(sorted(seen.types)) + f", in {seen.count}" * (seen.count < total)
-    spelt = ((value[0] if type(value) is tuple else _short(msgspec.json.encode(value).decode()), count) for value, count in seen.values.most_common())
+    spelt = (
+        (value[0] if type(value) is tuple else _short(msgspec.json.encode(value).decode()), count)
+        for value, count in seen.values.most_common()
+    )
     return ", ".join(f"{value} in {count}" for value, count in spelt)
 
 

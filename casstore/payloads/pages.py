@@ -33,7 +33,11 @@ def page(text: Text, start: int, max_bytes: int) -> Page:
     while True:
         data, newlines = text.read(start, start + span)
         screen, is_last = Screen(data), start + len(data) == text.size
-        if is_last or len(screen.data) >= max_bytes + _LOOKAHEAD_BYTES or span >= read.BLOCK_BYTES + max_bytes:
+        if (
+            is_last
+            or len(screen.data) >= max_bytes + _LOOKAHEAD_BYTES
+            or span >= read.BLOCK_BYTES + max_bytes
+        ):
             break
         span *= 4
     shown, used = read.head(screen.data, max_bytes, is_last)

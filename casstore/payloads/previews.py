@@ -73,7 +73,9 @@ def _show_diff(sheet: Sheet) -> bool:
 
 def _show_table(sheet: Sheet) -> bool:
     """A table has a header of names, and as many cells in each of its first rows."""
-    lines = [line.data.decode(errors="replace") + "\n" for line in islice(sheet.from_start(), 5 * _SAMPLE_ROWS)]
+    lines = [
+        line.data.decode(errors="replace") + "\n" for line in islice(sheet.from_start(), 5 * _SAMPLE_ROWS)
+    ]
     for delimiter in ",\t;|":
         if delimiter not in lines[0] or len(lines) < 4:
             continue

@@ -106,11 +106,17 @@ def test_preview_is_the_librarys(cli, chat):
     assert cli("preview", ref, "--max-bytes", 500).out == chat.preview(ref, 500)
 
 
-@pytest.mark.parametrize("command", [["get"], ["page"], ["preview"], ["grep", "title"]])
-def test_a_terminal_gets_inert_content_and_a_pipe_gets_it_as_it_is(cli, put, command):
+def test_a_terminal_gets_inert_content_and_a_pipe_gets_it_as_it_is(cli, put):
     ref = put(f"\x1b[1;31m{HOSTILE}\x1b[0m\tend\r\n")
-    assert cli(*command, ref, terminal=True).out.endswith(f"{ESCAPED}\tend\n")
-    assert HOSTILE in cli(*command, ref).out
+    assert cli("get", ref, terminal=True).out.endswith(f"{ESCAPED}\tend\n")
+    assert HOSTILE in cli("get", ref).out
+
+
+@pytest.mark.parametrize("command", [["page"], ["preview"], ["grep", "abc"]])
+def test_a_view_drops_escape_sequences_and_a_terminal_gets_the_rest_inert(cli, put, command):
+    ref = put(f"\x1b[1;31m{HOSTILE}\x1b[0m\tend\r\n")
+    assert cli(*command, ref, terminal=True).out.endswith(r"abc\x9b1md\u202ee\rf[bold]g" + "\tend\n")
+    assert "\x1b" not in cli(*command, ref).out
 
 
 def test_a_terminal_gets_whole_characters_and_escapes_for_other_bytes(cli, put):

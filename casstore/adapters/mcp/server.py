@@ -30,7 +30,10 @@ _INSTRUCTIONS = (
     "part that you need with casstore_page."
 )
 
-Ref = Annotated[str, Field(description="A payload's ref, which starts with ctxp_, or enough of its start.", max_length=128)]
+Ref = Annotated[
+    str,
+    Field(description="A payload's ref, which starts with ctxp_, or enough of its start.", max_length=128),
+]
 
 
 def make_server(session: casstore.Session, *, max_bytes: int = 16384) -> MCPServer:
