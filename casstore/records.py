@@ -1,6 +1,7 @@
 """`Session.records`: named, replaceable values. Each group is a numbered list, with an index by key."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -216,7 +217,7 @@ class Records:
             )
             return [next(found) if place else None for place in places]
 
-        return self._owner.read(get)
+        return self._owner.load(get)
 
     def scan(
         self, group: Key, *, reverse: bool = False, limit: int | None = None, after: Key | None = None
@@ -239,7 +240,7 @@ class Records:
             keys = [unpack_key(value.key) for value in values]
             return list(zip(keys, self._contents(session.scope, values), strict=True))
 
-        return self._owner.read(scan)
+        return self._owner.load(scan)
 
     def keys(self, group: Key) -> list[Key]:
         """The group's keys in the order of insertion. It reads no values."""
@@ -256,6 +257,10 @@ class Records:
         """A value that changes whenever any process erases from the session. A cache must check it."""
         return self._owner.read(lambda session: session.scope.key_id)
 
+    def era(self) -> bytes:
+        """Changes when the session is erased, or a revoke changes its state. Empty if there is no session."""
+        return self._owner.read(lambda session: session.era)
+
     def write(
         self,
         *,
@@ -266,12 +271,16 @@ class Records:
         present: Names = (),
         absent: Names = (),
         last: Names = (),
-    ) -> None:
-        """Make all of these changes or none.
+        since: bytes | None = None,
+    ) -> bytes:
+        """Make all of these changes or none, and give the session's `era`.
 
         First each `(group, key)` of `present` must exist, each of `absent` must not, and each of `last` must
         end its group, or this raises `RecordConflict`. Then the groups in `clear` and the records in `delete`
         go. Then each `(group, key, value)` of `put` is stored, and each of `add` whose key is still free.
+
+        Storing raises `StaleState` if the era has changed since this session object last read a value, or
+        is no longer `since`. An empty `since` is no condition.
         """
         if isinstance(clear, str) or not isinstance(clear, Iterable):
             raise ValidationError("clear", "must be a list of groups")
@@ -287,11 +296,16 @@ class Records:
             values[:put_count],
             values[put_count:],
         )
+        if values:
+            if not isinstance(since, bytes | None):
+                raise ValidationError("since", "must be what era() or write() gave")
+            return self._owner.save(partial(apply, change=change), since)[0]
         # A change that stores nothing must not bring a session into being.
-        if len(values) > 0 or self._owner.read(lambda session: session.scope.exists):
-            self._owner.write(lambda session: apply(session, change))
-        elif change.present or change.last:
+        if self.era():
+            return self._owner.save(partial(apply, change=change), b"")[0]
+        if change.present or change.last:
             raise RecordConflict("present" if change.present else "last", 0)
+        return b""
 
     def exact(self, *, vault: bool = True, strict: bool = True) -> "Records":
         """The same records, for state that will be acted on: what is written here is read back here exactly.

@@ -80,6 +80,7 @@ class Records(Twin[casstore.Records]):
     scan = threaded(casstore.Records.scan)
     keys = threaded(casstore.Records.keys)
     groups = threaded(casstore.Records.groups)
+    era = threaded(casstore.Records.era)
     generation = threaded(casstore.Records.generation)
     write = threaded(casstore.Records.write)
 

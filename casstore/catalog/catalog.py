@@ -49,6 +49,7 @@ class Catalog:
         self._shelf = Shelf(
             services, check_identifier("workspace", workspace), check_identifier("subject", subject)
         )
+        self._loaded = snapshots.Loaded()
         self.admissions = Admissions(self._shelf)
         self.routes = Routes(self._shelf)
         self.worktrees = Worktrees(self._shelf)
@@ -94,7 +95,7 @@ class Catalog:
             token_count=token_count,
             message_count=message_count,
         )
-        return snapshots.save(self._shelf, messages, info, given)
+        return snapshots.save(self._shelf, self._loaded, messages, info, given)
 
     def load(
         self, name: str, *, worktree: WorktreeInstance | None = None
@@ -104,7 +105,7 @@ class Catalog:
         A session with neither, or that moved on since its projection's `session_revision`, gives no bytes.
         Raises `SessionNotFound` or `SessionTombstoned`.
         """
-        return snapshots.load(self._shelf.within(worktree), name)
+        return snapshots.load(self._shelf.within(worktree), self._loaded, name)
 
     def list(self, *, worktree: WorktreeInstance | None = None) -> builtins.list[SessionCatalogInfo]:
         """Snapshots, other sessions that have events, and routes to worktrees with neither; newest first.
@@ -120,13 +121,24 @@ class Catalog:
 
         Under a legal hold a snapshot leaves the catalog but is retained, and a session is `LegalHold`.
         """
-        return deletion.delete(self._shelf.within(worktree), name, dry_run)
+        return self._forgetting(deletion.delete(self._shelf.within(worktree), name, dry_run))
 
     def prune(
         self, names: Iterable[str], *, worktree: WorktreeInstance | None = None, dry_run: bool = False
     ) -> Receipt:
         """Erase these snapshots and their admissions together. Names with no snapshot are ignored."""
-        return deletion.prune(self._shelf.within(worktree), names, dry_run)
+        return self._forgetting(deletion.prune(self._shelf.within(worktree), names, dry_run))
+
+    def _forgetting(self, receipt: Receipt) -> Receipt:
+        """A caller who deletes a snapshot knows of it, and may use its name again."""
+        names = (
+            set()
+            if receipt.dry_run
+            else {item.name or item.session_id for item in receipt.erased + receipt.held}
+        )
+        for key in [key for key in list(self._loaded) if key[0] in names]:
+            self._loaded.pop(key, None)
+        return receipt
 
 
 class Worktrees:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from casstore_index.blob import Withheld
-from casstore_index.errors import SessionNotFound, SessionTombstoned, ValidationError
+from casstore_index.errors import SessionNotFound, SessionTombstoned, StaleState, ValidationError
 from casstore_index.scope import Scope
 from casstore_index.types import SessionCatalogInfo, SessionSaveOptions, WorktreeInstance
 
@@ -171,17 +171,24 @@ def new_snapshot(info: SessionCatalogInfo, session_revision: int | None) -> Snap
     )
 
 
+Loaded = dict[tuple[str, WorktreeInstance], bytes]
+"""What one `Catalog` has loaded, by name and instance: the session's era, or nothing for a plain copy."""
+
+
 def save(
-    shelf: Shelf, messages: Messages, info: SessionCatalogInfo, options: SessionSaveOptions
+    shelf: Shelf, loaded: Loaded, messages: Messages, info: SessionCatalogInfo, options: SessionSaveOptions
 ) -> SessionCatalogInfo:
     info = replace(
         info, dir=options.dir, worktree=options.worktree, worktree_instance=options.worktree_instance
     )
     projects = optional_identifier("session_id", options.session_id) == info.name
     new = NewSnapshot(new_snapshot(info, options.session_revision), draft_messages(shelf.services, messages))
+    era = loaded.get((info.name, new.row.instance))
 
     def work(opened: OpenShelf) -> SessionCatalogInfo:
         found, now = opened.find(info.name), opened.now
+        if era is not None and not _is_still_there(found, era):
+            raise StaleState(info.name)
         row = replace(new.row, created=found.snapshot.created if found.snapshot else now, updated=now)
         if projects and found.session and found.session.head.ended is None:
             return _save_projection(found, found.session, row, new.draft)
@@ -190,6 +197,10 @@ def save(
         return describe_copy(save_copy(opened, row, new.draft))
 
     return shelf.within(new.row.instance).write(work, [info.name])
+
+
+def _is_still_there(found: NameLookup, era: bytes) -> bool:
+    return found.session is not None and found.session.era == era if era else found.snapshot is not None
 
 
 def save_copy(opened: OpenShelf, row: SnapshotRow, draft: Draft) -> SnapshotRow:
@@ -210,20 +221,23 @@ def _save_projection(
     return describe_session(session, row)
 
 
-def load(shelf: Shelf, name: str) -> tuple[bytes, SessionCatalogInfo]:
-    check_name("name", name)
+def load(shelf: Shelf, loaded: Loaded, name: str) -> tuple[bytes, SessionCatalogInfo]:
+    key = check_name("name", name), shelf.instance
 
-    def work(opened: OpenShelf) -> tuple[bytes, SessionCatalogInfo]:
+    def work(opened: OpenShelf) -> tuple[bytes, bytes, SessionCatalogInfo]:
         found = opened.find(name)
         if copy := found.copy.row:
-            return read(opened.scope, copy.content), describe_copy(copy)
+            return b"", read(opened.scope, copy.content), describe_copy(copy)
         session = named_session(shelf, found, name)
         if session.head.ended is not None:
             raise SessionTombstoned(name)
         saved = saved_conversation(session)
-        return read(session.scope, saved.content) if saved else b"", describe_session(session, found.snapshot)
+        data = read(session.scope, saved.content) if saved else b""
+        return session.era, data, describe_session(session, found.snapshot)
 
-    return shelf.read(work)
+    loaded.pop(key, None)
+    loaded[key], data, info = shelf.read(work)
+    return data, info
 
 
 def named_session(shelf: Shelf, found: NameLookup, name: str) -> OpenSession:

@@ -40,7 +40,7 @@ def _pages(owner: Owner, span: range, last: int | None, wanted: int) -> Iterator
         return session.scope.key_id, current, _finish(session.scope, page), rest
 
     while span and wanted:
-        key_id, homes, messages, span = owner.read(next_page)
+        key_id, homes, messages, span = owner.load(next_page)
         yield from messages
         last, wanted, size = None, wanted - len(messages), min(4 * size, _MAX_PAGE)
 

@@ -15,6 +15,7 @@ from casstore_index.errors import (
     PrincipalMismatch,
     SessionNotFound,
     SessionTombstoned,
+    StaleState,
     StoreCorrupt,
 )
 from casstore_index.index import Index
@@ -35,6 +36,8 @@ from .workspaces import require_active, require_bound_to
 
 T = TypeVar("T")
 
+INCARNATION_BYTES = 8
+
 NO_WORKTREE = WorktreeInstance()
 
 
@@ -53,6 +56,15 @@ class OpenSession:
         head = self.head
         targets = session_target(head.workspace, head.session), subject_target(head.subject)
         return Custody(self.index, self.txn, self.scope, self.now, *targets)
+
+    @property
+    def era(self) -> bytes:
+        return self.head.era if self.scope.exists else b""
+
+    def require_era(self, era: bytes | None) -> None:
+        """Check that nothing was erased since this era, or this incarnation, if one is given."""
+        if era and not self.era.startswith(era):
+            raise StaleState(self.head.session, self.head.revision)
 
     def require(self) -> None:
         """Raise `SessionNotFound` if the session was never written. Most reads treat that as empty."""
@@ -122,6 +134,8 @@ class Owner:
         self.capability_digest = principal.capability_digest
         self.incarnation: bytes | None = None
         """If set, only that incarnation of the session is this owner's."""
+        self.era: bytes | None = None
+        """The era of the caller's last `load`: empty if there was no session, and None before the first."""
 
     def by_subject(self) -> "Owner":
         """The same owner without the capability, for the few calls that need none."""
@@ -132,6 +146,27 @@ class Owner:
     def read(self, work: Callable[[OpenSession], T]) -> T:
         """A session that was never written reads as empty."""
         return self.index.read(lambda txn: work(self.open(txn)))
+
+    def load(self, work: Callable[[OpenSession], T]) -> T:
+        """A read of state that the caller may later write back, with `save`."""
+        self.era, result = self.read(lambda session: (session.era, work(session)))
+        return result
+
+    def save(self, work: Callable[[OpenSession], T], since: bytes | None = None) -> tuple[bytes, T]:
+        """A write of state, which raises `StaleState` if an erasure has ended the era that it was loaded in.
+
+        That is the last `load`'s era, unless `since` gives one. Gives the current era.
+        """
+        loaded_in = self.era if since is None else since
+
+        def run(session: OpenSession) -> tuple[bytes, T]:
+            session.require_era(loaded_in)
+            return session.era, work(session)
+
+        era, result = self.write(run)
+        if self.era == b"":
+            self.era = era
+        return era, result
 
     def write(self, work: Callable[[OpenSession], T], *, alone: bool = False) -> T:
         return self.index.write(self.writing(work), [self.address], alone=alone)
@@ -192,7 +227,7 @@ class Owner:
             session=owner.session_id,
             subject=owner.subject_id,
             capability_digest=self.capability_digest,
-            incarnation=os.urandom(8),
+            incarnation=os.urandom(INCARNATION_BYTES),
             created=now,
             updated=now,
         )

@@ -114,6 +114,13 @@ class Head(Row):
     """The bytes of content in its sized tables."""
     newest: bytes = b""
     """The block of `SERIALS` that the last serial number falls in."""
+    revocations: int = 0
+    """How many revocations have taken quotes out of its state."""
+
+    @property
+    def era(self) -> bytes:
+        """It starts with the incarnation, and changes when state that a caller may still have is erased."""
+        return self.incarnation + self.revocations.to_bytes(4)
 
     @property
     def principal(self) -> Principal:

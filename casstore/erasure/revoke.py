@@ -55,6 +55,7 @@ def revoke_in(step: Step, session: OpenSession, payloads: list[Found]) -> None:
         step.retained += rewritten.retained(session.head.principal)
         if places:  # The title is in the head, which may just have been rewritten.
             session.head = session.scope.get(HEAD, ()) or session.head
+            session.head.revocations += 1
         logged = payloads + _originals(session, payloads)
         mark_revoked(step, session, logged, "revoke", {"quotes": sum(places.values())})
         step.erased.append(payloads_item("payloads", session.head.principal, payloads, places=places))

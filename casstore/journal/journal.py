@@ -77,7 +77,8 @@ class Journal:
             stream.save()
             return outcome
 
-        return to_events(self.stream_id, self._owner.write(append), batch.now)
+        outcome = self._owner.write(append) if state is None else self._owner.save(append)[1]
+        return to_events(self.stream_id, outcome, batch.now)
 
     def query(self, after: int = 0, before: int = 0, limit: int = 100) -> JournalPage:
         """The first `limit` events between the two sequences, or without `after`, the last. Zero is no bound.
@@ -100,7 +101,7 @@ class Journal:
 
     def checkpoint(self) -> JournalCheckpoint | None:
         """The last checkpoint that was appended, if any."""
-        return self._read(OpenStream.checkpoint)
+        return self._owner.load(lambda session: OpenStream(session.scope, self.stream_id).checkpoint())
 
     def execution(self) -> Execution | None:
         """Where the stream stands, or None if it was never written."""

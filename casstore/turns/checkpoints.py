@@ -139,7 +139,7 @@ class History:
 
     def get(self, key: str) -> CheckpointRecord:
         """One checkpoint with its context. An unknown key is `CheckpointConflict`."""
-        return self._owner.read(lambda session: checkpoint_record(session, named_checkpoint(session, key)[1]))
+        return self._owner.load(lambda session: checkpoint_record(session, named_checkpoint(session, key)[1]))
 
     def summary(self) -> bytes:
         """The active checkpoint's summary, or `SummaryUnavailable`."""
@@ -150,7 +150,7 @@ class History:
                 raise SummaryUnavailable(session.head.session)
             return read(session.scope, active.summary)
 
-        return self._owner.read(summary)
+        return self._owner.load(summary)
 
     def switch(self, key: str, *, expected: Revision | None = None) -> Revision:
         """Make an earlier checkpoint the active one."""

@@ -120,7 +120,7 @@ def commit(
                 first = max(min(last, 1), last - MAX_SOURCE_RANGE_EVENTS + 1)
                 add_checkpoint(session, NewCheckpoint(key, first, head.turns, context_draft, summary_draft))
 
-        return handle.move(operation, change)
+        return handle.move(operation, change, has_context=context_draft is not None)
 
 
 def publish_messages(
@@ -301,7 +301,7 @@ def _commit(handle: Handle, request: CommitRequest, operation: Operation) -> App
             session.head.turns = checkpoint.turn_id
             add_checkpoint(session, new_checkpoint)
 
-        return Applied(handle.move(operation, change), changed)
+        return Applied(handle.move(operation, change, has_context=True), changed)
 
 
 def _content(intake: Intake, record: PayloadRecord) -> Content:

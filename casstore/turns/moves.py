@@ -16,7 +16,7 @@ from casstore_index.types import BindingRevision, Revision, WorktreeInstance
 
 from ..blobs.pool import WRITERS, Task
 from ..blobs.tree import Document
-from ..core.owner import OpenSession, Owner
+from ..core.owner import INCARNATION_BYTES, OpenSession, Owner
 from ..core.tables import HEAD, MOVES, OPERATIONS, Binding, Done, Head, Move
 from ..core.workspaces import require_bound_to
 
@@ -35,7 +35,9 @@ class Operation(msgspec.Struct, frozen=True, kw_only=True):
     is_advance: bool = False
 
 
-def _perform(session: OpenSession, operation: Operation, change: Callable[[OpenSession], None]) -> Revision:
+def _perform(
+    session: OpenSession, operation: Operation, era: bytes, change: Callable[[OpenSession], None]
+) -> Revision:
     """Advance the revision by one and apply `change`. A retry returns the first attempt's revision."""
     scope, head = session.scope, session.head
     if operation.worktree is not None:
@@ -46,6 +48,7 @@ def _perform(session: OpenSession, operation: Operation, change: Callable[[OpenS
                 operation.id, "is the id of an operation with other content; use a new id"
             )
         return done.counters.revision
+    session.require_era(era)
     _check_expected(head, operation)
     was_bound = head.bound
     if operation.new_binding is not None:
@@ -113,6 +116,7 @@ class Handle:
 
     def forget(self) -> None:
         self.contexts, self._latest = Document(), Seen()
+        self.owner.era = None
 
     def saw(self, head: Head) -> None:
         # Threads that share the handle may report out of order. An import moves only `source`.
@@ -120,12 +124,18 @@ class Handle:
         if not seen or head.incarnation != seen.incarnation or head.counters.session >= seen.revision.session:
             self._latest = Seen.of(head)
 
-    def move(self, operation: Operation, change: Callable[[OpenSession], None]) -> Revision:
+    def move(
+        self, operation: Operation, change: Callable[[OpenSession], None], has_context: bool = False
+    ) -> Revision:
         def run(session: OpenSession) -> tuple[bytes, Revision, Head]:
-            return session.head.active, _perform(session, operation, change), session.head
+            return session.head.active, _perform(session, operation, since, change), session.head
 
         before = self.seen
-        was_active, revision, head = self.owner.write(run)
+        # Only a context can quote what was revoked. Any turn would bring an erased session back.
+        since = (self.owner.era or b"")[: None if has_context else INCARNATION_BYTES]
+        era, (was_active, revision, head) = self.owner.save(run, b"")  # `_perform` lets a retry pass.
+        if has_context and revision == head.revision and era.startswith(since):  # It is as good as loaded.
+            self.owner.era = era
         # Record the new head only if the handle knows its active context. Otherwise an unchecked move would
         # let a later commit overwrite a context that this handle never read.
         is_informed = (

@@ -59,6 +59,6 @@ def load(handle: Handle) -> Snapshot:
 
 def _resume(handle: Handle, work: Callable[[OpenSession], T]) -> T:
     """Run a read and record the head that it saw, so that the handle may then commit a new context."""
-    head, result = handle.owner.read(lambda session: (session.head, work(session)))
+    head, result = handle.owner.load(lambda session: (session.head, work(session)))
     handle.saw(head)
     return result

@@ -243,6 +243,18 @@ class StaleRevision(CasstoreError):
         self.actual = actual
 
 
+class StaleState(StaleRevision):
+    """The caller read its state before an erasure, and writing it would bring the erased data back."""
+
+    def __init__(self, name: str, actual: Revision | None = None) -> None:
+        CasstoreError.__init__(
+            self,
+            f"{name!r} was erased, in whole or in part, after this caller read it, so nothing was written; "
+            "discard what was read, and read it again",
+        )
+        self.expected = self.actual = actual or Revision()
+
+
 class StaleBinding(CasstoreError):
     """The session is bound to another provider, model or generation."""
 

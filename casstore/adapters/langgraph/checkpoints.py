@@ -21,13 +21,16 @@ from ..decoders.graph_layout import (
     Write,
     ancestry,
 )
-from . import values
+from . import guard, values
 from .thread import KnownMessages, Thread
 from .values import ChannelEncoder, decode
 
 
 class CheckpointDecoder:
-    def __init__(self, serde: SerializerProtocol, thread: Thread, seen: KnownMessages) -> None:
+    def __init__(
+        self, serde: SerializerProtocol, thread: Thread, seen: KnownMessages, is_guarded: bool
+    ) -> None:
+        self._is_guarded = is_guarded
         self._serde = serde
         self._thread = thread
         self._seen = seen
@@ -47,6 +50,9 @@ class CheckpointDecoder:
         stored = self._thread.numbered(VALUES, numbers.values())
         documents = [stored[number] for number in numbers.values()] + [write[2] for write in writes]
         decoded = iter(decode(self._serde, self._thread, self._seen, documents))
+        if self._is_guarded:
+            channels = [*numbers, *(write[1] for write in writes)]
+            guard.check(self._thread, self._seen, zip(channels, documents, strict=True))
         values = {
             channel: _TranscriptRef(*at) if isinstance(at, tuple) else next(decoded) if at else None
             for channel, at in sources.items()
@@ -111,7 +117,7 @@ def put_checkpoint(
         {name: value for name, value in metadata.items() if name not in identifiers},
         {name: value for name, value in checkpoint.items() if name not in (*FIELDS, "id", "channel_values")},
     ]
-    document = encoder.whole("", content) if any(content) else ""
+    document = encoder.metadata(content) if any(content) else ""
     change.put += [(group, (OUTLINE, *piece), "" if piece[0] else document) for piece in pieces]
     remembered = Outline(parent_id, {"channel_versions": dict(versions)}, {}, sources)
     change.learned.latest = None if later else (ns, id, remembered)

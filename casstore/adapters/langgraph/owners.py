@@ -22,11 +22,12 @@ _REMEMBERED_BYTES = 64 << 20
 
 
 class Threads:
-    def __init__(self, store: casstore.Store, workspace: Owner, subject: Owner) -> None:
+    def __init__(self, store: casstore.Store, workspace: Owner, subject: Owner, restores: bool) -> None:
         for field, owner in ("workspace", workspace), ("subject", subject):
             if not callable(owner):
                 casstore.contract.check_identifier(field, owner)
         self._store = store
+        self._restores = restores
         self._workspace = workspace
         self._subject = subject
         self._fixed = {
@@ -88,7 +89,9 @@ class Threads:
         with self._lock:
             recent = self._recent
             thread = recent.pop((id, workspace, subject), None) or Thread(
-                self._store.session(session_id_for(id), workspace=workspace, subject=subject), id
+                self._store.session(session_id_for(id), workspace=workspace, subject=subject),
+                id,
+                self._restores,
             )
             size = sum([other.memory.seen.size for other in recent.values()])
             while recent and (len(recent) >= _REMEMBERED_THREADS or size > _REMEMBERED_BYTES):

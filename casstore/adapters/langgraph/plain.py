@@ -41,16 +41,25 @@ class _Extension(NamedTuple):
     data: bytes
 
 
-def flatten(serde: SerializerProtocol, policy: casstore.Policy, value: object) -> tuple[Any, Shape]:
+def flatten(serde: SerializerProtocol, value: object) -> tuple[Any, Shape]:
     if value is None or isinstance(value, bytes):
         return _flatten(value)
     format, data = serde.dumps_typed(value)
     if format == "msgpack":
         return _flatten(_unpack(data))
-    masked = bytearray(data)
-    for found in policy.findings(bytes(data)):  # Formats such as pickle count their bytes.
+    return data.decode(errors="surrogateescape"), [_Tag.OPAQUE, format]
+
+
+def is_opaque(shape: Shape) -> bool:
+    return bool(shape and shape[0] == _Tag.OPAQUE)
+
+
+def mask(policy: casstore.Policy, opaque: str) -> str:
+    """Overwrite the secrets in a value of another format. Formats such as pickle count their bytes."""
+    masked = bytearray(opaque.encode(errors="surrogateescape"))
+    for found in policy.findings(bytes(masked)):
         masked[found.start : found.end] = b"*" * (found.end - found.start)
-    return masked.decode(errors="surrogateescape"), [_Tag.OPAQUE, format]
+    return masked.decode(errors="surrogateescape")
 
 
 def revive(serde: SerializerProtocol, flat: Sequence[tuple[Any, Shape]]) -> list[Any]:

@@ -26,6 +26,7 @@ from casstore import aio
 from ..decoders import graph_layout as layout
 from . import checkpoints, upkeep, values
 from .checkpoints import CheckpointDecoder
+from .eras import Eras
 from .owners import Owner, Threads
 from .thread import KnownMessages, Thread, ThreadChange
 from .values import ChannelEncoder
@@ -36,6 +37,9 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
 
     `workspace` and `subject` are names, or functions of a run's config. Where a config does not tell, and
     in the calls that take only a thread id, the thread is looked up by its id.
+
+    State loads back exactly, with its secrets from the vault, unless `restore` is false. A load that would
+    leave a marker where a run acts on it raises `NotRestored`, unless `allow_markers` is true.
     """
 
     def __init__(
@@ -45,17 +49,25 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
         workspace: Owner = "default",
         subject: Owner = "default",
         serde: SerializerProtocol | None = None,
+        restore: bool = True,
+        allow_markers: bool = False,
     ) -> None:
         super().__init__(serde=serde)
         if isinstance(self.serde, EncryptedSerializer):
             raise casstore.ValidationError("serde", "would hide secrets from redaction; the store encrypts")
         self.store = aio.blocking(store)
-        self._threads = Threads(self.store, workspace, subject)
+        self._threads = Threads(self.store, workspace, subject, restore)
+        self._eras = Eras()
+        self._allows_markers = allow_markers
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         if (thread := self._threads.of(config)) is None:
             return None
-        return thread.read(partial(self._load, thread, _ns(config), get_checkpoint_id(config), {}))
+        era = thread.records.era()  # Read first, so that an erasure during the load ends it.
+        saved = thread.read(partial(self._load, thread, _ns(config), get_checkpoint_id(config), None))
+        if saved or not _ns(config):
+            self._eras.note(thread, saved.checkpoint["id"] if saved else None, era)
+        return saved
 
     def list(
         self,
@@ -87,14 +99,15 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
     ) -> Mapping[str, DeltaChannelHistory]:
         if (thread := self._threads.of(config)) is None:
             return {channel: {"writes": []} for channel in channels}
-        place = _ns(config), get_checkpoint_id(config)
+        place, is_guarded = (_ns(config), get_checkpoint_id(config)), self._is_guarded(thread, config)
         return thread.read(
-            lambda seen: CheckpointDecoder(self.serde, thread, seen).histories(*place, channels)
+            lambda seen: CheckpointDecoder(self.serde, thread, seen, is_guarded).histories(*place, channels)
         )
 
     def get_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
         thread = self._threads.require(config)
-        return thread.read(lambda seen: values.read(self.serde, thread, seen, _ns(config), ref))
+        is_guarded = self._is_guarded(thread, config)
+        return thread.read(lambda seen: values.read(self.serde, thread, seen, _ns(config), ref, is_guarded))
 
     def put(
         self,
@@ -104,13 +117,21 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         metadata = get_checkpoint_metadata(config, metadata)
-        thread = self._write(config, (), checkpoints.put_checkpoint, checkpoint, metadata, new_versions)
-        return self._threads.config(thread, _ns(config), checkpoint["id"])
+        thread, id = self._threads.require(config), checkpoint["id"]
+        era = self._eras.of(thread, config["configurable"])
+        self._eras.note(thread, id, era)  # If this write is refused, so are those that follow from it.
+        era = self._write(
+            thread, era, config, (), checkpoints.put_checkpoint, checkpoint, metadata, new_versions
+        )
+        self._eras.note(thread, id, era)
+        return self._threads.config(thread, _ns(config), id)
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        self._write(config, (task_id,), checkpoints.put_writes, writes, task_id, task_path)
+        thread = self._threads.require(config)
+        era = self._eras.of(thread, config["configurable"])
+        self._write(thread, era, config, (task_id,), checkpoints.put_writes, writes, task_id, task_path)
 
     def delete_thread(self, thread_id: str) -> None:
         """Erase the thread's session, and leave its id usable. Under a legal hold, the thread only goes."""
@@ -189,25 +210,33 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
         await aio.run(self.copy_thread, source_thread_id, target_thread_id)
 
     def _write(
-        self, config: RunnableConfig, topic: layout.Key, plan: Callable[..., None], *args: object
-    ) -> Thread:
-        thread = self._threads.require(config)
-
+        self,
+        thread: Thread,
+        era: bytes,
+        config: RunnableConfig,
+        topic: layout.Key,
+        plan: Callable[..., None],
+        *args: object,
+    ) -> bytes:
         def encode(change: ThreadChange) -> None:
             encoder = ChannelEncoder(self.serde, self.store.policy, thread, change)
             plan(encoder, _ns(config), get_checkpoint_id(config), *args)
 
-        thread.write(encode, (_ns(config), *topic))
-        return thread
+        return thread.write(encode, (_ns(config), *topic), era)
+
+    def _is_guarded(self, thread: Thread, config: RunnableConfig) -> bool:
+        return not (self._allows_markers or get_checkpoint_id(config) in thread.listed)
 
     def _load(
-        self, thread: Thread, ns: str, id: str | None, filter: dict[str, Any], seen: KnownMessages
+        self, thread: Thread, ns: str, id: str | None, filter: dict[str, Any] | None, seen: KnownMessages
     ) -> CheckpointTuple | None:
+        """A listing has a `filter`. Nothing acts on what it loads, so that may have markers."""
         if not (stored := thread.checkpoint(ns, id)):
             return None
-        decoder = CheckpointDecoder(self.serde, thread, seen)
+        (thread.listed.discard if filter is None else thread.listed.add)(stored.id)
+        decoder = CheckpointDecoder(self.serde, thread, seen, filter is None and not self._allows_markers)
         checkpoint, metadata = decoder.fields(stored)
-        if any(metadata.get(name) != value for name, value in filter.items()):
+        if any(metadata.get(name) != value for name, value in (filter or {}).items()):
             return None
         checkpoint["channel_values"], writes = decoder.values(stored.outline.sources, stored.writes)
         parent = stored.outline.parent

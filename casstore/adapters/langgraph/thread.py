@@ -26,6 +26,14 @@ class Vanished(Exception):
     """A record that another one names is not there."""
 
 
+class UnrestoredDocument(list[Any]):
+    """A document with markers in it. Storing it again stores its `source`, and so keeps its secrets."""
+
+    def __init__(self, source: casstore.Unrestored) -> None:
+        super().__init__(source.value)
+        self.source = source
+
+
 @dataclass(repr=False)
 class KnownMessages:
     """The messages met in one epoch, and since the last erasure in the session."""
@@ -34,7 +42,9 @@ class KnownMessages:
     numbers: dict[tuple[str, bytes], int] = field(default_factory=dict)
     """By channel and image."""
     loaded: dict[int, bytes] = field(default_factory=dict)
-    """Their images as they came back from the store, which is after redaction."""
+    """Their images as they came back from the store."""
+    unrestored: set[int] = field(default_factory=set)
+    """Those that came back with markers."""
     size: int = 0
 
     def add(self, key: tuple[str, bytes], number: int) -> None:
@@ -71,13 +81,18 @@ class ThreadChange:
 class _QueuedChange:
     plan: Callable[[ThreadChange], object]
     topic: Key | None
+    era: bytes
+    """That of the state which the plan writes, or nothing. Once it is done, the session's."""
     is_done: bool = False
 
 
 class Thread:
-    def __init__(self, session: casstore.Session, id: str) -> None:
+    def __init__(self, session: casstore.Session, id: str, restores: bool) -> None:
         self.session = session
-        self.records = session.records
+        self.records = session.records.exact(vault=restores, strict=False)
+        self.restores = restores
+        self.listed: set[str] = set()
+        """Checkpoints that were last loaded for a listing, and so are not about to be resumed."""
         self.id = id
         self.memory = Memory(None)
         self._lock = threading.Lock()
@@ -100,20 +115,22 @@ class Thread:
             if _epoch(self._last_tick()) == _epoch(memory.tick):
                 return result
 
-    def write(self, plan: Callable[[ThreadChange], object], topic: Key | None = None) -> None:
-        """Repeat `plan` until its change follows on what it read.
+    def write(
+        self, plan: Callable[[ThreadChange], object], topic: Key | None = None, era: bytes = b""
+    ) -> bytes:
+        """Repeat `plan` until its change follows on what it read. Gives the era, which must still be `era`.
 
         Plans that wait at the same time share a commit if each has a `topic` of its own, which promises
         that it reads nothing that the others write.
         """
-        job = _QueuedChange(plan, topic)
+        job = _QueuedChange(plan, topic, era)
         if topic:
             self._waiting.append(job)
         with self._lock:
             if job in self._waiting:
                 self._waiting.remove(job)
             if job.is_done:
-                return
+                return job.era
             batch = [job]
             try:
                 self._write(batch, may_grow=bool(topic))
@@ -121,6 +138,7 @@ class Thread:
                 if len(batch) == 1:
                     raise
                 self._write([job], may_grow=False)  # The fault may be another's, who will meet it alone.
+            return job.era
 
     def forget(self) -> None:
         with self._lock:
@@ -138,7 +156,10 @@ class Thread:
         documents = self.records.get_many([(group, (number,)) for number in wanted]) if wanted else []
         if None in documents:
             raise Vanished
-        return dict(zip(wanted, documents, strict=True))
+        return dict(zip(wanted, map(_document, documents), strict=True))
+
+    def scan(self, group: Key) -> list[tuple[Any, Any]]:
+        return [(key, _document(value)) for key, value in self.records.scan(group)]
 
     def last_key(self, group: Key) -> Any:
         return next((key for key, _ in self.records.scan(group, reverse=True, limit=1)), None)
@@ -146,7 +167,7 @@ class Thread:
     def checkpoint(self, ns: str, id: str | None) -> Stored:
         """Without an id, the latest. It is false if there is none."""
         id = id or self.last_key(layout.order(ns)) or ""
-        return Stored(ns, id, self.records.scan(layout.checkpoint(ns, id)) if id else [])
+        return Stored(ns, id, self.scan(layout.checkpoint(ns, id)) if id else [])
 
     def groups(self, kind: str | None = None) -> list[Key]:
         """The thread's own, since its host may keep other records in the session."""
@@ -159,18 +180,22 @@ class Thread:
         if self.memory.tick is None:
             self._refresh()
         while not batch[0].is_done:
-            change = ThreadChange(Memory(None, latest=self.memory.latest))
+            change, era = ThreadChange(Memory(None, latest=self.memory.latest)), batch[0].era
             try:
                 for job in batch:
                     job.plan(change)
                     while may_grow and self._waiting and job is batch[-1]:
                         other = self._waiting.pop(0)
-                        if all(other.topic != each.topic for each in batch):
+                        if other.era == job.era and all(other.topic != each.topic for each in batch):
                             batch.append(other)
                 if change.put or change.starts_epoch:
-                    self._commit(change)
+                    era = self._commit(change, era)
                 elif self._last_tick() != self.memory.tick:
                     raise casstore.RecordConflict("present", 0)
+            except casstore.ValidationError:  # The plan may have missed what an erasure took.
+                if era and era != self.records.era():
+                    raise casstore.StaleState(self.session.id) from None
+                raise
             except Vanished:
                 self._require_removal(self.memory)
                 self._refresh()
@@ -178,9 +203,9 @@ class Thread:
                 self._refresh()
             else:
                 for job in batch:
-                    job.is_done = True
+                    job.era, job.is_done = era, True
 
-    def _commit(self, change: ThreadChange) -> None:
+    def _commit(self, change: ThreadChange, era: bytes) -> bytes:
         memory, learned, last = self.memory, change.learned, self.memory.tick
         tick: Key = (last[0], last[1] + 1) if last else ()
         present, absent = ([(TICKS, last)], [(TICKS, tick)]) if last else ([], [_BEGUN])
@@ -192,12 +217,17 @@ class Thread:
         if tick[1] % _TICKS_KEPT == 1:
             change.clear.append(TICKS)
             change.put.append((*_BEGUN, ""))
-        self.records.write(
-            put=[*change.put, (TICKS, tick, "")],
+        put = [
+            (group, key, value.source if isinstance(value, UnrestoredDocument) else value)
+            for group, key, value in change.put
+        ]
+        era = self.records.write(
+            put=[*put, (TICKS, tick, "")],
             delete=change.delete,
             clear=change.clear,
             present=present,
             absent=absent,
+            since=era,
         )
         memory.tick, memory.latest = tick, None if change.starts_epoch else learned.latest
         memory.writes = learned.writes
@@ -205,6 +235,7 @@ class Thread:
             memory.seen.add(key, number)
         memory.last_numbers.update(learned.last_numbers)
         self.memory = memory
+        return era
 
     def _refresh(self) -> Memory:
         tick, memory = self._last_tick(), self.memory
@@ -229,6 +260,12 @@ class Thread:
 def thread_id_of(session: casstore.Session) -> str:
     keys: list[Any] = session.records.keys(NAME)
     return str(layout.from_pieces(keys)) if keys else session.id
+
+
+def _document(value: Any) -> Any:
+    if not isinstance(value, casstore.Unrestored):
+        return value
+    return UnrestoredDocument(value) if isinstance(value.value, list) else value.value
 
 
 def _epoch(tick: Key | None) -> int | None:

@@ -92,7 +92,7 @@ def _collect(
     values = {at for _, at in sources if at and isinstance(at, int)}
     documents += thread.numbered(VALUES, values).values()
     for group in thread.groups(TRANSCRIPT):
-        for key, document in thread.records.scan(group):
+        for key, document in thread.scan(group):
             if (group[2], (group[3], key[0])) in sources:
                 documents.append(document)
             else:
@@ -118,7 +118,7 @@ def copy(source: Thread, target: Thread) -> None:
 
     def records(_: KnownMessages) -> list[tuple[Key, object, object]]:
         groups = [group for group in source.groups() if group not in (NAME, TICKS)]
-        return [(group, *record) for group in groups for record in source.records.scan(group)]
+        return [(group, *record) for group in groups for record in source.scan(group)]
 
     try:
         source.session.fork(target.session.id)

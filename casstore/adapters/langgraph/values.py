@@ -29,8 +29,9 @@ import casstore
 
 from ..decoders import graph_layout as layout
 from ..decoders.graph_layout import MESSAGES, Document, Plan, PlanTag, named, numbers_in
-from .plain import flatten, revive
-from .thread import KnownMessages, Thread, ThreadChange
+from . import guard
+from .plain import flatten, is_opaque, mask, revive
+from .thread import KnownMessages, Thread, ThreadChange, UnrestoredDocument
 
 # These are nothing but their fields, which a subclass need not be.
 _CLASSES: tuple[type[messages.BaseMessage], ...] = (
@@ -104,14 +105,24 @@ class ChannelEncoder:
         self.thread = thread
         self.change = change
 
-    def document(self, name: str, value: object) -> Document:
+    def document(self, name: str, value: object) -> object:
         rest, plan = self._take_messages(name, value)
-        return self.whole(name, rest) + ([plan] if plan else [])
+        return self._whole(name, rest, *([plan] if plan else []))
 
-    def whole(self, name: str, value: object) -> Document:
-        plain, shape = flatten(self._serde, self._policy, value)
-        # A classifier then withholds only the string that it flags, and the thread still loads.
-        return [self._policy.redact_value({name: plain}), shape]
+    def metadata(self, content: object) -> Document:
+        """Metadata is shown and searched but not acted on, so it is redacted for good."""
+        plain, shape = flatten(self._serde, content)
+        return [
+            self._policy.redact_value({"": mask(self._policy, plain) if is_opaque(shape) else plain}),
+            shape,
+        ]
+
+    def _whole(self, name: str, value: object, *rest: object) -> object:
+        plain, shape = flatten(self._serde, value)
+        document = [{name: plain}, shape, *rest]
+        if is_opaque(shape):
+            return casstore.Masked(document, [{name: mask(self._policy, plain)}, shape, *rest])
+        return document
 
     def numbers(self, name: str, items: Sequence[object]) -> list[int]:
         known, new = self.thread.memory.seen.numbers, self.change.images
@@ -119,7 +130,7 @@ class ChannelEncoder:
         for message in items:
             key = name, image_of(self._serde, message)
             if not (number := known.get(key) or new.get(key)):
-                document = [*self.whole(name, message), int(time.time())]
+                document = self._whole(name, message, int(time.time()))
                 number = self.thread.append(self.change, MESSAGES, document)
                 if image_of(self._serde, message) == key[1]:  # The graph may be changing it right now.
                     new[key] = number
@@ -158,6 +169,8 @@ def decode(
         name, shape = named(stored[number])[0], stored[number][1]
         image = image_of(serde, message)
         seen.add((name, image), number)
+        if isinstance(stored[number], UnrestoredDocument):
+            seen.unrestored.add(number)
         # What an object comes back as depends on the allowlist, which differs among copies of a saver.
         if can_thaw(image) and not (shape if type(message) is dict else shape[1]):
             seen.loaded[number] = image
@@ -209,10 +222,18 @@ def append(encoder: ChannelEncoder, ns: str, channel: str, write: _TranscriptWri
 
 
 def read(
-    serde: SerializerProtocol, thread: Thread, seen: KnownMessages, ns: str, ref: _TranscriptRef
+    serde: SerializerProtocol,
+    thread: Thread,
+    seen: KnownMessages,
+    ns: str,
+    ref: _TranscriptRef,
+    is_guarded: bool,
 ) -> _Transcript:
     numbers = _transcript_numbers(thread, ns, ref.transcript_id) or []
-    (values,) = decode(serde, thread, seen, [list_document(_up_to(numbers, ref.head))])
+    document = list_document(_up_to(numbers, ref.head))
+    (values,) = decode(serde, thread, seen, [document])
+    if is_guarded:
+        guard.check(thread, seen, [("", document)])
     entries = [_TranscriptEntry(seq, getattr(value, "id", ""), value) for seq, value in enumerate(values, 1)]
     return _Transcript(ref.transcript_id, entries, len(numbers) > ref.head)
 

@@ -82,12 +82,19 @@ HOLDERS = {
 
 @pytest.mark.parametrize("holder", HOLDERS.values(), ids=HOLDERS)
 def test_secrets_are_redacted_or_scrubbed_and_the_types_stay(store, saver, holder):
-    assert stored(saver, holder(TOKEN)) == [holder(MARK)] * 3
+    in_metadata = holder(MARK)
+    assert stored(saver, holder(TOKEN)) == [holder(TOKEN), holder(TOKEN), in_metadata]
+    assert (
+        stored(CasstoreSaver(store, restore=False, allow_markers=True), holder(TOKEN)) == [holder(MARK)] * 3
+    )
     assert TOKEN not in everything_in(store.session("t"))
     secret = "correct-horse-battery"
     assert stored(saver, holder(secret)) == [holder(secret)] * 3
     store.session("t").scrub(secret)
-    assert loaded(saver) == [holder(Policy(secrets=[secret]).redact_value(secret))] * 3
+    assert (
+        loaded(CasstoreSaver(store, allow_markers=True))
+        == [holder(Policy(secrets=[secret]).redact_value(secret))] * 3
+    )
 
 
 SCALARS = (
@@ -138,8 +145,11 @@ def test_binary_data_is_exact(saver):
 
 
 def test_a_pickle_is_masked_in_place(store):
-    saver = CasstoreSaver(store, serde=JsonPlusSerializer(pickle_fallback=True))
-    assert stored(saver, [Fraction(1, 3), f"a {TOKEN} b"]) == [[Fraction(1, 3), f"a {'*' * 40} b"]] * 3
+    serde, value = JsonPlusSerializer(pickle_fallback=True), [Fraction(1, 3), f"a {TOKEN} b"]
+    assert stored(CasstoreSaver(store, serde=serde), value)[:2] == [value] * 2
+    assert (
+        loaded(CasstoreSaver(store, serde=serde, restore=False)) == [[Fraction(1, 3), f"a {'*' * 40} b"]] * 3
+    )
 
 
 def test_a_serializer_of_the_hosts_own(store):
@@ -149,7 +159,7 @@ def test_a_serializer_of_the_hosts_own(store):
 
         loads = staticmethod(json.loads)
 
-    saver = CasstoreSaver(store, serde=Json())
+    saver = CasstoreSaver(store, serde=Json(), restore=False)
     assert (
         stored(saver, [{"role": "user", "content": TOKEN}]) == [[{"role": "user", "content": "*" * 40}]] * 3
     )
@@ -184,7 +194,7 @@ def test_rules_see_the_names_of_channels_and_leave_the_graph_running(open_store)
     )
     graph.invoke({"passcode": "opensesame", "count": 1}, thread())
     result = graph.invoke(None, thread())
-    assert (result["count"], result["passcode"][:10]) == (2, "[redacted:")
+    assert (result["count"], result["passcode"]) == (2, "opensesame")
     assert "opensesame" not in everything_in(graph.checkpointer.store.session("t"))
 
 

@@ -1,0 +1,94 @@
+"""Refusing a load that would hand a run a marker in place of a value that it acts on.
+
+Markers in past messages only change what the model reads, so those load. The guard looks at stored documents,
+where an object is its constructor's arguments, and only if one of them came back unrestored.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import casstore
+
+from ..decoders.graph_layout import MESSAGES, Document, named, numbers_in
+from .plain import is_opaque
+from .thread import KnownMessages, Thread, UnrestoredDocument
+
+# A task that was sent, what a person was asked to approve, and their answer.
+_CALL_CHANNELS = frozenset({"__pregel_tasks", "__interrupt__", "__resume__"})
+_HISTORY_CHANNELS = frozenset({"messages", "__error__"})
+_ROLES = frozenset({"human", "ai", "tool", "system", "chat", "function", "remove", "AIMessageChunk"})
+# A pending call is followed only by the results of the calls that were made with it.
+_LAST_MESSAGES = 256
+
+_GO_ON = "resume from an earlier checkpoint, or make the saver with allow_markers=True"
+
+
+def check(thread: Thread, seen: KnownMessages, loaded: Iterable[tuple[str, Document]]) -> None:
+    """`loaded` has each channel's document, in the order in which a run applies them."""
+    latest: dict[str, list[int]] = {}
+    for channel, document in loaded:
+        if seen.unrestored:
+            latest.setdefault(channel, []).extend(numbers_in(document))
+        if isinstance(document, UnrestoredDocument):
+            _check_value(thread, channel, document)
+    for numbers in latest.values():
+        if seen.unrestored.intersection(last := numbers[-_LAST_MESSAGES:]):
+            stored = thread.numbered(MESSAGES, last)
+            _check_calls(thread, [(stored[number], named(stored[number])[1]) for number in last])
+
+
+def _check_value(thread: Thread, channel: str, document: UnrestoredDocument) -> None:
+    value, is_call = named(document)[1], channel in _CALL_CHANNELS
+    if isinstance(value, list) and not is_call:
+        _check_calls(thread, [(document, item) for item in value])
+    # What was erased, or redacted one way, was meant to go. That stops a call, but not the rest of the state.
+    is_missed = document.source.needs_key and thread.restores
+    if channel not in _HISTORY_CHANNELS and (is_call or is_missed):
+        outside = list(_outside_messages(value, with_state=is_missed))
+        if is_opaque(document[1]) or casstore.find_markers(outside):
+            _refuse(thread, "a pending call" if is_call else f"the channel {channel!r}", document)
+
+
+def _check_calls(thread: Thread, messages: list[tuple[Document, Any]]) -> None:
+    """Look at the calls of the last message that is not a tool's result."""
+    answered = set()
+    for document, message in reversed(messages):
+        if not _is_message(message):
+            return
+        if "tool_call_id" not in message:
+            pending = [call for call in message.get("tool_calls") or () if _id_of(call) not in answered]
+            if isinstance(document, UnrestoredDocument) and casstore.find_markers(pending):
+                _refuse(thread, "a pending call", document)
+            return
+        answered.add(str(message["tool_call_id"]))
+
+
+def _outside_messages(value: Any, with_state: bool) -> Iterator[Any]:
+    """The value's text, apart from its messages, and perhaps from the copy of the state in a sent call."""
+    waiting = [value]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, list):
+            waiting += item
+        elif not isinstance(item, dict):
+            yield item
+        elif not _is_message(item):
+            skipped = {"messages", "state"} if "tool_call" in item and not with_state else {"messages"}
+            waiting += [part for name, field in item.items() if name not in skipped for part in (name, field)]
+
+
+def _is_message(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and "content" in value
+        and ("role" in value or str(value.get("type")) in _ROLES)
+    )
+
+
+def _id_of(call: Any) -> str:
+    return str(call.get("id") if isinstance(call, dict) else None)
+
+
+def _refuse(thread: Thread, what: str, document: UnrestoredDocument) -> None:
+    needs_key = document.source.needs_key and thread.restores
+    raise casstore.NotRestored(thread.session.id, what, needs_key, _GO_ON)
