@@ -15,6 +15,7 @@ from hypothesis.stateful import initialize, run_state_machine_as_test
 
 from casstore_index.chores import STEP_ROWS
 from tests.model.catalog_steps import CatalogSteps
+from tests.model.late_steps import LateSteps
 from tests.model.machine import OWNERS, SELDOM
 from tests.model.owner_steps import OwnerSteps
 from tests.model.payload_steps import PayloadSteps
@@ -28,7 +29,7 @@ BRIEF_HISTORIES = {"lmdb": 14, "postgres": 4}
 FILLINGS = st.tuples(st.tuples(TEXTS, TEXTS, TEXTS), LABELS, RETENTIONS)
 
 
-class WholeStore(PayloadSteps, TurnSteps, OwnerSteps, StateSteps, CatalogSteps, UpkeepSteps):
+class WholeStore(PayloadSteps, TurnSteps, OwnerSteps, StateSteps, CatalogSteps, LateSteps, UpkeepSteps):
     @initialize(owners=st.tuples(OWNERS, OWNERS), fillings=st.tuples(FILLINGS, FILLINGS), in_worktree=SELDOM)
     def furnish(self, owners, fillings, in_worktree):
         """Two sessions start with something of every kind, so that even a short history has much to lose."""
@@ -38,6 +39,8 @@ class WholeStore(PayloadSteps, TurnSteps, OwnerSteps, StateSteps, CatalogSteps, 
         self.claim(owners[1], in_worktree)
         for who, filling in enumerate(fillings):
             self.fill(who, *filling)
+        for who in range(2):
+            self.read_for_later(who)
         self.back_up()
 
     def fill(self, who, texts, label, retention):
