@@ -15,6 +15,7 @@ from casstore_index.errors import (
     ExportTooLarge,
     HistoryBoundary,
     LegalHold,
+    MarkerRefused,
     MissingExtra,
     NotAStore,
     NotRestored,
@@ -107,6 +108,7 @@ if TYPE_CHECKING:
     from .erasure.retention import RetentionRule
     from .exports import verify_export
     from .exports.reports import ExportPart, ExportReport
+    from .guard import check_markers, note_markers
     from .importers import TranscriptError, import_transcript, rollback_import
     from .journal.commands import CommandRecord, Commands
     from .journal.events import Execution, JournalCheckpoint, JournalEvent, JournalPage
@@ -132,6 +134,7 @@ else:
             "erasure.retention": ["RetentionRule"],
             "exports": ["verify_export"],
             "exports.reports": ["ExportPart", "ExportReport"],
+            "guard": ["check_markers", "note_markers"],
             "importers": ["TranscriptError", "import_transcript", "rollback_import"],
             "journal.commands": ["CommandRecord", "Commands"],
             "journal.events": ["Execution", "JournalCheckpoint", "JournalEvent", "JournalPage"],
@@ -198,6 +201,7 @@ __all__ = [
     "LegalHold",
     "Lifetimes",
     "Limits",
+    "MarkerRefused",
     "Masked",
     "Message",
     "MissingExtra",
@@ -269,11 +273,13 @@ __all__ = [
     "Worktrees",
     "WrongKey",
     "aio",
+    "check_markers",
     "contract",
     "find_markers",
     "import_transcript",
     "load_settings",
     "needs_extra",
+    "note_markers",
     "open",
     "restore",
     "rollback_import",

@@ -1,6 +1,6 @@
 """Opening a store, its administration and catalogs, and the functions at the top level."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from functools import wraps
 from typing import Any, ParamSpec, Self, TypeVar
 
@@ -144,6 +144,16 @@ async def import_transcript(
     """Import another host's transcript, whole or not at all."""
     # The importers are loaded on first use, which is best done off the loop.
     return await run(lambda: casstore.import_transcript(_unwrapped(session), path, key=key))
+
+
+async def note_markers(session: Session, shown: object, original: object = None) -> list[str]:
+    """Remember the markers in what a model is about to be shown."""
+    return await run(lambda: casstore.note_markers(_unwrapped(session), shown, original))
+
+
+async def check_markers(session: Session, arguments: object, shown: Iterable[str] = ()) -> None:
+    """Raise `MarkerRefused` if a call's arguments hold a marker that was shown."""
+    await run(lambda: casstore.check_markers(_unwrapped(session), arguments, shown))
 
 
 async def rollback_import(

@@ -24,8 +24,8 @@ from .targets import find_session
 def mcp(options: SharedOptions, upstream: tuple[str, ...], max_bytes: int) -> None:
     """Let a model page and grep one session's payloads, over MCP on stdio.
 
-    With a command, it also stands in front of that MCP server: results lose their secrets, and one that is
-    too large is stored and replaced with a preview and a link.
+    With a command, it also stands in front of that MCP server: all that it sends loses its secrets, what is
+    too large is stored and replaced with a preview, and a call that would write a marker back is refused.
     """
     from casstore.adapters.mcp import serve
 

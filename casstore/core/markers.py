@@ -15,10 +15,14 @@ _IN_DATA = re.compile(_MARKER.encode()), re.compile(rf'(?:\\{{0,15}}")?{_MARKER}
 
 def find_markers(value: object) -> list[str]:
     """The markers in text or bytes, or anywhere in nested dicts, lists and tuples, each once."""
-    return list(dict.fromkeys(marker for text in _texts(value) for marker in _IN_TEXT.findall(text)))
+    return list(dict.fromkeys(all_markers(value)))
 
 
-def _texts(value: object) -> Iterator[str]:
+def all_markers(value: object) -> Iterator[str]:
+    return (marker for text in texts_in(value) for marker in _IN_TEXT.findall(text))
+
+
+def texts_in(value: object) -> Iterator[str]:
     waiting, seen = [value], set()
     while waiting:
         item = waiting.pop()

@@ -201,6 +201,19 @@ class NotRestored(CasstoreError):
         self.needs_key = needs_key
 
 
+class MarkerRefused(CasstoreError):
+    """A call's arguments hold a marker in place of a value. The message is written for the model."""
+
+    def __init__(self, markers: list[str]) -> None:
+        super().__init__(
+            f"This call was refused, and nothing was changed: its arguments hold {', '.join(markers[:5])}. "
+            "That is a marker for a value that was hidden from you, and sending it would replace the real "
+            "value. Edit around that value: change only the lines or fields that you need to, and leave the "
+            "marker out of the call. If that cannot be done, ask the user to make the change."
+        )
+        self.markers = markers
+
+
 class SummaryUnavailable(CasstoreError, LookupError):
     """The checkpoint has no summary."""
 

@@ -1,6 +1,7 @@
 """An ordinary MCP server for the proxy to stand in front of."""
 
 import os
+from pathlib import Path
 
 from mcp import MCPError, types
 from mcp.server.mcpserver import Context, MCPServer
@@ -50,6 +51,16 @@ async def ask(ctx: Context) -> str:
     name = (await ctx.elicit("Who?", Name)).data.name
     question = types.SamplingMessage(role="user", content=types.TextContent(text=name))
     return (await ctx.session.create_message([question], max_tokens=9)).content.text
+
+
+@server.tool()
+def read(path: str) -> str:
+    return Path(path).read_text()
+
+
+@server.tool()
+def write(path: str, text: str) -> None:
+    Path(path).write_text(text)
 
 
 @server.prompt()

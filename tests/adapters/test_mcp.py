@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 import subprocess
 import sys
@@ -34,7 +35,7 @@ def talk(command):
     """Starting the processes is most of the cost, so each test holds one long conversation."""
 
     def talk(conversation, upstream=(), **options):
-        environment = {"CASSTORE_KEY": KEY.hex(), "SERVERS_OWN": "1"}
+        environment = {"CASSTORE_KEY": KEY.hex(), "SERVERS_OWN": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
         server = mcp.StdioServerParameters(
             command=command[0], args=[*command[1:], *upstream], env=environment
         )
@@ -183,6 +184,46 @@ def test_the_proxy_passes_everything_else_through(talk, mode):
 
     callbacks = {"elicitation_callback": elicit, "sampling_callback": sample, "message_handler": hear}
     talk(conversation, UPSTREAM, mode=mode, **callbacks)
+
+
+def test_the_proxy_refuses_to_write_back_a_marker_that_it_handed_out(talk, store, chat, tmp_path):
+    env, notes, large = tmp_path / ".env", tmp_path / "notes", tmp_path / "large"
+    original = "DB_PASSWORD=kT9vLq2xWm4z\nDEBUG=0\n"
+    env.write_text(original)
+    notes.write_text("It prints [redacted:password] or [redacted:jwt].\n")
+    large.write_text("Not [redacted:jwt].\n" * 900 + f"{TOKEN}\n" + "more\n" * 900)
+    stored = chat.put("postgres://app:kT9vLq2xWm4z@db/shop")
+
+    async def write(client, text, is_error):
+        before = env.read_text()
+        shown = await texts(client, "write", is_error, path=str(env), text=text)
+        assert env.read_text() == (before if is_error else text)
+        assert not is_error or "Edit around that value" in shown[0]
+
+    async def first(client):
+        await write(client, *await texts(client, "read", path=str(notes)), False)
+        await write(client, original, False)
+        (shown,) = await texts(client, "read", path=str(env))
+        await write(client, shown.replace("DEBUG=0", "DEBUG=1"), True)
+        await texts(client, "read", path=str(large))
+        ref = chat.payloads()[-1].ref.ref
+        (hit,) = await texts(client, "casstore_grep", ref=ref, pattern="[redacted:github]", literal=True)
+        assert hit.startswith("901 ")
+
+    async def after_a_restart(client):
+        await write(client, "DB_PASSWORD=[redacted:password]", True)
+        await write(client, "[redacted:github]", True)
+        await write(client, "[redacted:jwt] [redacted:url-password]", False)
+        start, _ = await texts(client, "casstore_page", ref=stored.ref, max_bytes=20)
+        rest, _ = await texts(client, "casstore_page", ref=stored.ref, offset=20)
+        await write(client, start + rest, True)
+        with pytest.raises(mcp.MCPError, match="Edit around"):
+            await client.get_prompt("greet", {"name": "[redacted:github]"})
+        chat.erase()
+        await write(client, start + rest, True)
+
+    talk(first, UPSTREAM)
+    talk(after_a_restart, UPSTREAM)
 
 
 BARE_SERVER = """

@@ -1,206 +1,304 @@
 """A relay between an MCP client and another server.
 
-It works on JSON-RPC messages and holds no MCP session of its own, so the two ends negotiate with each other,
-and whatever it has no reason to change passes in either direction.
+It works on JSON-RPC messages and holds no MCP session of its own, so the two ends negotiate with each other.
+Every request gets one answer: the server's, or else an error that says why there is none.
 """
 
-import logging
 import os
 import sys
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, suppress
-from typing import Any, cast
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from threading import Event, Lock, RLock
+from typing import Any, TypeGuard
 
-import anyio
-from anyio import to_thread
+from anyio.from_thread import BlockingPortal
 from mcp import types
-from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ResourceError, ToolError
-from mcp.server.stdio import stdio_server
-from mcp.shared.message import SessionMessage
 from pydantic import BaseModel
 
 import casstore
 
-from .results import Json, ResultFilter
+from . import wire
+from .results import ResultFilter
 from .server import PAYLOADS_URI
-
-Reply = types.JSONRPCResponse | types.JSONRPCError
+from .upstream import Upstream, UpstreamError, relay_log, spawn
+from .wire import Json, failure, success
 
 _LISTS = {
     "tools/list": "tools",
     "resources/list": "resources",
     "resources/templates/list": "resourceTemplates",
 }
+_REVOKED = "[revoked]"
 
 
-class UpstreamError(casstore.CasstoreError):
-    """The proxied server could not be started, or ended before its client did."""
+@dataclass
+class _Batch:
+    """The requests of one line. If they came as an array, their replies go back as one."""
+
+    is_array: bool
+    awaited: int = 1  # Reading the line counts too, so that a quick reply does not end the batch.
+    replies: list[Json] = field(default_factory=list)
+
+
+@dataclass
+class _Request:
+    id: str | int
+    method: str
+    params: Json
+    batch: _Batch
 
 
 class Proxy:
-    def __init__(self, own: MCPServer, results: ResultFilter) -> None:
+    """`portal` runs the event loop that casstore's own tools need."""
+
+    def __init__(self, own: MCPServer, results: ResultFilter, portal: BlockingPortal) -> None:
         self._own = own
         self._results = results
-        self._own_items: dict[str, list[Json]] = {}
-        self._pending: dict[str, types.JSONRPCRequest] = {}
-
-    async def run(self, command: Sequence[str]) -> None:
+        self._portal = portal
         self._own_items = {
-            "tools": list(map(_dump, await self._own.list_tools())),
-            "resources": list(map(_dump, await self._own.list_resources())),
-            "resourceTemplates": list(map(_dump, await self._own.list_resource_templates())),
+            "tools": list(map(_dump, portal.call(own.list_tools))),
+            "resources": list(map(_dump, portal.call(own.list_resources))),
+            "resourceTemplates": list(map(_dump, portal.call(own.list_resource_templates))),
         }
-        # The SDK would log a line that does not parse, secrets and all.
-        logging.getLogger(stdio_client.__module__).disabled = True
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("CASSTORE_")}
-        parameters = StdioServerParameters(command=command[0], args=list(command[1:]), env=environment)
-        stdin = _Stdin()
-        async with AsyncExitStack() as stack:
-            try:
-                from_upstream, to_upstream = await stack.enter_async_context(
-                    stdio_client(parameters, sys.stderr)
-                )
-            except OSError as error:
-                raise UpstreamError(f"cannot start {command[0]}: {error.strerror}") from None
-            streams = stdio_server(stdin=cast("anyio.AsyncFile[str]", stdin))
-            from_client, to_client = await stack.enter_async_context(streams)
-            async with to_client, anyio.create_task_group() as tasks:
+        self._lock = RLock()  # For the pending requests and their batches.
+        self._writing = Lock()
+        self._pending: dict[str | int, _Request] = {}
+        self._has_client_left = False
+        self._is_closed = False
 
-                async def answer(request: types.JSONRPCRequest) -> None:
-                    await to_client.send(SessionMessage(await self._answer(request)))
-
-                async def downstream() -> None:
-                    async for item in from_upstream:
-                        if isinstance(item, SessionMessage) and (
-                            message := await self._relayed(item.message)
-                        ):
-                            await to_client.send(SessionMessage(message))
-                    stdin.stop()
-
-                tasks.start_soon(downstream)
-                async for item in from_client:
-                    if not isinstance(item, SessionMessage):
-                        continue
-                    if isinstance(item.message, types.JSONRPCRequest) and self._is_own(item.message):
-                        tasks.start_soon(answer, item.message)
-                        continue
-                    self._note(item.message)
-                    with suppress(anyio.BrokenResourceError):  # `downstream` is about to find out.
-                        await to_upstream.send(item)
-                tasks.cancel_scope.cancel()
-        if stdin.is_stopped:
+    def run(self, command: Sequence[str]) -> None:
+        self._upstream = Upstream(command)
+        ended = Event()
+        try:
+            log = partial(relay_log, policy=self._results.policy, max_bytes=self._results.max_bytes)
+            self._upstream.listen(self._from_server, ended.set, log)
+            spawn(self._read_client, ended.set)
+            ended.wait()
+            has_failed = not self._has_client_left
+        finally:
+            self._upstream.stop()
+            with self._lock:
+                self._is_closed = True
+                for request in list(self._pending.values()):
+                    self._fail_as_closed(request)
+        if has_failed:
             raise UpstreamError(f"the MCP server {command[0]} has ended")
 
-    def _is_own(self, request: types.JSONRPCRequest) -> bool:
-        params = request.params or {}
+    # From the client
+
+    def _read_client(self) -> None:
+        for line in wire.lines(sys.stdin.fileno()):
+            if not line.strip():
+                continue
+            value, is_mended = wire.parse(line)
+            batch = _Batch(is_array=isinstance(value, list) and bool(value))
+            for message in value if batch.is_array else [value]:
+                self._from_client(message, is_mended, batch)
+            self._settle(batch, None)
+        self._has_client_left = True
+
+    def _from_client(self, message: Any, is_mended: bool, batch: _Batch) -> None:
+        if _is_reply(message):
+            self._upstream.send(self._refusal(message, None) or message)
+            return
+        message = message if isinstance(message, dict) else {}
+        id, method, params = message.get("id"), message.get("method"), message.get("params") or {}
+        is_valid = isinstance(method, str) and isinstance(params, dict)
+        if is_valid and "id" not in message:
+            if method == "notifications/cancelled" and (cancelled := self._take(params.get("requestId"))):
+                self._settle(cancelled.batch, None)
+            self._upstream.send(message)
+            return
+        with self._lock:
+            batch.awaited += 1
+            # Mending a request would change its arguments behind the client's back.
+            if is_mended or not (is_valid and _is_id(id)) or id in self._pending:
+                code = types.PARSE_ERROR if is_mended else types.INVALID_REQUEST
+                text = "not a JSON-RPC request with an id of its own, in valid Unicode and under 200 levels"
+                self._settle(batch, failure(id if _is_id(id) else None, code, text))
+                return
+            request = _Request(message["id"], message["method"], params, batch)
+            if self._is_closed:
+                self._fail_as_closed(request)
+                return
+            if not (is_own := self._is_own(request)):
+                self._pending[request.id] = request
+        if is_own:
+            try:
+                self._portal.start_task_soon(self._serve, request)
+            except RuntimeError:  # The portal has just closed.
+                self._fail_as_closed(request)
+        elif not (refusal := self._refusal(message, request.method)):
+            self._upstream.send(message)
+        elif self._take(request.id):
+            self._settle(batch, refusal)
+
+    def _refusal(self, message: Json, method: str | None) -> Json | None:
+        """The reply that takes the place of a message which must not reach the server."""
+        try:
+            self._results.admit(message)
+        except casstore.MarkerRefused as error:
+            if method == "tools/call":  # Hosts show a model a tool's error, but not always the protocol's.
+                return success(message["id"], _tool_error(error))
+            return failure(message["id"], types.INVALID_PARAMS, str(error))
+        except Exception as error:
+            text = f"casstore could not check this for markers: {_reason(error)}"
+            return failure(message["id"], types.INTERNAL_ERROR, text)
+        return None
+
+    # casstore's own tools and resources
+
+    def _is_own(self, request: _Request) -> bool:
         if request.method == "tools/call":
-            return any(tool["name"] == params.get("name") for tool in self._own_items["tools"])
-        return request.method == "resources/read" and str(params.get("uri")).startswith(PAYLOADS_URI)
+            return any(tool["name"] == request.params.get("name") for tool in self._own_items["tools"])
+        return request.method == "resources/read" and str(request.params.get("uri")).startswith(PAYLOADS_URI)
 
-    async def _answer(self, request: types.JSONRPCRequest) -> Reply:
-        params = request.params or {}
+    async def _serve(self, request: _Request) -> None:
         try:
-            if request.method == "tools/call":
-                return _success(
-                    request, await self._own.call_tool(params["name"], params.get("arguments") or {})
-                )
-            parts = await self._own.read_resource(params["uri"])
+            reply = success(request.id, await self._own_result(request.method, request.params))
         except ToolError as error:
-            text = types.TextContent(text=str(error))
-            return _success(request, types.CallToolResult(content=[text], is_error=True))
+            reply = success(request.id, _tool_error(error))
         except ResourceError as error:
-            return _failure(request.id, {"code": types.INVALID_PARAMS, "message": str(error)})
-        assert not isinstance(parts, types.InputRequiredResult)
-        pages = (
-            types.TextResourceContents(uri=params["uri"], mime_type=part.mime_type, text=str(part.content))
-            for part in parts
-        )
-        return _success(request, types.ReadResourceResult(contents=list(pages)))
+            reply = failure(request.id, types.INVALID_PARAMS, str(error))
+        except Exception as error:
+            reply = failure(request.id, types.INTERNAL_ERROR, f"casstore could not answer: {_reason(error)}")
+        self._settle(request.batch, reply)
 
-    def _note(self, message: types.JSONRPCMessage) -> None:
-        if isinstance(message, types.JSONRPCRequest):
-            self._pending[str(message.id)] = message
-        elif isinstance(message, types.JSONRPCNotification) and message.method == "notifications/cancelled":
-            self._pending.pop(str((message.params or {}).get("requestId")), None)
-
-    async def _relayed(self, message: types.JSONRPCMessage) -> types.JSONRPCMessage | None:
-        """A reply that nobody awaits is dropped, since there is no telling what it holds."""
-        if not isinstance(message, Reply):
-            return message
-        if (request := self._pending.pop(str(message.id), None)) is None:
-            return None
-        try:
-            return await to_thread.run_sync(self._changed, request, message)
-        except casstore.CasstoreError as error:
-            text = f"the server answered, but casstore could not keep the answer: {error}"
-            return _failure(request.id, {"code": types.INTERNAL_ERROR, "message": text})
-
-    def _changed(self, request: types.JSONRPCRequest, reply: Reply) -> Reply:
-        method, params = request.method, request.params or {}
-        name = str(params.get("name") or method)[:128]
-        if isinstance(reply, types.JSONRPCResponse):
-            result = reply.result
-        elif method in _LISTS and reply.error.code == types.METHOD_NOT_FOUND:
-            result = _dump(types.CacheableResult()) | {"resultType": "complete"}
+    async def _own_result(self, method: str, params: Json) -> Json:
+        if method == "tools/call":
+            arguments = params.get("arguments") or {}
+            result, ref = _dump(await self._own.call_tool(params["name"], arguments)), arguments.get("ref")
         else:
-            return _failure(request.id, self._results.error(_dump(reply.error), name))
-        if method in ("initialize", "server/discover"):
-            result["capabilities"] = {"tools": {}, "resources": {}} | result.get("capabilities", {})
-        elif field := _LISTS.get(method):
-            result[field] = self._listed(field, result.get(field) or [], is_first=not params.get("cursor"))
-        elif method in ("tools/call", "tasks/result"):
-            result = self._results.result(result, name)
-        elif method.startswith("tasks/") and isinstance(result.get("result"), dict):
-            result["result"] = self._results.result(result["result"], name)
-        return types.JSONRPCResponse(jsonrpc="2.0", id=request.id, result=result)
+            uri = params["uri"]
+            parts = await self._own.read_resource(uri)
+            assert not isinstance(parts, types.InputRequiredResult)
+            pages = (
+                types.TextResourceContents(uri=uri, mime_type=part.mime_type, text=str(part.content))
+                for part in parts
+            )
+            result = _dump(types.ReadResourceResult(contents=list(pages)))
+            ref = uri.removeprefix(PAYLOADS_URI).lstrip("/").partition("/")[0]
+        if ref:
+            self._results.note_payload(ref)
+        if _REVOKED in casstore.find_markers(result):  # No payload counts this one among its redactions.
+            self._results.note(_REVOKED)
+        return result
 
-    def _listed(self, field: str, items: list[Json], is_first: bool) -> list[Json]:
-        """No schema can be promised for a result that may be redacted or replaced."""
-        own = self._own_items[field]
-        if field == "tools":
-            names = {tool["name"] for tool in own}
-            items = [tool for tool in items if tool.get("name") not in names]
-            for tool in items:
+    # From the server
+
+    def _from_server(self, line: bytes) -> None:
+        """Whatever is neither a call nor an awaited reply is dropped, since no client could use it."""
+        value, _ = wire.parse(line)
+        if value is None:
+            value = list(wire.salvage(line))
+        for message in value if isinstance(value, list) else [value]:
+            if not (isinstance(message, dict) and message.keys() & {"jsonrpc", "result", "error"}):
+                continue
+            message["jsonrpc"] = "2.0"
+            if isinstance(message.get("method"), str):
+                self._relay_call(message)
+            elif request := self._take(message.get("id")):
+                self._settle(request.batch, self._reply(request, message))
+
+    def _relay_call(self, message: Json) -> None:
+        try:
+            self._results.clean(message, message["method"])
+        except Exception as error:
+            if "id" in message:
+                text = f"casstore could not keep the request: {_reason(error)}"
+                self._upstream.send(failure(message["id"], types.INTERNAL_ERROR, text))
+        else:
+            self._write(message)
+
+    def _reply(self, request: _Request, message: Json) -> Json:
+        listed = _LISTS.get(request.method)
+        reply: Json = {"jsonrpc": "2.0", "id": request.id}
+        match message:
+            case {"error": {"code": types.METHOD_NOT_FOUND}} if listed:
+                reply["result"] = _dump(types.CacheableResult()) | {"resultType": "complete"}
+            case {"error": {"code": int(), "message": str()} as error}:
+                reply["error"] = error
+            case {"result": dict(result)}:
+                reply["result"] = result
+            case _:
+                return failure(request.id, types.INTERNAL_ERROR, "the server's answer is not valid JSON-RPC")
+        try:
+            return self._cleaned(request, reply, listed)
+        except Exception as error:
+            text = f"the server answered, but casstore could not keep the answer: {_reason(error)}"
+            return failure(request.id, types.INTERNAL_ERROR, text)
+
+    def _cleaned(self, request: _Request, reply: Json, listed: str | None) -> Json:
+        result = reply.get("result", {})
+        if listed == "tools":
+            names = {tool["name"] for tool in self._own_items["tools"]}
+            result["tools"] = [tool for tool in result.get("tools") or [] if tool.get("name") not in names]
+            for tool in result["tools"]:  # A result that may be redacted or replaced can promise no schema.
                 tool.pop("outputSchema", None)
-        return items + own if is_first else items
+        self._results.clean(reply, str(request.params.get("name") or request.method))
+        if request.method in ("initialize", "server/discover"):
+            result["capabilities"] = {"tools": {}, "resources": {}} | result.get("capabilities", {})
+        elif listed:
+            own = [] if request.params.get("cursor") else self._own_items[listed]
+            result[listed] = (result.get(listed) or []) + own
+        return reply
+
+    # To the client
+
+    def _take(self, id: object) -> _Request | None:
+        """Whoever takes a request must settle it. Some servers give a number back as a string."""
+        with self._lock:
+            if not _is_id(id):
+                return None
+            if id not in self._pending:
+                id = next((each for each in self._pending if str(each) == str(id)), id)
+            return self._pending.pop(id, None)
+
+    def _fail_as_closed(self, request: _Request) -> None:
+        self._pending.pop(request.id, None)
+        text = "Connection closed: the MCP server ended before it answered"
+        self._settle(request.batch, failure(request.id, types.CONNECTION_CLOSED, text))
+
+    def _settle(self, batch: _Batch, reply: Json | None) -> None:
+        with self._lock:
+            batch.awaited -= 1
+            batch.replies += [reply] if reply else []
+            is_complete = not batch.awaited
+        if is_complete and batch.replies:
+            self._write(batch.replies if batch.is_array else batch.replies[0])
+
+    def _write(self, value: object) -> None:
+        line = memoryview(wire.encode(value) + b"\n")
+        with self._writing, suppress(OSError):  # A client that has gone will also close stdin.
+            while line:
+                line = line[os.write(sys.stdout.fileno(), line) :]
 
 
-class _Stdin:
-    """Lines of standard input. The SDK's own reader cannot be stopped while the client is silent."""
-
-    def __init__(self) -> None:
-        self._waiting = anyio.CancelScope()
-        self.is_stopped = False
-
-    def stop(self) -> None:
-        self.is_stopped = True
-        self._waiting.cancel()
-
-    async def __aiter__(self) -> AsyncIterator[str]:
-        line = bytearray()
-        while block := await self._read():
-            *ends, rest = block.split(b"\n")
-            for end in ends:
-                yield (line + end).decode(errors="replace")
-                line.clear()
-            line += rest
-
-    async def _read(self) -> bytes:
-        with anyio.CancelScope() as self._waiting:
-            if not self.is_stopped:
-                return await to_thread.run_sync(os.read, sys.stdin.fileno(), 1 << 16, abandon_on_cancel=True)
-        return b""
+def _is_id(value: object) -> TypeGuard[str | int]:
+    return type(value) in (str, int)
 
 
-def _dump(model: BaseModel) -> dict[str, Any]:
+def _is_reply(message: Any) -> bool:
+    return (
+        isinstance(message, dict)
+        and "id" in message
+        and "method" not in message
+        and ("result" in message or "error" in message)
+    )
+
+
+def _reason(error: Exception) -> str:
+    """The text of any other error could hold content."""
+    return str(error) if isinstance(error, casstore.CasstoreError) else f"unexpected {type(error).__name__}"
+
+
+def _dump(model: BaseModel) -> Json:
     return model.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
-def _success(request: types.JSONRPCRequest, result: BaseModel) -> Reply:
-    return types.JSONRPCResponse(jsonrpc="2.0", id=request.id, result=_dump(result))
-
-
-def _failure(id: types.RequestId, error: Json) -> Reply:
-    return types.JSONRPCError(jsonrpc="2.0", id=id, error=types.ErrorData(**error))
+def _tool_error(error: Exception) -> Json:
+    return _dump(types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True))
