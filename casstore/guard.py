@@ -38,7 +38,7 @@ def note_markers(session: Session, shown: object, original: object = None) -> li
     counts = Counter(all_markers(shown))
     markers = list(counts - Counter(all_markers(original))) if counts else []
     if markers and (new := set(markers).difference(session.records.keys(_GROUP))):
-        session.records.write(add=[(_GROUP, marker, "") for marker in sorted(new)])
+        session.records.write(add=[(_GROUP, marker, "") for marker in sorted(new)], since=b"")
     return markers
 
 
