@@ -31,7 +31,7 @@ class Policy:
             group named `secret`.
         key_names: names whose values are removed, whatever those look like.
         secrets: exact secrets, removed in every encoding that is known.
-        pii: True, or some of "email", "phone", "card", "iban" and "ssn".
+        pii: True, or some of "email", "phone", "card", "iban", "ssn" and "ip".
         allow: values that stay, each an exact text or an RE2 pattern for the whole value. It does not
             override `secrets`.
         classifier: is given the redacted content, and returns something true to flag it.
@@ -142,16 +142,17 @@ class Policy:
         return self._review_or_drop(self._apply_rules(as_bytes(data)).data)
 
     def redact_value(self, obj: T) -> T:
-        """Redact the strings and bytes in nested dicts, lists and tuples. Other objects are left alone.
+        """Redact the strings and bytes in nested dicts, lists and tuples, and any `SecretStr` there.
 
-        Nothing is changed in place, and whatever holds no secret is returned as the same object. Raises
-        `ValidationError` for a cycle or nesting over 512 levels.
+        Other objects are left alone. Nothing is changed in place, and whatever holds no secret is returned
+        as the same object. Raises `ValidationError` for a cycle or nesting over 512 levels.
         """
         walk = Walk(
             lambda outline: self._apply_rules(outline, json=True).data,
             lambda data: self._apply_rules(data).data,
             self._review_or_drop if self._reviewed else None,
             KeyNames(self._options.key_names),
+            all_numbers=bool(self._options.pii),
         )
         return cast(T, walk.redact(obj))
 

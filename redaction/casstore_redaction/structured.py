@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from .errors import ValidationError
+from .rules import wrappers
 from .spans import regex
 
 MAX_NESTING = 512
@@ -111,16 +112,19 @@ class Walk:
         redact_binary: Callable[[bytes], bytes],
         review: Callable[[bytes], bytes] | None,
         secret_keys: Container[str],
+        *,
+        all_numbers: bool,
     ) -> None:
         self._redact_json = redact_json
         self._redact_binary = redact_binary
         self._review = review
         self._secret_keys = secret_keys
+        self._all_numbers = all_numbers
         self._binary_changed = False
 
     def redact(self, value: Any) -> Any:
         try:
-            outline = _dump(self._outline(value, 0, False))
+            outline = _dump(self._outline(value, 0, self._all_numbers))
             redacted = self._redact_json(outline)
             if redacted == outline and not self._binary_changed and not self._review:
                 return value
@@ -130,7 +134,7 @@ class Walk:
 
     # Both walks use plain loops: a comprehension would double the stack depth.
 
-    def _outline(self, value: Any, depth: int, under_secret_key: bool) -> Any:
+    def _outline(self, value: Any, depth: int, with_numbers: bool) -> Any:
         if isinstance(value, str):
             return value
         if isinstance(value, bytes):
@@ -139,20 +143,22 @@ class Walk:
                 self._binary_changed = True
             return text
         if not isinstance(value, (dict, list, tuple)):
-            return value if under_secret_key and type(value) in (int, float) else None
+            if (wrapped := _unwrapped(value)) is not None:
+                return {wrappers.FIELD: wrapped}
+            return value if with_numbers and type(value) in (int, float) else None
         if depth >= MAX_NESTING:
             raise ValidationError("value", _TOO_DEEP)
         if not isinstance(value, dict):
             items = []
             for item in value:
-                items.append(self._outline(item, depth + 1, under_secret_key))
+                items.append(self._outline(item, depth + 1, with_numbers))
             return items
         entries: dict[str, Any] = {}
         for key, item in value.items():
             name = _key_text(key)
             while name in entries:
                 name += f"\0{len(entries)}"
-            entries[name] = self._outline(item, depth + 1, under_secret_key or name in self._secret_keys)
+            entries[name] = self._outline(item, depth + 1, with_numbers or name in self._secret_keys)
         return entries
 
     def _rebuild(self, value: Any, outline: Any) -> Any:
@@ -177,7 +183,14 @@ class Walk:
             if all(new is old for new, old in zip(items, value, strict=True)):
                 return value
             return getattr(value, "_make", type(value))(items)
+        if isinstance(outline, list):
+            return self._rebuild_wrapper(value, outline[0][1])
         return self._rebuild_leaf(value, outline)
+
+    def _rebuild_wrapper(self, wrapper: Any, text: str) -> Any:
+        if text == _unwrapped(wrapper):
+            return wrapper
+        return type(wrapper)(text.encode() if isinstance(wrapper.get_secret_value(), bytes) else text)
 
     def _rebuild_leaf(self, value: Any, outline: Any) -> Any:
         new = outline
@@ -191,6 +204,14 @@ class Walk:
             if (reviewed := self._review(encoded)) != encoded:
                 new = reviewed.decode(errors="replace")
         return value if new == value else new
+
+
+def _unwrapped(value: Any) -> str | None:
+    """What a wrapper such as `SecretStr` holds, as text. None for any other value."""
+    if type(value) in _SCALARS or not hasattr(type(value), "get_secret_value"):
+        return None
+    held = value.get_secret_value()
+    return held.decode(errors="replace") if isinstance(held, bytes) else str(held)
 
 
 def _key_text(key: object) -> str:

@@ -6,6 +6,7 @@ redaction, scrub and revoke see each value under its own name, and what they lea
 """
 
 import math
+import sys
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -34,6 +35,8 @@ class _Tag(IntEnum):
     """Any other extension type, as its content: `[tag, shape, code]`."""
     OPAQUE = 6
     """A whole value in another format: `[tag, the serializer's name for it]`."""
+    SECRET = 7
+    """What a `SecretStr` or the like holds, under a name that redaction knows: `[tag, shape]`."""
 
 
 class _Extension(NamedTuple):
@@ -87,6 +90,8 @@ def _flatten(tree: Any) -> tuple[Any, Shape]:
         match content := _unpack(tree.data):
             case [str(module), str(name), argument, *method] if all(isinstance(m, str) for m in method):
                 plain, shape = _flatten(argument)
+                if hasattr(getattr(sys.modules.get(module), name, None), "get_secret_value"):
+                    plain, shape = {"_secret_value": plain}, [_Tag.SECRET, shape]
                 return plain, [_Tag.OBJECT, shape, tree.code, module, name, *method]
         plain, shape = _flatten(content)
         return plain, [_Tag.EXTENSION, shape, tree.code]
@@ -116,6 +121,8 @@ def _restore(plain: Any, shape: Shape) -> Any:
         return ormsgpack.Ext(code, _pack([module, name, _restore(plain, inner), *method]))
     if tag == _Tag.EXTENSION:
         return ormsgpack.Ext(shape[2], _pack(_restore(plain, shape[1])))
+    if tag == _Tag.SECRET:
+        return _restore(next(iter(plain.values())) if isinstance(plain, dict) else plain, shape[1])
     if isinstance(plain, str):
         if tag == _Tag.BYTES:
             return plain.encode(errors="surrogateescape")

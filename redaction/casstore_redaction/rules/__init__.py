@@ -1,9 +1,9 @@
 """The rules. Each module holds one way of knowing a secret, as triggers for the finder."""
 
 from ..spans import Search, Trigger
-from . import cookies, encodings, kubernetes, named, places, positions, private_keys, tables, tokens
+from . import cookies, encodings, kubernetes, named, places, positions, private_keys, tables, tokens, wrappers
+from .formats import FORMATS
 from .names import RULES as NAME_RULES
-from .tokens import FORMATS
 
 _POSITIONS = (*places.POSITIONS, *positions.POSITIONS)
 
@@ -17,6 +17,7 @@ def builtin_rules() -> list[Trigger | Search]:
         tables.SEARCH,
         *cookies.TRIGGERS,
         kubernetes.TRIGGER,
+        *wrappers.TRIGGERS,
         *encodings.searches(),
     ]
 
@@ -27,6 +28,8 @@ def builtin_names() -> set[str]:
         *(position.rule for position in _POSITIONS),
         *NAME_RULES,
         private_keys.RULE,
+        tokens.UNLISTED_RULE,
         cookies.RULE,
         kubernetes.RULE,
+        wrappers.RULE,
     }

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
@@ -122,7 +123,7 @@ def reach(secret: bytes) -> int:
 
 def search(secret: bytes) -> Search:
     """Hints are fragments of each spelling: both its ends, as a line break or a colour may split one."""
-    spellings = _spellings(secret)
+    spellings = {text: is_base64 for form in _forms(secret) for text, is_base64 in _spellings(form).items()}
     fragments = set()
     for spelling in spellings:
         fragments |= {spelling[:_FRAGMENT], spelling[-_FRAGMENT:]}
@@ -132,6 +133,25 @@ def search(secret: bytes) -> Search:
             fragments |= {longest[: _FRAGMENT // 2 + 1], longest[-_FRAGMENT // 2 - 1 :]}
     expressions = (b"(?i)" + exactly(fragment) for fragment in sorted(fragments))
     return Search(tuple(expressions), partial(_search, spellings, reach(secret)))
+
+
+def _forms(secret: bytes) -> list[bytes]:
+    """The secret, and how programs print it if it has several lines or is a JSON document."""
+    import json
+
+    forms = [secret]
+    if b"\n" in secret.strip():
+        forms += b" ".join(secret.split()), secret.strip()
+    if secret.lstrip().startswith((b"{", b"[")):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(secret)
+            styles: list[dict[str, Any]] = [{}, {"separators": (",", ":")}, {"indent": 2}, {"indent": 4}]
+            styles += [style | {"ensure_ascii": False} for style in styles]
+            texts = [json.dumps(value, sort_keys=sort, **style) for style in styles for sort in (False, True)]
+            forms += [
+                text.encode(errors="replace") for text in (*texts, repr(value)) if len(text) >= _FRAGMENT
+            ]
+    return list(dict.fromkeys(forms))
 
 
 def _spellings(secret: bytes) -> dict[bytes, bool]:

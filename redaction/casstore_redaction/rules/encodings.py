@@ -8,8 +8,9 @@ import binascii
 from collections.abc import Iterator
 
 from ..spans import REACH, Find, Search, Span, View, join_ranges, regex, unescaped
+from .formats import FORMATS
 from .literals import LINE_BREAK
-from .tokens import FORMATS, is_inside_blob
+from .tokens import is_inside_blob
 from .values import BASE64
 
 _ESCAPE_HINTS = (

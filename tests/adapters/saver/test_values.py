@@ -70,7 +70,6 @@ HOLDERS = {
     "named tuple": Pair,
     "set": lambda text: {text},
     "keys": lambda text: {text: Data(1), "other": {1: text, (2, text): b"x"}},
-    "secret": pydantic.SecretStr,
     "send": lambda text: Send("node", {"messages": [HumanMessage(text)]}),
     "interrupt": lambda text: [Interrupt(text, id="1")],
     "tool call": lambda text: [AIMessage("", tool_calls=[{"name": "f", "args": {"a": text}, "id": "1"}])],
@@ -95,6 +94,22 @@ def test_secrets_are_redacted_or_scrubbed_and_the_types_stay(store, saver, holde
         loaded(CasstoreSaver(store, allow_markers=True))
         == [holder(Policy(secrets=[secret]).redact_value(secret))] * 3
     )
+
+
+class Phrase(pydantic.SecretStr):
+    pass
+
+
+@pytest.mark.parametrize(
+    "wrap", [pydantic.SecretStr, Phrase, lambda text: pydantic.SecretBytes(text.encode())]
+)
+def test_a_secret_type_is_kept_only_in_the_vault(store, saver, wrap):
+    secret, marked = Model(note=wrap('ripe "plums"')), Model(note=wrap("[redacted:secret-type]"))
+    assert stored(saver, secret) == [secret, secret, marked]
+    assert "plums" not in everything_in(store.session("t"))
+    store.session("t").scrub('ripe "plums"')
+    for value in loaded(CasstoreSaver(store, allow_markers=True)):
+        assert "plums" not in str(value.note.get_secret_value())
 
 
 SCALARS = (
