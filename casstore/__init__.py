@@ -104,6 +104,7 @@ if TYPE_CHECKING:
     from .conversation.messages import ConversationMessage
     from .conversation.parts import Part
     from .erasure.holds import Hold
+    from .erasure.queue import QueuedErasure
     from .erasure.receipts import Item, Receipt, verify_receipt
     from .erasure.retention import RetentionRule
     from .exports import verify_export
@@ -130,6 +131,7 @@ else:
             "conversation.messages": ["ConversationMessage"],
             "conversation.parts": ["Part"],
             "erasure.holds": ["Hold"],
+            "erasure.queue": ["QueuedErasure"],
             "erasure.receipts": ["Item", "Receipt", "verify_receipt"],
             "erasure.retention": ["RetentionRule"],
             "exports": ["verify_export"],
@@ -224,6 +226,7 @@ __all__ = [
     "PrincipalMismatch",
     "Problem",
     "PromptBudgetExceeded",
+    "QueuedErasure",
     "Reader",
     "Receipt",
     "RecordConflict",

@@ -12,13 +12,14 @@ from .core import audit
 from .core.outputs import Location, Progress
 from .core.services import Services
 from .core.values import check_count, check_limit
-from .erasure import holds, log, retention, scrub, subjects
+from .erasure import holds, log, queue, retention, scrub, subjects
 from .erasure.holds import Hold
+from .erasure.queue import QueuedErasure
 from .erasure.receipts import Receipt
 from .erasure.retention import RetentionRule
 from .exports.reports import ExportReport
 from .journal.commands import reconcile_commands
-from .maintenance import backup, keys, stats, verify
+from .maintenance import backup, keys, queued, stats, verify
 from .maintenance.stats import Stats
 from .maintenance.verify import VerifyReport
 from .payloads import access
@@ -65,7 +66,7 @@ class Admin:
     # Erasure
 
     def erase_subject(self, subject: str, *, workspace: str | None = None, dry_run: bool = False) -> Receipt:
-        """Erase the subject's sessions and catalogs, skipping what is held. Raises `SubjectNotFound`."""
+        """Erase the subject's sessions and catalogs, and queue what is held. Raises `SubjectNotFound`."""
         return subjects.erase_subject(self._services, subject, workspace, dry_run)
 
     def scrub(self, text: str | bytes, *, dry_run: bool = False) -> Receipt:
@@ -74,7 +75,19 @@ class Admin:
 
     def sweep(self, *, dry_run: bool = False, progress: Progress | None = None) -> Receipt:
         """Apply the retention rules, and erase what has expired or was deleted, overwritten or abandoned."""
-        return retention.sweep(self._services, dry_run, progress)
+        return retention.sweep(self._services, dry_run, progress, queued.due_erasures)
+
+    def queued_erasures(self) -> list[QueuedErasure]:
+        """The erasures that holds blocked, oldest first. The first sweep after a release carries them out."""
+        return queue.queued_erasures(self._services)
+
+    def queued_receipts(self, id: QueuedErasure | str | None = None) -> list[Receipt]:
+        """The receipts of the queued erasures that sweeps carried out, or of that one, oldest first."""
+        return queue.queued_receipts(self._services, None if id is None else queue.id_of(id))
+
+    def cancel_erasure(self, id: QueuedErasure | str) -> None:
+        """Take an erasure off the queue, so that what holds kept from it stays."""
+        queued.cancel(self._services, queue.id_of(id))
 
     # Rules
 
@@ -93,7 +106,7 @@ class Admin:
         return holds.all_holds(self._services)
 
     def release_hold(self, id: Hold | str) -> None:
-        """The next sweep erases whatever was retained only for this hold."""
+        """The next sweep erases whatever was retained or queued only for this hold."""
         holds.release(self._services, id)
 
     def set_retention(self, idle: float | timedelta | None, workspace: str | None = None) -> None:

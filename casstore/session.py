@@ -212,15 +212,24 @@ class Session(SessionView):
 
     # Imports
 
-    def import_records(self, records: Iterable[ImportRecord], *, key: str | None = None) -> ImportReport:
+    def import_records(
+        self, records: Iterable[ImportRecord], *, key: str | None = None, again: bool = False
+    ) -> ImportReport:
         """Add another system's records and their messages, all or none. Only `source` moves.
 
         A repeat gives the first report again. Under the same `key`, other content is `CheckpointConflict`.
         With no key, a source that has grown adds only its new records, and one that has changed conflicts.
+        If a source was erased with this session, nothing is added and the status is `erased`, unless `again`.
         """
         from .importers.records import import_records
 
-        return import_records(self._handle, records, key)
+        return import_records(self._handle, records, key, again)
+
+    def import_was_erased(self, source: str) -> bool:
+        """Whether an import of this source would be left out, because it was erased with the session."""
+        from .importers.records import was_erased
+
+        return was_erased(self._handle.owner, source)
 
     def rollback_import(self, token: RollbackToken, *, dry_run: bool = False) -> Receipt:
         """Erase what an import added, except payloads that are also in other use. Raises `LegalHold`."""

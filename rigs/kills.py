@@ -8,7 +8,7 @@ from pathlib import Path
 
 import casstore
 
-from . import oracle
+from . import oracle, requests
 from .harness import PATIENCE_SECONDS, Child, Tally, scratch
 from .ledger import Call, Ending, Ledger
 from .remains import erased_remains
@@ -43,7 +43,7 @@ class _Trial:
         self._ledger = ledger
         self._url = url
         self._options = {"key": _KEY} if url else {}
-        self._kinds = EVERYDAY | {"backup": 1, "open": 1} | ({} if url else {"rotate": 1})
+        self._kinds = EVERYDAY | {"backup": 1, "open": 1, requests.KIND: 1.5} | ({} if url else {"rotate": 1})
         self._workers: dict[str, Child[None]] = {}
 
     def kill(self, count: int, tally: Tally) -> None:

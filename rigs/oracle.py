@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import casstore
 
+from . import requests
 from .ledger import Call, Ending, Ledger
 from .workload import RECORDS, SESSIONS, STREAM, WRITES, backup_folder, context, mark, payloads, refs
 
@@ -62,6 +63,7 @@ def examine(location: str | Path, calls: list[Call], **options: Any) -> list[Fin
     try:
         with casstore.open(location, create=not is_made, **options) as store:
             findings = read_back(store, calls)
+            findings += [Finding(Fault.RETURNED, "", str(call)) for call in requests.unmet(store, calls)]
             store.session("afterwards").put("It still works.")
             return findings + verify(store)
     except casstore.CasstoreError as error:

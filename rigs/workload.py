@@ -14,6 +14,7 @@ from casstore.blobs import write
 from casstore.contract import digest, format_ref, ref_id
 from tests.support import short_steps
 
+from . import requests
 from .harness import scratch
 from .ledger import Call, Ending, Ledger
 
@@ -74,7 +75,7 @@ def backup_folder(root: Path, call: Call) -> Path:
 def warm_up() -> None:
     """Import all that the calls use. A child that is forked later starts at once, and imports nothing."""
     with scratch() as root, Ledger(root / "ledger") as ledger, closing(Host("warm", ledger, root)) as host:
-        for kind in EVERYTHING:
+        for kind in *EVERYTHING, requests.KIND:
             host.call(kind, SESSIONS[0])
 
 
@@ -163,6 +164,8 @@ class Host:
                 self.receipt = session.delete()
             case "sweep":
                 self.receipt = store.admin.sweep()
+            case requests.KIND:
+                requests.perform(store, call)
             case "backup":
                 store.admin.backup(backup_folder(self._root, call), include_key="key" not in self._options)
             case "rotate":

@@ -61,6 +61,9 @@ class Admin(Twin[casstore.Admin]):
     erase_subject = threaded(casstore.Admin.erase_subject)
     scrub = threaded(casstore.Admin.scrub)
     sweep = threaded(casstore.Admin.sweep)
+    queued_erasures = threaded(casstore.Admin.queued_erasures)
+    queued_receipts = threaded(casstore.Admin.queued_receipts)
+    cancel_erasure = threaded(casstore.Admin.cancel_erasure)
     hold = threaded(casstore.Admin.hold)
     holds = threaded(casstore.Admin.holds)
     release_hold = threaded(casstore.Admin.release_hold)
@@ -139,11 +142,11 @@ def _function(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
 
 
 async def import_transcript(
-    session: Session, path: Location, *, key: str | None = None
+    session: Session, path: Location, *, key: str | None = None, again: bool = False
 ) -> casstore.ImportReport:
     """Import another host's transcript, whole or not at all."""
     # The importers are loaded on first use, which is best done off the loop.
-    return await run(lambda: casstore.import_transcript(_unwrapped(session), path, key=key))
+    return await run(lambda: casstore.import_transcript(_unwrapped(session), path, key=key, again=again))
 
 
 async def note_markers(session: Session, shown: object, original: object = None) -> list[str]:

@@ -16,6 +16,7 @@ from casstore_index.types import WorktreeInstanceState as State
 from ..contract import check_name
 from ..conversation.listing import live_sessions
 from ..core.owner import NO_WORKTREE, Owner, open_session
+from ..core.scopes import open_any
 from ..core.services import Kind, Services
 from ..core.tables import (
     ADMISSIONS,
@@ -24,18 +25,23 @@ from ..core.tables import (
     INSTANCES,
     RETAINED,
     ROUTES,
+    Admission,
     Instance,
+    QueueRow,
+    Retained,
     SnapshotRow,
+    Target,
 )
 from ..core.workspaces import instance_name, put_instance, require_state, workspace_address
 from ..erasure import endings
+from ..erasure.queue import enqueue, target_of
 from ..erasure.receipts import Receipt
 from ..erasure.steps import Erasure, Step, held_reason, item_about
-from .shelf import OpenShelf, Shelf, Slot, retained_entry
+from .shelf import KINDS, OpenShelf, Shelf, Slot, retained_entry
 from .snapshots import named_session
 
-_DELETE_SNAPSHOT = "delete-snapshot"
-_DELETE_WORKTREE = "delete-worktree"
+DELETE_SNAPSHOT = "delete-snapshot"
+DELETE_WORKTREE = "delete-worktree"
 
 # Each deleted session leaves a tombstone, whose new key costs a sync.
 _SESSIONS_PER_STEP = 16
@@ -62,25 +68,30 @@ def prune(shelf: Shelf, names: Iterable[str], dry_run: bool) -> Receipt:
     if isinstance(names, str) or not isinstance(names, Iterable):
         raise ValidationError("names", "must be a list of names")
     checked = list(dict.fromkeys(check_name("names", name) for name in names))
-    erasure = Erasure(shelf.services, _DELETE_SNAPSHOT, dry_run)
+    erasure = Erasure(shelf.services, DELETE_SNAPSHOT, dry_run)
     erasure.step(lambda step: _prune(step, shelf.open(step.txn, step.now), checked), shelf.locks(checked))
     return erasure.receipt()
 
 
-def _prune(step: Step, opened: OpenShelf, names: Sequence[str]) -> None:
+def _prune(step: Step, opened: OpenShelf, names: Sequence[str], queues: bool = True) -> None:
     shelf, pruned = opened.shelf, set()
     touched: dict[Address, Slot[Any]] = {}
     for name in names:
         found = opened.find(name)
         if row := found.snapshot:
             pruned.add(name)
+            earlier = len(step.waiting)
             # An earlier version may linger as a copy or as a projection, so both places are cleared.
             slots: list[Slot[Any] | None] = [found.copy, found.projection, opened.slot(ADMISSIONS, name)]
             for slot in filter(None, slots):
                 _remove(step, shelf, slot)
                 touched[slot.scope.address] = slot
             detail: Detail = {"instance": _tag(shelf.services, shelf.instance)}
-            step.record(_DELETE_SNAPSHOT, shelf.principal(name), detail, size=row.content.size)
+            if queues:
+                detail |= enqueue(
+                    step, DELETE_SNAPSHOT, shelf.principal(name), step.waiting[earlier:], shelf.instance
+                )
+            step.record(DELETE_SNAPSHOT, shelf.principal(name), detail, size=row.content.size)
     for slot in touched.values():
         if not slot.custody.holds:
             _purge(step, slot.scope, shelf.instance, pruned)
@@ -93,6 +104,9 @@ def _remove(step: Step, shelf: Shelf, slot: Slot[Any]) -> None:
         reason = held_reason(holds) if holds else ""
         item = item_about("snapshot", owner, name=row.name, size=row.content.size, reason=reason)
         (step.held if holds else step.erased).append(item)
+        if holds:
+            target = target_of(slot.session) if slot.session else Target(slot.scope.address, shelf.subject)
+            step.waiting.append(target)
 
 
 def _purge(step: Step, scope: Scope, instance: WorktreeInstance, names: set[str] | None = None) -> None:
@@ -125,9 +139,9 @@ def finish_deletion(services: Services, workspace: str, instance: WorktreeInstan
 
     # Nothing can enter a fenced instance, so the search need not hold up other writers.
     occupants = services.index.read(survey)
-    erasure = Erasure(services, _DELETE_WORKTREE, dry_run)
+    erasure = Erasure(services, DELETE_WORKTREE, dry_run)
     erasure.in_steps(occupants.sessions, _SESSIONS_PER_STEP, partial(_delete_sessions, instance))
-    erasure.step(partial(_close, workspace, instance, occupants.subjects), None)
+    erasure.step(partial(_close, workspace, instance, occupants.subjects, erasure.waiting), None)
     return erasure.receipt()
 
 
@@ -151,12 +165,18 @@ def _delete_sessions(instance: WorktreeInstance, addresses: Sequence[Address], s
         if holds := session.custody.holds:
             head = session.head
             step.held.append(item_about("session", head.principal, size=head.size, reason=held_reason(holds)))
+            step.waiting.append(target_of(session))
         else:
             endings.end_session(step, session, "delete", "its worktree was deleted")
 
 
-def _close(workspace: str, instance: WorktreeInstance, subjects: list[str], step: Step) -> None:
-    """Empty the catalogs of what belongs to the instance, and mark it as deleted."""
+def _close(
+    workspace: str, instance: WorktreeInstance, subjects: list[str], waiting: list[Target] | None, step: Step
+) -> None:
+    """Empty the catalogs of what belongs to the instance, and mark it as deleted.
+
+    `waiting` is what holds kept from earlier steps, or None if nothing is to be queued.
+    """
 
     def mark(txn: Shredder) -> None:
         scope = txn.ensure(workspace_address(step.services.index, workspace))
@@ -173,25 +193,81 @@ def _close(workspace: str, instance: WorktreeInstance, subjects: list[str], step
         if not opened.custody.holds:
             _purge(step, opened.scope, instance)
     step.then(mark)
-    step.record(
-        _DELETE_WORKTREE, Principal(workspace), {"worktree": instance.worktree, "instance": instance.id}
-    )
+    detail: Detail = {"worktree": instance.worktree, "instance": instance.id}
+    if waiting is not None:
+        detail |= enqueue(step, DELETE_WORKTREE, Principal(workspace), [*waiting, *step.waiting], instance)
+    step.record(DELETE_WORKTREE, Principal(workspace), detail)
+
+
+def erase_target(step: Step, row: QueueRow, target: Target) -> None:
+    """Erase one scope's part of a queued deletion: a worktree's session, or the snapshots that it retains."""
+    opened = open_any(step.services.index, step.txn, Address(target.address), step.now)
+    if opened is None or (opened.session and opened.session.head.incarnation != target.incarnation):
+        return
+    if row.action == DELETE_WORKTREE and opened.session:
+        _delete_sessions(row.instance, [opened.scope.address], step)
+        return
+    reason = held_reason(opened.holds) if opened.holds else ""
+    items = [
+        item_about("snapshot", opened.owner, name=kept.about["name"], size=kept.content.size, reason=reason)
+        for kept in _retained_for(row, opened.scope)
+        if kept.content
+    ]
+    if opened.holds:
+        step.held += items
+        step.waiting.append(target)
+    elif items:
+        step.erased += items
+        _purge(step, opened.scope, row.instance, {row.name} if row.name else None)
+
+
+def undelete(step: Step, row: QueueRow) -> None:
+    """Put back a snapshot whose queued deletion is cancelled, unless its name has been saved again."""
+    opened = OpenShelf(Shelf(step.services, row.workspace, row.subject, row.instance), step.txn, step.now)
+    found = opened.find(row.name)
+    if found.snapshot:
+        return
+    homes = {target.address for target in row.targets}
+    versions = [
+        (kept, slot)
+        for slot in (found.copy, found.projection)
+        if slot and slot.scope.address in homes
+        for kept in _retained_for(row, slot.scope)
+        if kept.content
+    ]
+    if not versions:
+        return
+    kept, slot = max(reversed(versions), key=lambda version: version[0].retired)
+    slot.put(SnapshotRow(**kept.about, content=kept.content))  # type: ignore[arg-type]
+    admission = opened.slot(ADMISSIONS, row.name)
+    for other in _retained_for(row, opened.scope):
+        if other.kind == KINDS[ADMISSIONS] and other.retired == kept.retired and not admission.row:
+            admission.put(Admission(**other.about))
+
+
+def _retained_for(row: QueueRow, scope: Scope) -> list[Retained]:
+    """What a scope retains of the entries that a queued deletion names, oldest first."""
+    return [
+        kept
+        for _, kept in scope.rows(RETAINED)
+        if (entry := retained_entry(kept)) and entry.instance == row.instance and row.name in ("", entry.name)
+    ]
 
 
 def replay_deletion(step: Step, entry: AuditEntry) -> None:
     """Repeat one of the catalog's erasures on a restored backup, whatever state its worktree was in."""
-    services, workspace = step.services, entry.workspace_id
-    if entry.action == _DELETE_WORKTREE:
+    services, workspace, queues = step.services, entry.workspace_id, "queued" in entry.detail
+    if entry.action == DELETE_WORKTREE:
         instance = WorktreeInstance(str(entry.detail["worktree"]), str(entry.detail["instance"]))
         occupants = _occupants(services, step.txn, workspace, instance)
         _delete_sessions(instance, occupants.sessions, step)
-        _close(workspace, instance, occupants.subjects, step)
+        _close(workspace, instance, occupants.subjects, [] if queues else None, step)
         return
     rows = step.txn.view(workspace_address(services.index, workspace)).rows(INSTANCES)
     for instance in NO_WORKTREE, *(row.info.instance for _, row in rows):
         if _tag(services, instance) == entry.detail["instance"]:
             shelf = Shelf(services, workspace, entry.subject_id, instance)
-            _prune(step, OpenShelf(shelf, step.txn, step.now), [entry.session_id])
+            _prune(step, OpenShelf(shelf, step.txn, step.now), [entry.session_id], queues)
 
 
 def _tag(services: Services, instance: WorktreeInstance) -> str:

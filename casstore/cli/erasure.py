@@ -94,7 +94,7 @@ def erase_subject(options: SharedOptions, id: str | None, consent: Consent) -> i
     """Erase everything about a subject: the answer to an erasure request.
 
     It covers every workspace, or only --workspace. What a legal hold or the compliance class keeps is
-    listed, and makes the exit status 3.
+    listed, and makes the exit status 3. What is held is queued, for the first sweep after the release.
     """
     options.take("subject", id)
     if (subject := options.subject) is None:
@@ -104,6 +104,8 @@ def erase_subject(options: SharedOptions, id: str | None, consent: Consent) -> i
         f"erase everything about {wording.owner(workspace or '', '', subject)}",
         lambda dry_run: admin.erase_subject(subject, workspace=workspace, dry_run=dry_run),
     )
+    if receipt.held and not receipt.dry_run:
+        say("what is held is queued, and goes in the first sweep after the release; see casstore queue")
     return status(receipt)
 
 
@@ -127,6 +129,9 @@ def sweep(options: SharedOptions, consent: Consent) -> int:
             return store.admin.sweep(dry_run=dry_run, progress=report)
 
     receipt = consent.erase(f"erase what is due in {store.location}", erasure)
+    for own in store.admin.queued_receipts():
+        if own.time >= receipt.time and not receipt.dry_run:
+            say(f"carried out a queued {own.action}; see casstore queue --receipt-of {own.audit_id}")
     return INCOMPLETE if any(item.kind == "leftovers" for item in receipt.retained) else 0
 
 
@@ -160,7 +165,7 @@ def hold(options: SharedOptions, reason: str | None, release: str | None, as_jso
     store = options.open_store()
     if release is not None:
         store.admin.release_hold(release)
-        say(f"released {release}; the next sweep erases what was kept only for it")
+        say(f"released {release}; the next sweep erases what was kept or queued only for it")
         if as_json:
             show_json({"released": release})
     elif places:

@@ -21,7 +21,7 @@ from .output import progress, say, show, show_fields, show_json
 from .receipts import Consent, consent_options, status
 from .targets import find_session
 
-_STATES = ("imported", "unchanged", "deleted", "failed")
+_STATES = ("imported", "unchanged", "erased", "deleted", "failed")
 
 
 class TranscriptOutcome(msgspec.Struct, omit_defaults=True):
@@ -58,24 +58,27 @@ class ImportSummary(msgspec.Struct):
 )
 @click.argument("paths", metavar="PATH...", nargs=-1, type=click.Path(path_type=Path, readable=False))
 @click.option("--rollback", is_flag=True, help="Erase the latest import into --session instead.")
+@click.option("--again", is_flag=True, help="Import even what was erased or has expired.")
 @consent_options
-def import_(options: SharedOptions, paths: tuple[Path, ...], rollback: bool, consent: Consent) -> int:
+def import_(
+    options: SharedOptions, paths: tuple[Path, ...], rollback: bool, again: bool, consent: Consent
+) -> int:
     """Import Claude Code, Codex, OpenAI chat and mivia transcripts.
 
     Each transcript becomes a session of its own name, unless --session is given. Running it again adds only
-    what is new. A damaged file is named and left out, and makes the exit status 2. --yes, --dry-run and
-    --receipt are for --rollback.
+    what is new, and leaves out what was erased. A damaged file is named and left out, and makes the exit
+    status 2. --yes, --dry-run and --receipt are for --rollback.
     """
     if rollback:
-        if paths or options.session is None:
-            raise click.UsageError("--rollback takes --session, and no PATH")
+        if paths or again or options.session is None:
+            raise click.UsageError("--rollback takes --session, and no PATH or --again")
         return _roll_back(options, consent)
     if not paths:
         raise click.UsageError("name a transcript, or a folder to search")
     if consent.dry_run or consent.receipt:
         raise click.UsageError("--dry-run and --receipt are for --rollback")
     with progress("importing", in_bytes=True) as report:
-        run = _ImportCommand(options, lambda done: report(done, None))
+        run = _ImportCommand(options, again, lambda done: report(done, None))
         for path in paths:
             for transcript in find_transcripts(expanded(path), run.fail):
                 run.add(transcript)
@@ -99,7 +102,8 @@ def _roll_back(options: SharedOptions, consent: Consent) -> int:
 
 
 class _ImportCommand:
-    def __init__(self, options: SharedOptions, report: Callable[[int], object]) -> None:
+    def __init__(self, options: SharedOptions, again: bool, report: Callable[[int], object]) -> None:
+        self._again = again
         self._options = options
         self._report = report
         self._summary = ImportSummary()
@@ -144,7 +148,8 @@ class _ImportCommand:
         other = store.session(f"{transcript.name}-{hashlib.sha256(path).hexdigest()[:8]}", **owner)
         session = store.session(transcript.name, **owner)
         try:
-            if not other.imports() and (outcome := self._import_if_same(session, transcript)):
+            is_others = other.imports() or other.import_was_erased(transcript.name)
+            if not is_others and (outcome := self._import_if_same(session, transcript)):
                 return outcome
             outcome = self._import(other, transcript)
         except casstore.SessionTombstoned as error:  # Running this again must not bring it back, or fail.
@@ -160,6 +165,8 @@ class _ImportCommand:
 
     def _import_if_same(self, session: casstore.Session, transcript: Transcript) -> TranscriptOutcome | None:
         """Import into `session`, or return None if it holds something else. A lost race is retried."""
+        if not self._again and session.import_was_erased(transcript.name):  # Its id may be in use again.
+            return self._import(session, transcript)
         tried = None
         while (imports := session.imports()) != tried and (imports or not session.messages(last=1)):
             with suppress(casstore.CheckpointConflict):
@@ -169,8 +176,11 @@ class _ImportCommand:
 
     def _import(self, session: casstore.Session, transcript: Transcript) -> TranscriptOutcome:
         earlier = {report.idempotency_key for report in session.imports()}
-        report = import_found(session, [transcript], on_read=self._on_read)
+        report = import_found(session, [transcript], again=self._again, on_read=self._on_read)
         outcome = TranscriptOutcome(str(transcript.path), "unchanged", session.id, transcript.format)
+        if report.status == "erased":
+            outcome.state = "erased"
+            return outcome
         outcome.key, outcome.warnings = report.idempotency_key, report.warnings or []
         if report.idempotency_key not in earlier:
             outcome.state, outcome.messages = "imported", report.imported
@@ -193,6 +203,8 @@ def _show(summary: ImportSummary) -> None:
     show(*(f"{each.session}: {wording.count(each.messages, 'message')} from {each.path}" for each in added))
     states = Counter(outcome.state for outcome in summary.transcripts)
     secrets = f"{summary.redactions.total():,}"
+    if states["erased"]:
+        say("what was erased or has expired stays out; --json names it, and --again imports it")
     show_fields(
         {
             "transcripts": ", ".join(f"{states[state]:,} {state}" for state in _STATES if states[state]),

@@ -34,6 +34,7 @@ COMMANDS = {
         "erase-subject": "erasure.erase_subject",
         "sweep": "erasure.sweep",
         "hold": "erasure.hold",
+        "queue": "queue.queue",
         "retention": "erasure.retention",
     },
     "Export and prove": {

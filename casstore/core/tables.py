@@ -222,6 +222,50 @@ class SubjectErasure(Row):
 SUBJECT_ERASURES = Named(22, "subject erasures", SubjectErasure)
 
 
+class Target(NamedTuple):
+    """What a hold kept from an erasure, in one scope. Whatever is begun there later does not match."""
+
+    address: bytes
+    subject: str
+    incarnation: bytes = b""
+    """A session's. It is empty for a catalog, and for a scope that is too damaged to say."""
+    entries: tuple[tuple[int, bytes, float], ...] = ()
+    """In a subject's catalog, each row's table, key and time of creation."""
+
+
+class QueueRow(Row):
+    """An erasure that waits for holds to be released."""
+
+    action: str
+    workspace: str
+    name: str
+    subject: str
+    worktree: str
+    worktree_id: str
+    requested: float
+    actor: str
+    targets: list[Target]
+
+    @property
+    def about(self) -> Principal:
+        return Principal(self.workspace, self.name, self.subject)
+
+    @property
+    def instance(self) -> WorktreeInstance:
+        return WorktreeInstance(self.worktree, self.worktree_id)
+
+
+class QueueReceipt(Row):
+    id: str
+    receipt: bytes
+
+
+QUEUE = Named(70, "queued erasures", QueueRow)
+QUEUE_RECEIPTS = Ordered(71, "receipts of queued erasures", QueueReceipt)
+"""Keyed by the sequence of the receipt's audit record."""
+EXCLUSIONS = Named(72, "excluded imports", bool)
+
+
 RECEIPT = Ordered(19, "deletion receipt", bytes)
 """Kept in a tombstone, so that deleting the session again returns the same receipt."""
 

@@ -15,12 +15,15 @@ from casstore_index.shredder import Shredder
 from casstore_index.types import RetentionClass
 
 from ..blobs.collect import reach
+from ..core.exclusions import EVERY_SOURCE, exclude, tags_in
 from ..core.owner import OpenSession, Owner, archive_prefix
 from ..core.services import to_datetime
 from ..core.settings import DAY
 from ..core.tables import ALIASES, HEAD, PAYLOADS, RECEIPT, Head, Payload
 from .receipts import Receipt, parse_receipt
 from .steps import Erasure, Step, item_about
+
+_TAGS_PER_RECORD = 8
 
 
 def erase(owner: Owner, dry_run: bool) -> Receipt:
@@ -90,6 +93,7 @@ def end_session(step: Step, session: OpenSession, action: str, reason: str = "")
         )
     if step.dry_run:
         return None
+    tags = sorted(tags_in(step.services.index, session.scope))
     archive = _archive(step, session, kept, kept_size) if kept else None
     if archive is None:
         step.drop(address)
@@ -98,6 +102,10 @@ def end_session(step: Step, session: OpenSession, action: str, reason: str = "")
         group = step.services.index.group(head.subject)
         step.then(lambda txn: txn.ensure(address, group).put(HEAD, (), remains))
     detail: Detail = {"incarnation": head.incarnation.hex(), "retained": len(kept), "reason": reason}
+    if tags:
+        step.then(partial(exclude, step.services.index, address, tags))
+        # A backup may be older than the imports, so its restore takes their tags from here.
+        detail["imports"] = tags if len(tags) <= _TAGS_PER_RECORD else [EVERY_SOURCE]
     step.record(action, head.principal, detail, revision=counters.session, size=size)
     return archive
 

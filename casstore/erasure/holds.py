@@ -3,7 +3,6 @@
 import os
 from datetime import datetime
 
-from casstore_index.directory import Address
 from casstore_index.engine import Tier
 from casstore_index.errors import SessionNotFound, ValidationError
 from casstore_index.index import Index
@@ -85,16 +84,19 @@ def all_holds(services: Services) -> list[Hold]:
     return sorted(services.index.read(listing), key=lambda hold: (hold.created_at, hold.id))
 
 
-def holds_by_address(index: Index, txn: Transaction, address: Address, subject: str) -> list[str]:
-    """The holds on one of a subject's scopes, found without reading it."""
+class HoldsByAddress:
+    """Finds the holds on sessions, archives and catalogs without reading them."""
 
-    def covers(row: HoldRow) -> bool:
-        if not row.session:
-            return row.subject == subject
-        session = session_address(index, row.workspace, row.session)
-        return address == session or address.startswith(archive_prefix(session))
+    def __init__(self, index: Index, txn: Transaction) -> None:
+        self._name_end = len(governance(index))
+        self._holds: dict[bytes | str, list[str]] = {}
+        for id, row in txn.view(governance(index)).rows(HOLDS):
+            held = session_address(index, row.workspace, row.session)[1:] if row.session else row.subject
+            self._holds.setdefault(held, []).append(id.decode())
 
-    return [id.decode() for id, row in txn.view(governance(index)).rows(HOLDS) if covers(row)]
+    def on(self, address: bytes, subject: str) -> list[str]:
+        """An archive's address has its session's name too."""
+        return self._holds.get(address[1 : self._name_end], []) + self._holds.get(subject, [])
 
 
 def add_hold(scope: Scope, id: str, row: HoldRow) -> None:

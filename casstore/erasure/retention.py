@@ -22,7 +22,7 @@ from ..core.owner import OpenSession
 from ..core.scopes import OpenScope, open_any
 from ..core.services import Kind, Services
 from ..core.settings import DAY, to_seconds
-from ..core.tables import HELD, IDLE_RULES, RETAINED
+from ..core.tables import HELD, IDLE_RULES, QUEUE_RECEIPTS, RETAINED
 from .endings import end_session, retained_until
 from .receipts import Item, Receipt
 from .steps import Erasure, Step, held_reason, item_about, locks_to_rekey
@@ -62,8 +62,16 @@ def rules(services: Services) -> list[RetentionRule]:
     return [RetentionRule(timedelta(seconds=seconds), name.decode() or None) for name, seconds in rows]
 
 
-def sweep(services: Services, dry_run: bool, progress: Progress | None) -> Receipt:
-    """Each scope is first swept as a dry run, so that only those with something due take the write lock."""
+def sweep(
+    services: Services,
+    dry_run: bool,
+    progress: Progress | None,
+    queued: Callable[[Erasure], list[Callable[[], None]]],
+) -> Receipt:
+    """Each scope is first swept as a dry run, so that only those with something due take the write lock.
+
+    `queued` gives the work that released holds have freed, some of which belongs to higher layers.
+    """
     erasure = Erasure(services, "sweep", dry_run)
     # What finds no room must not stop the rest, which may make some. So it is tried again at the end.
     later: list[Callable[[], None]] = []
@@ -84,6 +92,9 @@ def sweep(services: Services, dry_run: bool, progress: Progress | None) -> Recei
 
     attempt(partial(_finish_erasures, erasure))
     attempt(lambda: erasure.add(resume_erasures(services, dry_run)))
+    with erasure.passing_damage("leftovers"):
+        for work in queued(erasure):
+            attempt(work)
     addresses = services.index.read(lambda txn: txn.directory.addresses())
     for done, address in enumerate(addresses, 1):
         attempt(partial(sweep_scope, address))
@@ -186,6 +197,9 @@ def _expired_records(step: Step, scope: Scope, most: int | None) -> int:
 
 def _trim(step: Step, scope: Scope, count: int) -> None:
     if count:
-        AuditLog(scope).trim(count)
+        log = AuditLog(scope)
+        log.trim(count)
+        for position, _ in list(scope.between(QUEUE_RECEIPTS, (0,), (log.ends.first,))):
+            scope.delete(QUEUE_RECEIPTS, position)
         scope.mark()
         step.erased.append(Item(kind="audit", places={"audit log": count}, reason="expired"))

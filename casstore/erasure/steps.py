@@ -16,6 +16,7 @@ from casstore_index.types import Principal, Revision
 from ..blobs.collect import purge
 from ..core import audit
 from ..core.services import Kind, Services, to_datetime
+from ..core.tables import Target
 from .receipts import Item, Receipt, signed
 
 T = TypeVar("T")
@@ -31,12 +32,15 @@ class Outcome:
         self.erased: list[Item] = []
         self.held: list[Item] = []
         self.retained: list[Item] = []
+        self.waiting: list[Target] = []
+        """What the held items are, for the queue."""
         self.last_entry: AuditEntry | None = None
 
     def add(self, other: "Outcome") -> None:
         self.erased += other.erased
         self.held += other.held
         self.retained += other.retained
+        self.waiting += other.waiting
         self.last_entry = other.last_entry or self.last_entry
 
 
@@ -89,7 +93,7 @@ class Step(Outcome):
 
     def receipt(self) -> Receipt:
         """The receipt of this step alone, for an erasure that stores its receipt in the same commit."""
-        return _receipt(self._erasure, self)
+        return _receipt(self._erasure, self, self.last_entry)
 
 
 class Erasure(Outcome):
@@ -180,16 +184,17 @@ class Erasure(Outcome):
         except StoreCorrupt as error:
             self.retained.append(Item(kind=kind, reason=damaged_reason(error)))
 
-    def receipt(self) -> Receipt:
-        return _receipt(self, self)
+    def receipt(self, entry: AuditEntry | None = None) -> Receipt:
+        """`entry` is the last audit record, if that is of a step which is still being committed."""
+        return _receipt(self, self, entry or self.last_entry)
 
     def _run(self, work: Callable[[Step], T], dry_run: bool, txn: Transaction) -> tuple[Step, T]:
         step = Step(self, txn, dry_run)
         return step, work(step)
 
 
-def _receipt(erasure: Erasure, outcome: Outcome) -> Receipt:
-    entry = outcome.last_entry or AuditEntry()
+def _receipt(erasure: Erasure, outcome: Outcome, last_entry: AuditEntry | None) -> Receipt:
+    entry = last_entry or AuditEntry()
     receipt = Receipt(
         action=erasure.action,
         time=to_datetime(erasure.now),

@@ -1,27 +1,44 @@
 """Everything about one subject: finding it, and erasing it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 
+from casstore_index.audit import AuditEntry, Detail
 from casstore_index.directory import Address
 from casstore_index.errors import StoreCorrupt, StoreFull, SubjectNotFound
 from casstore_index.index import Index
-from casstore_index.tables import name_of
+from casstore_index.scope import Scope
+from casstore_index.tables import TABLES, name_of
 from casstore_index.transaction import Transaction
 from casstore_index.types import Principal
 
 from ..contract import check_identifier
 from ..core.custody import abandoned_erasures, governance
+from ..core.exclusions import EVERY_SOURCE, exclude
 from ..core.owner import open_session
 from ..core.scopes import OpenScope, open_any
 from ..core.services import Kind, Services
-from ..core.tables import HEAD, SUBJECT_ERASURES, Head, SubjectErasure
+from ..core.tables import (
+    ADMISSIONS,
+    COPIES,
+    HEAD,
+    RETAINED,
+    ROUTES,
+    SUBJECT_ERASURES,
+    Head,
+    QueueRow,
+    SubjectErasure,
+    Target,
+)
 from ..core.workspaces import catalog_owner
 from .endings import end_session, retained_reason
-from .holds import holds_by_address
+from .holds import HoldsByAddress
+from .queue import enqueue, target_of
 from .receipts import Receipt
 from .steps import DAMAGED, Erasure, Outcome, Step, damaged_reason, held_reason, item_about
+
+ERASE_SUBJECT = "erase-subject"
 
 _SCOPES_PER_STEP = 128
 # Sessions may be forked or begun while others are erased. The last step takes whatever then remains.
@@ -57,7 +74,7 @@ def check_subject(subject: str, workspace: str | None) -> None:
 
 def erase_subject(services: Services, subject: str, workspace: str | None, dry_run: bool) -> Receipt:
     check_subject(subject, workspace)
-    erasure = Erasure(services, "erase-subject", dry_run)
+    erasure = Erasure(services, ERASE_SUBJECT, dry_run)
     _Eraser(erasure, subject, workspace).run()
     for items in erasure.erased, erasure.held, erasure.retained:
         items.sort(key=lambda item: (item.reason.startswith(DAMAGED), item.workspace_id, item.session_id))
@@ -68,7 +85,7 @@ def resume_erasures(services: Services, dry_run: bool = False) -> Outcome:
     """Finish each `erase_subject` that was cut short. Sessions that were begun after it are spared."""
     outcome = Outcome()
     for row in abandoned_erasures(services.index):
-        erasure = Erasure(services, "erase-subject", dry_run)
+        erasure = Erasure(services, ERASE_SUBJECT, dry_run)
         _Eraser(erasure, row.subject, row.workspace, resumes=row.began).run()
         outcome.add(erasure)
     return outcome
@@ -166,7 +183,73 @@ class _Eraser:
             return  # Another process has finished it.
         elif not any(counts.values()):
             raise SubjectNotFound(self._asked.subject_id, self._workspace)
-        step.record("erase-subject", self._asked, {**counts}, size=sum(item.size for item in total.erased))
+        detail: Detail = {**counts, **enqueue(step, ERASE_SUBJECT, self._asked, total.waiting)}
+        if self._resumes is not None:
+            detail["began"] = self._resumes
+        step.record(ERASE_SUBJECT, self._asked, detail, size=sum(item.size for item in total.erased))
+
+
+def requeue(step: Step, entry: AuditEntry) -> None:
+    """On a restored backup, queue again what the holds kept from an `erase_subject`."""
+    if "queued" not in entry.detail:
+        return
+    index, began = step.services.index, entry.detail.get("began")
+    held = [
+        _target(opened)
+        for opened in scopes_about(index, step.txn, entry.subject_id, entry.workspace_id or None, step.now)
+        if opened.holds
+        and not (isinstance(began, float) and opened.session and opened.session.head.created > began)
+    ]
+    enqueue(step, ERASE_SUBJECT, Principal(entry.workspace_id, "", entry.subject_id), held)
+
+
+def erase_target(step: Step, row: QueueRow, target: Target) -> None:
+    """Erase one scope's part of a queued `erase_subject`."""
+    opened = open_any(step.services.index, step.txn, Address(target.address), step.now)
+    if opened is None or _is_tombstone(opened):
+        return
+    if opened.session:
+        if opened.session.head.incarnation == target.incarnation:
+            _erase_scope(step, opened)
+    elif opened.holds:
+        step.held.append(item_about("catalog", opened.owner, reason=held_reason(opened.holds)))
+        step.waiting.append(target)
+    else:
+        _erase_entries(step, opened, set(target.entries))
+
+
+def erase_damaged_target(row: QueueRow, target: Target, error: StoreCorrupt, step: Step) -> None:
+    """Erase it unread, unless its address has passed to another subject."""
+    address = Address(target.address)
+    if address in step.txn.directory.addresses(group=step.services.index.group(row.subject)):
+        _erase_damaged(step, address, row.about, damaged_reason(error))
+
+
+def _erase_entries(step: Step, catalog: OpenScope, due: set[tuple[int, bytes, float]]) -> None:
+    """Spare what the subject has added to the catalog since."""
+    scope, present = catalog.scope, set(_entries(catalog.scope))
+    if present <= due:
+        erase_catalog(step, scope.address, catalog.owner)
+        return
+    for code, key, _ in present & due:
+        scope.delete(TABLES[code], key)
+    for position, _ in list(scope.rows(RETAINED)):
+        scope.delete(RETAINED, position)
+    step.erased.append(item_about("catalog", catalog.owner, reason="all but what was added since"))
+    step.purge(scope)
+
+
+def _target(opened: OpenScope) -> Target:
+    if opened.session:
+        return target_of(opened.session)
+    return Target(opened.scope.address, opened.owner.subject_id, entries=tuple(_entries(opened.scope)))
+
+
+def _entries(catalog: Scope) -> Iterator[tuple[int, bytes, float]]:
+    """A damaged row is passed over, since it must not block the erasure of the rest."""
+    yield from ((COPIES.code, key, row.created) for key, row in catalog.rows(COPIES, lambda: None))
+    yield from ((ROUTES.code, key, row.created) for key, row in catalog.rows(ROUTES, lambda: None))
+    yield from ((ADMISSIONS.code, key, 0.0) for key, _ in catalog.rows(ADMISSIONS, lambda: None))
 
 
 def erase_catalog(step: Step, address: Address, owner: Principal) -> None:
@@ -182,6 +265,7 @@ def _erase_scope(step: Step, opened: OpenScope) -> Address | None:
     if opened.holds:
         size = session.head.size if session else 0
         step.held.append(item_about(kind, opened.owner, size=size, reason=held_reason(opened.holds)))
+        step.waiting.append(_target(opened))
     elif session is None:
         erase_catalog(step, opened.scope.address, opened.owner)
     elif session.head.ended is None:
@@ -201,14 +285,21 @@ def _identify(index: Index, address: Address, txn: Transaction) -> None:
 
 def _erase_damaged(step: Step, address: Address, asked: Principal, reason: str) -> None:
     kind = {Kind.CATALOG: "catalog", Kind.ARCHIVE: "archive"}.get(address[:1], "session")
-    if holds := holds_by_address(step.services.index, step.txn, address, asked.subject_id):
+    if holds := HoldsByAddress(step.services.index, step.txn).on(address, asked.subject_id):
         step.held.append(item_about(kind, asked, reason=held_reason(holds)))
+        step.waiting.append(Target(address, asked.subject_id))
     elif asked.workspace_id:  # It may be another workspace's.
         step.retained.append(item_about(kind, Principal("", "", asked.subject_id), reason=reason))
     else:
         step.erased.append(item_about(kind, asked, reason=reason))
-        step.drop(address)
+        drop_damaged(step, address)
         step.record("erase-damaged", asked, {"scope": address.hex()})
+
+
+def drop_damaged(step: Step, address: Address) -> None:
+    step.drop(address)
+    if address[:1] == Kind.SESSION:  # It may have held imports.
+        step.then(partial(exclude, step.services.index, address, [EVERY_SOURCE]))
 
 
 def _is_tombstone(opened: OpenScope) -> bool:

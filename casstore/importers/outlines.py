@@ -148,6 +148,19 @@ def report(session_id: str, row: Import) -> ImportReport:
     )
 
 
+def skipped(session_id: str) -> ImportReport:
+    """The report of an import that was left out, because it had been erased."""
+    return ImportReport(
+        session_id=session_id,
+        status="erased",
+        source_map=[],
+        partial_artifacts=[],
+        warnings=[f"left out, since it was erased from session {session_id!r}; again=True imports it"],
+        records=0,
+        redactions={},
+    )
+
+
 def reports(session: OpenSession) -> list[ImportReport]:
     return [report(session.head.session, row) for _, row in session.scope.rows(IMPORTS)]
 

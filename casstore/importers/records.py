@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
 import msgspec
 from blake3 import blake3
@@ -29,6 +29,7 @@ from ..blobs.tree import Draft, Subtree, draft_document, draft_payload
 from ..blobs.write import Staging, content_of, place, save
 from ..contract import MAX_LABEL_BYTES, check_identifier, check_text, normalize_title
 from ..core import audit
+from ..core.exclusions import is_excluded
 from ..core.owner import HiddenSession, OpenSession, Owner
 from ..core.tables import (
     IMPORT_BATCHES,
@@ -45,7 +46,7 @@ from ..turns.commits import Prepared, publish_messages
 from ..turns.events import Message, append_events
 from ..turns.moves import Handle
 from . import outlines
-from .outlines import PROVENANCE, ImportRecord, ImportReport, catch_up, report
+from .outlines import PROVENANCE, ImportRecord, ImportReport, catch_up, report, skipped
 
 _MAX_SOURCE_BYTES = 1024
 
@@ -184,14 +185,29 @@ class _Known(Exception):
         self.row = row
 
 
-def import_records(handle: Handle, records: Iterable[ImportRecord], key: str | None) -> ImportReport:
+class _Excluded(Exception):
+    """Raised to abort the import of a source that was erased from the session."""
+
+
+def was_erased(owner: Owner, source: str) -> bool:
+    check_text("source", source, _MAX_SOURCE_BYTES)
+    return owner.read(lambda session: is_excluded(owner.index, session.txn, owner.address, [source]))
+
+
+def import_records(
+    handle: Handle, records: Iterable[ImportRecord], key: str | None, again: bool
+) -> ImportReport:
     owner = handle.owner
     if key is not None:
         check_identifier("key", key)
     if not isinstance(records, Iterable):
         raise ValidationError("records", "must be an iterable of ImportRecord")
+    if not isinstance(again, bool):
+        raise ValidationError("again", "must be True or False")
     try:
-        row = _Importer(owner, key).run(records)
+        row = _Importer(owner, key, again).run(records)
+    except _Excluded:
+        return skipped(owner.principal.session_id)
     except _Known as known:
         row = known.row
     catch_up(handle)
@@ -199,15 +215,16 @@ def import_records(handle: Handle, records: Iterable[ImportRecord], key: str | N
 
 
 class _Importer:
-    def __init__(self, owner: Owner, key: str | None) -> None:
+    def __init__(self, owner: Owner, key: str | None, again: bool) -> None:
         self._owner = owner
+        self._again = again
         self._key = key
         self._existed, self._earlier = owner.read(lambda session: (session.scope.exists, _imports(session)))
         self._known = _marks(self._earlier.values()) if key is None else {}
         self._batcher = _Batcher(owner, self._known)
 
     def run(self, records: Iterable[ImportRecord]) -> Import:
-        batches = self._batcher.full_batches(records)
+        batches = self._batcher.full_batches(self._screened(records))
         if any(row.key == self._key for row in self._earlier.values()):
             deque(batches, maxlen=0)
         first = next(batches, None)
@@ -215,6 +232,15 @@ class _Importer:
             return (self._add_ahead if self._existed else self._build)(chain([first], batches))
         self._check(self._earlier)
         return self._owner.write(self._finisher([]))
+
+    def _screened(self, records: Iterable[ImportRecord]) -> Iterator[ImportRecord]:
+        """Stop at an erased transcript's first record. The last transaction checks every source."""
+        rest = iter(records)
+        for first in islice(rest, 1):
+            yield first  # The batcher validates it.
+            if not self._again and was_erased(self._owner, first.source):
+                raise _Excluded
+        yield from rest
 
     def _build(self, batches: Iterator[_NewBatch]) -> Import:
         rows: list[Import] = []
@@ -252,6 +278,10 @@ class _Importer:
 
         def finish(session: OpenSession) -> Import:
             head, earlier = session.head, _imports(session)
+            if not self._again and is_excluded(
+                session.index, session.txn, self._owner.address, batcher.marks
+            ):
+                raise _Excluded
             self._check(earlier)
             number = max(earlier, default=0) + 1
             for index, batch in enumerate([*staged, batcher.last], appended):

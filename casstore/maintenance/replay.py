@@ -14,6 +14,7 @@ from casstore_index.types import Principal
 
 from ..catalog.deletion import replay_deletion
 from ..core.custody import governance
+from ..core.exclusions import exclude
 from ..core.owner import OpenSession, archive_prefix, open_session, session_address
 from ..core.scopes import open_any
 from ..core.services import Kind, Services
@@ -26,9 +27,10 @@ from ..erasure.retention import clear_leftovers, put_rule
 from ..erasure.revoke import revoke_in
 from ..erasure.scrub import Scrub
 from ..erasure.steps import Erasure, Step
-from ..erasure.subjects import erase_catalog
+from ..erasure.subjects import ERASE_SUBJECT, drop_damaged, erase_catalog, requeue
 from ..importers.rollback import roll_back_in
 from ..payloads.rows import all_of
+from .queued import CANCELLED, CARRIED_OUT, replay_queued
 
 
 def replay(
@@ -41,7 +43,8 @@ def replay(
     warnings: list[str] = []
     texts = dict(texts)
     for entry in _with_revocations_joined(entries):
-        erasure = Erasure(replace(services, clock=entry.created_at.timestamp), entry.action, is_audited=False)
+        as_then = replace(services, clock=entry.created_at.timestamp, actor=entry.actor)
+        erasure = Erasure(as_then, entry.action, is_audited=False)
         if entry.action in _ACTIONS:
             warnings += erasure.step(partial(_replay, entry), None)
         elif entry.action == "scrub" and entry.detail["run"] in texts:
@@ -100,6 +103,9 @@ def _end(step: Step, entry: AuditEntry) -> None:
     for session in list(_holders(step, entry)):
         if session.head.ended is None:
             end_session(step, session, entry.action)
+    if isinstance(tags := entry.detail.get("imports"), list):
+        index = step.services.index
+        step.then(partial(exclude, index, session_address(index, entry.workspace_id, entry.session_id), tags))
 
 
 def _expire(kind: bytes, step: Step, entry: AuditEntry) -> None:
@@ -151,7 +157,7 @@ def _erase_catalog(step: Step, entry: AuditEntry) -> None:
 
 
 def _erase_damaged(step: Step, entry: AuditEntry) -> None:
-    step.drop(Address(bytes.fromhex(str(entry.detail["scope"]))))
+    drop_damaged(step, Address(bytes.fromhex(str(entry.detail["scope"]))))
 
 
 def _release_retained(step: Step, entry: AuditEntry) -> None:
@@ -173,6 +179,9 @@ _ACTIONS: dict[str, Callable[[Step, AuditEntry], list[str] | None]] = {
     "hold": _hold,
     "release-hold": _release_hold,
     "retention": _retention,
+    ERASE_SUBJECT: requeue,
+    CARRIED_OUT: replay_queued,
+    CANCELLED: replay_queued,
     "erase-catalog": _erase_catalog,
     "erase-damaged": _erase_damaged,
     "release-retained": _release_retained,

@@ -196,3 +196,21 @@ def test_audit_lists_what_was_done_and_filters_it(cli, ref):
     for options in ["--subject", "alice"], ["--action", "Revoke"]:
         assert [entry["sequence"] for entry in cli("audit", "--json", *options).json] == [1]
     assert cli("audit", "--json", "--before", "yesterday").json == []
+
+
+def test_a_blocked_erasure_is_queued_until_the_sweep_after_the_release(cli, refused, store, ref):
+    store.session("other", subject="bob").put("stays")
+    holds = [cli("hold", "--subject", subject).out.strip() for subject in ("alice", "bob")]
+    for subject in "alice", "bob":
+        assert "casstore queue" in cli("erase-subject", subject, "--yes", status=3).err
+    ids = {each["subject"]: each["id"] for each in cli("queue", "--json").json}
+    assert holds[0] in cli("queue").out
+    cli("queue", "--cancel", ids["bob"])
+    for hold in holds:
+        cli("hold", "--release", hold)
+    assert "no sweep" in refused("queue", "--receipt-of", ids["alice"], status=1)
+    record = cli("sweep", "--yes").err.split()[-1]
+    assert [info.subject for info in store.sessions()] == ["bob"] and record in cli("queue", "--done").out
+    for id in record, ids["alice"]:
+        receipt = cli("queue", "--receipt-of", id).stdout
+        assert "erase-subject" in cli("verify-receipt", stdin=receipt).out

@@ -134,7 +134,14 @@ def test_every_command_prints_json(cli, tmp_path):
         *[f"grep swordfish {ref}", f"preview {ref}", f"stat {ref}", "ls", "sessions", "log chat"],
         *["export bag --subject default", "verify-export bag", "import-bag bag --store other"],
         *[f"revoke {ref} -y --receipt receipt", "verify-receipt receipt", "public-key", "audit"],
-        *["scrub -f secret -y", "delete chat -y", "erase-subject default -y", "sweep -y", "retention"],
+        *[
+            "scrub -f secret -y",
+            "delete chat -y",
+            "erase-subject default -y",
+            "sweep -y",
+            "retention",
+            "queue",
+        ],
         *[f"hold --release {hold}", "stats", "verify", "compact", "backup backup", "erasure-log erasures"],
         *[
             "restore backup new --erasures erasures",

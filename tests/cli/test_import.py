@@ -92,3 +92,21 @@ def test_a_file_name_that_is_no_identifier(cli, store, tmp_path):
     result = cli("import", write_lines(tmp_path / f"\x1b[2J{'é' * 100}.jsonl", CHAT))
     assert "\x1b" not in result.out
     assert values(store.session(store.sessions()[0].id)) == CHAT
+
+
+def test_the_nightly_import_counts_what_was_erased_and_leaves_it_out(cli, store, tmp_path):
+    for name in "a", "b":  # The second gets an id with a suffix.
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "talk.jsonl").write_text(f'{{"role": "user", "content": "from {name}"}}\n')
+    nightly = "import", "a", "b", "--subject", "alice"
+    cli(*nightly)
+    cli("erase-subject", "alice", "--yes")
+    with (tmp_path / "a" / "talk.jsonl").open("a") as file:
+        file.write('{"role": "user", "content": "more"}\n')
+    assert "2 erased" in cli(*nightly).out and store.sessions() == []
+
+    cli("import", "a", "--subject", "alice", "--again")
+    assert [each["state"] for each in cli(*nightly, "--json").json["transcripts"]] == ["unchanged", "erased"]
+    store.session("talk", subject="alice").erase()
+    store.session("talk", subject="alice").commit([casstore.Message("user", "a new conversation")])
+    assert "2 erased" in cli(*nightly).out and len(store.sessions()) == 1

@@ -272,7 +272,7 @@ class TestASubjectOfManySessions:
         last = store.admin.audit()[-1]
         assert (last.id, last.detail) == (
             receipt.audit_id,
-            {"erased": len(ids) - 2, "held": 1, "retained": 1},
+            {"erased": len(ids) - 2, "held": 1, "retained": 1, "queued": store.admin.queued_erasures()[0].id},
         )
         assert {info.id for info in store.sessions()} == {"bystander", ids[5]}
 

@@ -65,6 +65,14 @@ def fill(store, scratch):
     with casstore.open(store.location, key=KEY, policy=casstore.Policy.metadata_only()) as withholding:
         withholding.session("held", **OWNER).put("withheld")
 
+    store.session("carried out", subject="carol").import_records([ImportRecord("log", "gone")])
+    hold = store.admin.hold(subject="carol")
+    store.admin.erase_subject("carol")
+    store.admin.release_hold(hold)
+    store.admin.sweep()
+    store.catalog(**OWNER).save("held", b"queued", session_id="held")
+    store.catalog(**OWNER).prune(["held"])
+
     store.session("deleted", **OWNER).put("for the auditors", retention="compliance")
     store.session("deleted", **OWNER).delete()
     unfinished = store.session("unfinished", **OWNER).writer()

@@ -102,7 +102,8 @@ def test_holds_rules_and_what_erasures_left(store, tmp_path):
     assert [hold.reason for hold in store.admin.holds()] == ["a dispute"]
     assert [rule.idle.total_seconds() for rule in store.admin.retention()] == [10**9]
     assert [info.hash_only for info in store.session("held", **OWNER).payloads()] == [True]
-    assert [part.retained for part in store.session("held", **OWNER).export(tmp_path / "bag").parts] == [1]
+    (part,) = store.session("held", **OWNER).export(tmp_path / "bag").parts
+    assert part.retained == 1 + len(store.admin.queued_erasures())
     assert store.session("deleted", **OWNER).delete().verify()
     archive = store.admin.session("deleted", "acme")
     assert archive.get(archive.payloads()[0].ref) == b"for the auditors"
@@ -110,6 +111,13 @@ def test_holds_rules_and_what_erasures_left(store, tmp_path):
     assert "unfinished" in [item.session_id for item in store.admin.sweep().erased]
     ids = {"chat", "fork", "claimed", "imported", "bagged", "held", "unfinished"}
     assert {info.id for info in store.sessions()} - {"moving"} == ids
+
+
+@pytest.mark.parametrize("store", range(2, FORMAT + 1), indirect=True)
+def test_queued_erasures_and_an_erased_import(store):
+    assert [(each.name, each.actor) for each in store.admin.queued_erasures()] == [("held", "operator")]
+    assert [receipt.verify(store.admin.public_key) for receipt in store.admin.queued_receipts()] == [True]
+    assert store.session("carried out", subject="carol").import_was_erased("log")
 
 
 @pytest.mark.parametrize("store", range(2, FORMAT + 1), indirect=True)

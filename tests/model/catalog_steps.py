@@ -27,6 +27,8 @@ class CatalogSteps(Machine):
     def save(self, who, is_namesake, value, projects, is_dated):
         owner, catalog, name, tree = self.entry(who, is_namesake or projects)
         session, copies = self.world.own_session(owner, name), self.world.catalogs[owner].copies
+        if (name, tree) not in copies and not (session and session.projection):
+            self.world.catalogs[owner].births[name, tree] = self.now
         at = session.moves if session and is_dated else None
         info = catalog.save(
             name, value.given, worktree=tree, session_id=name if projects else "", session_revision=at
@@ -70,6 +72,8 @@ class CatalogSteps(Machine):
             model.discard(None)
         else:
             routes.save("unmanaged", "/trees/other")
+            if None not in model:
+                self.world.catalogs[owner].births[None] = self.now
             model.add(None)
 
     @rule(who=PICKS, abandons=SELDOM)
@@ -101,6 +105,8 @@ class CatalogSteps(Machine):
             for chat in chats:
                 assert_shut_out(chat, WorktreeDeleted)
         else:
-            with self.doing(lambda: worktrees.finish_deletion(tree, dry_run=dry_run), dry_run):
+            with self.doing(lambda: worktrees.finish_deletion(tree, dry_run=dry_run), dry_run) as receipt:
                 self.erase_in_model(World.delete_worktree, workspace, tree, self.now)
+                if receipt.held:
+                    self.erase_in_model(World.enqueue, receipt.action, workspace, tree)
         self.compare()

@@ -110,6 +110,8 @@ class ErasureSteps(Machine):
                     self.erase_in_model(World.end, session.life, self.now, False)
             for owner in () if subject in world.holds.values() else owners:
                 self.erase_in_model(World.erase_catalog, owner)
+            if receipt.held:
+                self.erase_in_model(World.enqueue, receipt.action, workspace, subject)
         self.compare()
 
     @rule(who=PICKS, of_subject=SELDOM)
@@ -157,6 +159,9 @@ class ErasureSteps(Machine):
         self.clock.now += seconds
         world = self.world
         with self.doing(lambda: self.store.admin.sweep(dry_run=dry_run), dry_run) as receipt:
+            before = dict(world.sessions)
+            self.erase_in_model(World.carry_out, self.now)
+            queued = before.keys() - world.sessions.keys()
             for remains, drop in (
                 (world.archives, World.drop_archive),
                 (world.tombstones.values(), World.drop_tombstone),
@@ -166,7 +171,9 @@ class ErasureSteps(Machine):
                         self.erase_in_model(drop, each.life)
             idle = [each for each in world.sessions.values() if world.is_idle(each, self.now)]
             assert sessions_in(receipt.held) == {each.place for each in idle if world.is_held(each)}
-            assert sessions_in(receipt.erased) == {each.place for each in idle if not world.is_held(each)}
+            assert sessions_in(receipt.erased) == queued | {
+                each.place for each in idle if not world.is_held(each)
+            }
             for session in idle:
                 if not world.is_held(session):
                     self.erase_in_model(World.end, session.life, self.now, False)
@@ -186,6 +193,7 @@ class ErasureSteps(Machine):
         self.store.state.update(lambda document: {})
         self.clock.now += YEAR
         self.store.admin.sweep()
+        assert self.store.admin.queued_erasures() == []
         found = recover(self.location, key=self.key)
         assert not [name for name, phrase in PHRASES.items() if phrase[:8] in found]
         assert self.store.admin.verify().problems == []

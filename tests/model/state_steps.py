@@ -173,7 +173,7 @@ class StateSteps(Machine):
             for each in texts
         ]
         contents = [about.stored, *(text.stored for text in texts)]
-        with self.doing(lambda: chat.import_records(records, key=key)) as report:
+        with self.doing(lambda: chat.import_records(records, key=key, again=True)) as report:
             if key in session.imports:
                 require(session.imports[key].contents == contents, CheckpointConflict)
                 return

@@ -19,6 +19,7 @@ from tests.model.late_steps import LateSteps
 from tests.model.machine import OWNERS, SELDOM
 from tests.model.owner_steps import OwnerSteps
 from tests.model.payload_steps import PayloadSteps
+from tests.model.return_steps import ReturnSteps
 from tests.model.state_steps import StateSteps
 from tests.model.texts import FORMS, LABELS, RETENTIONS, TEXTS, Value
 from tests.model.turn_steps import TurnSteps
@@ -29,7 +30,9 @@ BRIEF_HISTORIES = {"lmdb": 14, "postgres": 4}
 FILLINGS = st.tuples(st.tuples(TEXTS, TEXTS, TEXTS), LABELS, RETENTIONS)
 
 
-class WholeStore(PayloadSteps, TurnSteps, OwnerSteps, StateSteps, CatalogSteps, LateSteps, UpkeepSteps):
+class WholeStore(
+    PayloadSteps, TurnSteps, OwnerSteps, StateSteps, CatalogSteps, LateSteps, ReturnSteps, UpkeepSteps
+):
     @initialize(owners=st.tuples(OWNERS, OWNERS), fillings=st.tuples(FILLINGS, FILLINGS), in_worktree=SELDOM)
     def furnish(self, owners, fillings, in_worktree):
         """Two sessions start with something of every kind, so that even a short history has much to lose."""

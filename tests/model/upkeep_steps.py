@@ -70,6 +70,7 @@ class UpkeepSteps(ErasureSteps):
         self.store.admin.erasure_log(log)
         secrets = [arguments[0] for method, arguments in self.erasures if method is World.scrub]
         casstore.restore(backup.path, folder, erasures=log, key=backup.key, secrets=secrets)
+        backup.world.erased_imports |= self.world.erased_imports
         self.world, self.key = backup.world, backup.key
         for method, arguments in self.erasures:
             method(self.world, *arguments)

@@ -18,6 +18,19 @@ class Catalog:
     copies: dict[tuple, Document] = field(default_factory=dict)
     admissions: dict[tuple, list[str]] = field(default_factory=dict)
     routes: set = field(default_factory=set)
+    births: dict = field(default_factory=dict)
+    """When each snapshot, and the route of no instance, was first saved."""
+
+    def entries(self):
+        return (
+            {("copies", key, self.births.get(key)) for key in self.copies}
+            | {("routes", key, self.births.get(key)) for key in self.routes}
+            | {("admissions", key, None) for key in self.admissions}
+        )
+
+    def remove(self, entries):
+        for kind, key, _ in entries & self.entries():
+            (self.routes.remove if kind == "routes" else getattr(self, kind).pop)(key)
 
     def holds_something(self):
         return self.copies or self.routes or any(self.admissions.values())
@@ -37,6 +50,10 @@ class World:
     holds: dict[str, object] = field(default_factory=dict)
     """By id, the place or the subject that is held."""
     idle_rules: dict[str | None, float] = field(default_factory=dict)
+    queue: dict[tuple, dict] = field(default_factory=dict)
+    """By request: for a session's place its life, and for a catalog's owner its entries."""
+    erased_imports: set = field(default_factory=set)
+    """Each a place and a source."""
     host_note: Document = field(default_factory=Document)
     host_revision: int = 0
 
@@ -58,6 +75,7 @@ class World:
             return
         require(not self.is_held(session), LegalHold)
         del self.sessions[session.place]
+        self.erased_imports |= {(session.place, source) for source in session.imports}
         names = *session.place, session.subject, life, now
         kept = {data: each for data, each in session.readable().items() if each.retention == "compliance"}
         if kept:
@@ -84,6 +102,28 @@ class World:
 
     def erase_catalog(self, owner):
         self.catalogs.pop(owner, None)
+
+    def enqueue(self, action, workspace, name):
+        """`name` is a subject, or a worktree instance."""
+        targets = self.queue.setdefault((action, workspace, name), {})
+        for session in self.sessions.values():
+            is_named = workspace in (None, session.workspace) and name in (session.subject, session.worktree)
+            if is_named and self.is_held(session):
+                targets["session", session.place] = session.life
+        for owner, catalog in self.catalogs.items():
+            if workspace in (None, owner[0]) and name == owner[1] and name in self.holds.values():
+                targets["catalog", owner] = catalog.entries()
+
+    def cancel(self, action, workspace, name):
+        self.queue.pop((action, workspace, name), None)
+
+    def carry_out(self, now):
+        for (action, _, _), targets in self.queue.items():
+            for (kind, place), target in list(targets.items()):
+                if kind == "catalog" and place[1] not in self.holds.values():
+                    self.catalogs[place].remove(targets.pop((kind, place)))
+                elif kind == "session" and not ((session := self.living(target)) and self.is_held(session)):
+                    self.end(targets.pop((kind, place)), now, action == "delete-worktree")
 
     def drop_archive(self, life):
         self.archives = [archive for archive in self.archives if archive.life != life]

@@ -120,18 +120,19 @@ def _format_of(record: Any) -> _Format | None:
 
 
 def import_transcript(
-    session: casstore.Session, path: str | os.PathLike[str], *, key: str | None = None
+    session: casstore.Session, path: str | os.PathLike[str], *, key: str | None = None, again: bool = False
 ) -> casstore.ImportReport:
     """Import a Claude Code, Codex, OpenAI chat or mivia file or folder into one session, whole or not at all.
 
     A repeat does nothing. Without a `key`, a transcript that has grown adds only what is new; with one,
     other content is `CheckpointConflict`. Damage is a `TranscriptError`, which names the file and line.
+    One that was erased with this session is left out, with the status `erased`, unless `again` is set.
     """
     name = os.fspath(path) if isinstance(path, os.PathLike) else path
     if not isinstance(name, str) or not name or "\0" in name:
         raise casstore.ValidationError("path", "must be the path of a file or folder")
     name = os.path.expanduser(name)  # noqa: PTH111 (pathlib's raises for an unknown user)
-    return import_found(session, find_transcripts(Path(name), _fail), key=key)
+    return import_found(session, find_transcripts(Path(name), _fail), key=key, again=again)
 
 
 def import_found(
@@ -139,20 +140,21 @@ def import_found(
     transcripts: Iterable[Transcript],
     *,
     key: str | None = None,
+    again: bool = False,
     on_read: Callable[[int], object] = int,
 ) -> casstore.ImportReport:
     """Import what `find_transcripts` gave, as one import. `on_read` gets the size of each block read."""
     _check_session(session)
     reading = Reading(on_read)
     try:
-        report = session.import_records(_records(transcripts, reading), key=key)
+        report = session.import_records(_records(transcripts, reading), key=key, again=again)
     except casstore.ValidationError as error:
         if error.field != "value":
             raise
         raise TranscriptError(
             reading.path, f"the record cannot be kept: {error.reason}", reading.line
         ) from None
-    return replace(report, warnings=reading.warnings)
+    return replace(report, warnings=[*(report.warnings or ()), *reading.warnings])
 
 
 def rollback_import(
