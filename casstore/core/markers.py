@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,10 @@ Span = tuple[int, int]
 _MARKER = r"\[(?:redacted:[^\s\[\]]{1,128}|revoked)\]"
 _IN_TEXT = re.compile(_MARKER)
 # A marker that replaces a number or an object in JSON brings its own quotation marks.
-_IN_DATA = re.compile(_MARKER.encode()), re.compile(rf'(?:\\{{0,15}}")?{_MARKER}(?:\\{{0,15}}")?'.encode())
+_IN_DATA = (
+    re.compile(f"({_MARKER})".encode()),
+    re.compile(rf'(?:\\{{0,15}}")?({_MARKER})(?:\\{{0,15}}")?'.encode()),
+)
 
 
 def find_markers(value: object) -> list[str]:
@@ -47,8 +51,10 @@ def edits(before: bytes, after: bytes, backwards: bool = False) -> list[Edit]:
 
     Where markers explain the difference there is one edit for each. Otherwise one edit covers all of it.
     """
+    # Markers of the kinds that were not added are text like any other, and help to tell where an edit ends.
+    added = Counter(_IN_DATA[0].findall(after)) - Counter(_IN_DATA[0].findall(before))
     for pattern in _IN_DATA:
-        markers = [match.span() for match in pattern.finditer(after)]
+        markers = [match.span() for match in pattern.finditer(after) if match[1] in added or not added]
         if not backwards:
             found = _align(before, after, markers)
         elif found := _align(before[::-1], after[::-1], [_mirror(span, after) for span in markers[::-1]]):

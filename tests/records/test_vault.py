@@ -193,6 +193,13 @@ def test_an_erasure_takes_its_secret_and_leaves_the_others(store, chat, erase):
     )
 
 
+def test_an_erasure_right_beside_a_secret_leaves_it(chat):
+    note = "the quarterly figures are in the blue folder"
+    save(chat, f"{TOKEN} {note} {OTHER_TOKEN}")
+    chat.revoke(chat.put(note))
+    assert load(chat, strict=False).value == f"{TOKEN} [revoked] {OTHER_TOKEN}"
+
+
 def test_an_operator_without_the_key_is_told_what_was_not_searched(open_store, store, chat):
     save(chat, {"note": "call Mallory Quist", "file": ENV, "token": OTHER_TOKEN})
     ref, before, operator = chat.put(ENV), seize(store.location), chat_in(open_store())
