@@ -7,6 +7,8 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+import msgspec
+
 import casstore
 from casstore import aio
 
@@ -28,7 +30,7 @@ __all__ = ["CasstoreSession"]
 _IsExpired = Callable[[TResponseInputItem], bool]
 
 
-class _Entry(NamedTuple):
+class _Entry(msgspec.Struct, gc=False):
     """A record of the conversation."""
 
     name: tuple[Any, Any]
