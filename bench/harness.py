@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import os
 import sqlite3
 import statistics
 import tempfile
@@ -10,6 +11,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+from unittest import mock
 
 from . import corpus
 
@@ -61,7 +63,10 @@ class Run:
 
 def measure(topic: str, disk: Path, quick: bool, corpus: Path | None) -> list[Figure]:
     # Not the system's temporary folder, which is often in memory, where a sync costs nothing.
-    with tempfile.TemporaryDirectory(prefix=".bench-", dir=disk.absolute()) as scratch:
+    with (
+        tempfile.TemporaryDirectory(prefix=".bench-", dir=disk.absolute()) as scratch,
+        mock.patch.dict(os.environ, CASSTORE_VAULT_KEY=os.urandom(32).hex()),  # Not the user's own.
+    ):
         return list(importlib.import_module(f"bench.{topic}").figures(Run(Path(scratch), quick, corpus)))
 
 

@@ -15,7 +15,7 @@ from .harness import PATIENCE_SECONDS, Tally, scratch
 from .ledger import Call, Ending, Ledger
 from .remains import erased_remains
 from .watchdog import Watchdog, Watched
-from .workload import payloads, warm_up
+from .workload import open_store, payloads, warm_up
 
 COUNT = 120
 """Seconds."""
@@ -55,7 +55,7 @@ def _trial(name: str, site: Site, seconds: float, stall_seconds: float) -> Tally
 def _warm_up() -> None:
     """A fork while another thread imports can hang in Python itself, so import everything first."""
     warm_up()
-    with scratch() as root, casstore.open(root / "store") as store:
+    with scratch() as root, open_store(root / "store") as store:
         session = store.session(LARGE)
         list(session.grep(session.put("warm"), "warm"))
         casstore.verify_export(session.export(root / "export.zip").path)
@@ -103,5 +103,9 @@ def _judge(site: Site, watchdog: Watchdog) -> None:
 def _remains(folder: Path, calls: list[Call]) -> list[oracle.Finding]:
     """The search compares every two calls, so leave out the many puts that nothing erased."""
     targets = {call.target for call in calls}
-    kept = [call for call in calls if call.session != LARGE or call.target or call.id in targets]
+    kept = [
+        call
+        for call in calls
+        if call.session != LARGE or call.kind != "put" or call.target or call.id in targets
+    ]
     return erased_remains(folder, kept)

@@ -22,7 +22,18 @@ from . import oracle
 from .ledger import Call, Ending, Ledger
 from .oracle import Fault, Finding
 from .watchdog import Watchdog, Watched
-from .workload import PAYLOAD_WRITES, SESSIONS, STREAM, WRITES, Host, backup_folder, mark, payloads, refs
+from .workload import (
+    PAYLOAD_WRITES,
+    SESSIONS,
+    STREAM,
+    WRITES,
+    Host,
+    backup_folder,
+    mark,
+    open_store,
+    payloads,
+    refs,
+)
 
 T = TypeVar("T")
 
@@ -61,7 +72,7 @@ class Site:
         if self.url:
             os.environ["CASSTORE_KEY_FILE"] = str(self.root / "master.key")
         # Now and then random bytes look like a password, and the oracle would take its removal for a loss.
-        return casstore.open(self.location, policy=casstore.Policy(builtin=False))
+        return open_store(self.location, policy=casstore.Policy(builtin=False, patterns=[r"ghp_\w{36}"]))
 
     def keep_key(self, key: bytes, folder: Path | None = None) -> None:
         if self.url:
@@ -95,10 +106,13 @@ class Crowd:
             "writes to small sessions": (partial(self._call, SESSIONS, _WRITES), 0.02),
             "writes to the large session": (partial(self._call, (LARGE,), _WRITES), 0.02),
             "erasures in small sessions": (
-                partial(self._call, SESSIONS, {"revoke": 5, "scrub": 2, "erase": 1}),
+                partial(self._call, SESSIONS, {"revoke": 5, "scrub": 2, "scrub_secret": 2, "erase": 1}),
                 0.5,
             ),
-            "erasures in the large session": (partial(self._call, (LARGE,), {"revoke": 4, "scrub": 1}), 1.5),
+            "erasures in the large session": (
+                partial(self._call, (LARGE,), {"revoke": 4, "scrub": 1, "scrub_secret": 1}),
+                1.5,
+            ),
             "sweeps": (partial(self._call, (LARGE,), {"sweep": 1}), 3),
             "uploads": (partial(self._call, (LARGE,), {"stream": 1}), 4),
             "uploads aborted": (self._abort_upload, 3),
@@ -252,7 +266,7 @@ class Crowd:
         self._watchdog.add(child.result())
 
     def _reopen(self, rng: random.Random) -> None:
-        with self._watching("open"), casstore.open(self._site.location, create=False) as store:
+        with self._watching("open"), open_store(self._site.location, create=False) as store:
             store.session(LARGE).info()
 
     def _back_up_and_rotate(self, rng: random.Random) -> None:

@@ -16,7 +16,7 @@ from .harms import ALWAYS_REFUSED, HARMS, IN_LMDB_PAGES, IN_META_PAGES, ONE_SESS
 from .harness import Child, Died, Hung, Tally, scratch
 from .ledger import Call, Ledger
 from .oracle import Fault, Finding
-from .workload import WRITES, Host
+from .workload import WRITES, Host, open_store
 
 COUNT = 2000
 
@@ -113,7 +113,7 @@ def _in_child(folder: Path, read: Callable[[casstore.Store], list[Finding]]) -> 
 def _read(folder: Path, read: Callable[[casstore.Store], list[Finding]]) -> list[Finding]:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # LMDB prints its failed assertions.
     try:
-        store = casstore.open(folder)
+        store = open_store(folder)
     except (casstore.StoreCorrupt, casstore.WrongKey) as error:
         return [Finding(Fault.UNOPENED, "", repr(error))]
     with store:

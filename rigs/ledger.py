@@ -24,7 +24,7 @@ class Call(msgspec.Struct):
     kind: str
     session: str = ""
     target: str = ""
-    """The call whose payloads this one erases."""
+    """The call whose payloads or secret this one erases."""
     began: float = 0
     ended: float = math.inf
     ending: Ending = Ending.UNKNOWN

@@ -10,7 +10,20 @@ import casstore
 
 from . import requests
 from .ledger import Call, Ending, Ledger
-from .workload import RECORDS, SESSIONS, STREAM, WRITES, backup_folder, context, mark, payloads, refs
+from .workload import (
+    EXACT_RECORDS,
+    RECORDS,
+    SESSIONS,
+    STREAM,
+    WRITES,
+    backup_folder,
+    context,
+    mark,
+    open_store,
+    payloads,
+    refs,
+    secret,
+)
 
 
 class Fault(enum.StrEnum):
@@ -20,6 +33,7 @@ class Fault(enum.StrEnum):
     WRONG = "wrong bytes"
     CORRUPT = "StoreCorrupt"
     UNOPENED = "does not open"
+    EXPOSED = "a secret that needs no vault key"
     UNVERIFIED = "named by verify"
 
 
@@ -61,7 +75,7 @@ def examine(location: str | Path, calls: list[Call], **options: Any) -> list[Fin
     """Open a store afresh, read it back, and see that it still takes a write and passes `verify`."""
     is_made = any(call.is_acknowledged for call in calls)
     try:
-        with casstore.open(location, create=not is_made, **options) as store:
+        with open_store(location, create=not is_made, **options) as store:
             findings = read_back(store, calls)
             findings += [Finding(Fault.RETURNED, "", str(call)) for call in requests.unmet(store, calls)]
             store.session("afterwards").put("It still works.")
@@ -89,7 +103,7 @@ class _Reading:
         self._writes = [call for call in calls if call.session == session.id and call.kind in WRITES]
         for write in self._writes:
             self._payloads(write)
-        for read in self._listing, self._turns, self._records, self._journal:
+        for read in self._listing, self._turns, self._records, self._exact_records, self._journal:
             with self._reading(read.__name__):
                 read()
 
@@ -163,6 +177,26 @@ class _Reading:
                 self._judge(current, 1 + (left == right), 2)
             elif value is not None:
                 self._report(Fault.WRONG, "a record")
-            for write in writes.values():
-                if current is None or current.precedes(write):
-                    self._judge(write, 0, 1)
+            self._judge_later("record", current)
+
+    def _exact_records(self) -> None:
+        """Each is its call's id and secret. A scrub leaves the id, and the record must say what it lost."""
+        found = self._session.records.exact(strict=False).get_many(EXACT_RECORDS)
+        texts = [each.value if isinstance(each, casstore.Unrestored) else each for each in found]
+        writes = {write.id: write for write in self._of_kind("exact")}
+        for each, text in zip(found, texts, strict=True):
+            current = writes.get(text and text.split()[0])
+            if text is not None and current is None:
+                self._report(Fault.WRONG, "an exact record")
+            elif current:
+                exact = f"{current.id} {secret(current.id)}"
+                if isinstance(each, casstore.Unrestored) == (text == exact):
+                    self._report(Fault.WRONG, current)
+                self._judge(current, texts.count(exact), 2)
+            self._judge_later("exact", current)
+
+    def _judge_later(self, kind: str, current: Call | None) -> None:
+        """The writes that came after the one whose value a record has are missing."""
+        for write in self._of_kind(kind):
+            if current is None or current.precedes(write):
+                self._judge(write, 0, 1)

@@ -12,7 +12,7 @@ import casstore
 from . import oracle
 from .harness import PATIENCE_SECONDS, Child, Tally, scratch
 from .ledger import Ledger
-from .workload import EVERYDAY, SESSIONS, Host
+from .workload import EVERYDAY, SESSIONS, Host, open_store
 
 COUNT = 600
 """Seconds."""
@@ -37,7 +37,7 @@ def _soak(seed: int, seconds: int, root: Path) -> Tally:
     tally, quarters = Tally(), []
     # Audit records outlive what they are about, and would otherwise pile up for a year.
     lifetimes = casstore.Lifetimes(audit_days=seconds / 100 / 86_400)
-    with casstore.open(root / "store", lifetimes=lifetimes) as store:
+    with open_store(root / "store", lifetimes=lifetimes) as store:
         for _ in range(_PARTS):
             deadline = time.monotonic() + seconds / _PARTS
             samples: list[tuple[float, ...]] = []

@@ -12,7 +12,7 @@ import casstore
 from casstore import JournalEvent, Message
 from casstore.blobs import write
 from casstore.contract import digest, format_ref, ref_id
-from tests.support import short_steps
+from tests.support import VAULT_KEY, github_token, short_steps
 
 from . import requests
 from .harness import scratch
@@ -20,11 +20,12 @@ from .ledger import Call, Ending, Ledger
 
 SESSIONS = "ada", "bob", "cyd"
 RECORDS = ("pair", "left"), ("pair", "right")
+EXACT_RECORDS = ("exact", "left"), ("exact", "right")
 STREAM = "run"
 
 PAYLOAD_WRITES = {"put": 12, "put_many": 4, "stream": 1.5}
-WRITES = PAYLOAD_WRITES | {"commit": 8, "record": 4, "append": 3}
-ERASURES = {"revoke": 5, "scrub": 1, "sweep": 3, "erase": 0.7, "delete": 0.3}
+WRITES = PAYLOAD_WRITES | {"commit": 8, "record": 4, "exact": 4, "append": 3}
+ERASURES = {"revoke": 5, "scrub": 1, "scrub_secret": 1, "sweep": 3, "erase": 0.7, "delete": 0.3}
 EVERYDAY = WRITES | ERASURES
 """Kinds of call, and how often each is made."""
 EVERYTHING = EVERYDAY | {"backup": 1, "rotate": 1.5, "compact": 1, "open": 1}
@@ -45,6 +46,21 @@ _REFUSALS = (
 def mark(id: str) -> str:
     """It is in all that the call writes, and in nothing else."""
     return f"<<written by {id}>>"
+
+
+def secret(id: str) -> str:
+    """What an exact write puts in the vault."""
+    return str(github_token(id))  # type: ignore[no-untyped-call]
+
+
+def trace(call: Call) -> str:
+    """What a scrub of the call's content looks for, and what must then be gone."""
+    return secret(call.id) if call.kind == "exact" else mark(call.id)
+
+
+def open_store(location: str | Path, **options: Any) -> casstore.Store:
+    """With a vault key of the rigs' own, so that none is read or made in the user's data folder."""
+    return casstore.open(location, vault_key=VAULT_KEY, **options)
 
 
 @lru_cache(maxsize=128)
@@ -105,8 +121,8 @@ class Host:
         self._count += 1
         call = Call(f"{self._name}-{self._count}", kind, session or self._rng.choice(self.sessions))
         target = None
-        if kind in ("revoke", "scrub"):
-            if (target := self._choose_target()) is None:
+        if kind in ("revoke", "scrub", "scrub_secret"):
+            if (target := self._choose_target(kind)) is None:
                 return
             call.session, call.target = target.session, target.id
         elif kind == "delete":  # Its tombstone refuses all later work, so the others are spared.
@@ -126,16 +142,17 @@ class Host:
         if store:
             store.close()
 
-    def _choose_target(self) -> Call | None:
+    def _choose_target(self, kind: str) -> Call | None:
         calls = [call for call in self._ledger.calls() if call.session in self.sessions]
         taken = {call.target for call in calls if call.is_acknowledged}
-        stored = [call for call in calls if call.is_acknowledged and call.kind in PAYLOAD_WRITES]
+        kinds = {"exact"} if kind == "scrub_secret" else PAYLOAD_WRITES
+        stored = [call for call in calls if call.is_acknowledged and call.kind in kinds]
         return self._rng.choice([call for call in stored if call.id not in taken] or [None])
 
     def _perform(self, call: Call, target: Call | None) -> None:
         if call.kind == "open":
             self.close()
-        store = self.store = self.store or casstore.open(self._location, **self._options)
+        store = self.store = self.store or open_store(self._location, **self._options)
         session, data = store.session(call.session), payloads(call.kind, call.id)
         match call.kind:
             case "put":
@@ -152,12 +169,15 @@ class Host:
                 session.commit([Message("user", data[0]), Message("assistant", data[1])], context(call.id))
             case "record":
                 session.records.write(put=[(*name, mark(call.id)) for name in RECORDS])
+            case "exact":
+                value = f"{call.id} {secret(call.id)}"
+                session.records.exact().write(put=[(*name, value) for name in EXACT_RECORDS])
             case "append":
                 session.journal(STREAM).append([JournalEvent(type="step", payload=mark(call.id))] * 2)
             case "revoke" if target:
                 self.receipt = session.revoke(*refs(session, target))
-            case "scrub":
-                self.receipt = session.scrub(mark(call.target))
+            case "scrub" | "scrub_secret" if target:
+                self.receipt = session.scrub(trace(target))
             case "erase":
                 self.receipt = session.erase()
             case "delete":

@@ -5,11 +5,12 @@ from contextlib import closing
 
 import pytest
 
+import casstore
 from rigs import oracle, power_cuts
 from rigs.ledger import Call, Ending, Ledger
 from rigs.oracle import Fault
 from rigs.remains import erased_remains
-from rigs.workload import Host, payloads
+from rigs.workload import Host, payloads, secret
 from tests.faults.support import run, without_syncs_of
 
 
@@ -35,7 +36,7 @@ def pretend(ledger, call, ending=Ending.ACKNOWLEDGED):
     ledger.end(call, ending)
 
 
-@pytest.mark.parametrize("kind", ["put", "put_many", "commit", "record", "append"])
+@pytest.mark.parametrize("kind", ["put", "put_many", "commit", "record", "exact", "append"])
 def test_a_write_that_was_acknowledged_and_not_made_is_lost(host, ledger, kind):
     host.call(kind, "ada")
     assert faults(host, ledger) == set()
@@ -43,12 +44,28 @@ def test_a_write_that_was_acknowledged_and_not_made_is_lost(host, ledger, kind):
     assert faults(host, ledger) == {Fault.LOST}
 
 
-@pytest.mark.parametrize("kind", ["put", "commit", "record", "append"])
+@pytest.mark.parametrize("kind", ["put", "commit", "record", "exact", "append"])
 def test_a_write_that_outlives_its_erasure_has_returned(host, ledger, kind, tmp_path):
     host.call(kind, "ada")
     pretend(ledger, Call("ghost", "erase", "ada"))
     assert faults(host, ledger) == {Fault.RETURNED}
     assert erased_remains(tmp_path / "store", ledger.calls())
+
+
+def test_a_secret_must_stay_until_it_is_scrubbed_and_no_longer(host, ledger, tmp_path):
+    host.call("exact", "ada")
+    write = ledger.calls()[-1]
+    pretend(ledger, Call("ghost", "scrub_secret", "ada", write.id))
+    assert faults(host, ledger) == {Fault.RETURNED} and erased_remains(tmp_path / "store", ledger.calls())
+    host.store.session("ada").scrub(secret(write.id))
+    assert faults(host, ledger) == set() and not erased_remains(tmp_path / "store", ledger.calls())
+    assert {each.fault for each in oracle.read_back(host.store, [write])} == {Fault.LOST}
+
+
+def test_a_secret_outside_the_vault_is_exposed(ledger, tmp_path):
+    with closing(Host("host", ledger, tmp_path, policy=casstore.Policy(builtin=False))) as host:
+        host.call("exact")
+    assert [each.fault for each in erased_remains(tmp_path / "store", ledger.calls())] == [Fault.EXPOSED]
 
 
 def test_part_of_a_batch_is_half_done(host, ledger):

@@ -28,6 +28,7 @@ def compare_session(chat, session):
     _compare_payloads(chat, session)
     _compare_turns(chat, session)
     _compare_state(chat, session)
+    _compare_exact_records(chat, session)
     assert [report.rollback.idempotency_key for report in chat.imports()] == list(session.imports)
     assert [record.value for record in chat.imported_records()] == [
         {"body": _content(session, event), "about": each.outline.value}
@@ -112,6 +113,17 @@ def _compare_state(chat, session):
         (id, each.fingerprint, each.status, each.result.value, each.error.value)
         for id, each in session.commands.items()
     ]
+
+
+def _compare_exact_records(chat, session):
+    for name, record in session.exact_records().items():
+        if record.is_erased_from or record.lacks_secrets:
+            found = chat.records.exact(strict=False).get(*name)
+            assert (found.value, found.needs_key) == (record.restored, record.lacks_secrets)
+            with pytest.raises(casstore.NotRestored):
+                chat.records.exact().get(*name)
+        else:
+            assert chat.records.exact().get(*name) == record.restored
 
 
 def _document_bytes(store, info):

@@ -15,7 +15,7 @@ from tests.model.owner_steps import assert_shut_out
 from tests.model.session import require
 from tests.model.texts import MISSED_SECRETS, PHRASES, as_bytes
 from tests.model.world import YEAR, World
-from tests.support import DAY
+from tests.support import DAY, VAULT_KEY
 
 ANY_WORKSPACE = st.sampled_from([None, *WORKSPACES])
 SECRETS = st.sampled_from(MISSED_SECRETS)
@@ -185,7 +185,7 @@ class ErasureSteps(Machine):
         self.release_holds(keeps_one=False)
         for secret in MISSED_SECRETS:
             self.scrub_everywhere(secret, dry_run=False)
-        found = recover(self.location, key=self.key)
+        found = recover(self.location, key=self.key, vault_key=VAULT_KEY)
         assert not [secret for secret in MISSED_SECRETS if secret in found]
 
         for subject in SUBJECTS:
@@ -194,6 +194,6 @@ class ErasureSteps(Machine):
         self.clock.now += YEAR
         self.store.admin.sweep()
         assert self.store.admin.queued_erasures() == []
-        found = recover(self.location, key=self.key)
+        found = recover(self.location, key=self.key, vault_key=VAULT_KEY)
         assert not [name for name, phrase in PHRASES.items() if phrase[:8] in found]
         assert self.store.admin.verify().problems == []

@@ -15,7 +15,7 @@ from tests.model.comparing import SUBJECTS, WORKSPACES
 from tests.model.session import Refused, Session
 from tests.model.texts import CHUNK_BYTES
 from tests.model.world import World
-from tests.support import KEY, Clock
+from tests.support import KEY, VAULT_KEY, Clock
 
 MAX_SESSIONS = 3
 
@@ -52,7 +52,7 @@ class Machine(RuleBasedStateMachine):
 
     def open(self, location):
         limits = casstore.Limits(source_event_bytes=CHUNK_BYTES)
-        return casstore.open(location, key=self.key, clock=self.clock, limits=limits)
+        return casstore.open(location, key=self.key, vault_key=VAULT_KEY, clock=self.clock, limits=limits)
 
     @property
     def now(self):

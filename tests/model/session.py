@@ -1,10 +1,11 @@
 """The model of one session: plain values, and the documented rules for what it holds."""
 
 import hashlib
+import re
 from dataclasses import dataclass, field, replace
 
 from casstore import BindingRevision, Principal, Revision, WorktreeInstance
-from tests.model.texts import REVOKED, SCRUBBED, replaced
+from tests.model.texts import REDACTED_TOKEN, REVOKED, SCRUBBED, TOKEN, replaced, shaped
 
 MIN_QUOTE_BYTES = 32
 
@@ -27,6 +28,46 @@ class Document:
     def remove(self, text, mark):
         before, self.value = self.value, replaced(self.value, text, mark)
         return self.value != before
+
+
+@dataclass
+class ExactRecord(Document):
+    """`value` is what plain reads give, and `text` is its text with the secrets that the vault has."""
+
+    text: str = ""
+    form: str = "text"
+    is_erased_from: bool = False
+    lacks_secrets: bool = False
+    """Some were never put in this store's vault."""
+
+    @classmethod
+    def of(cls, text, form):
+        return cls(shaped(TOKEN.sub(REDACTED_TOKEN, text), form), text, form)
+
+    @property
+    def restored(self):
+        return shaped(self.text, self.form)
+
+    @property
+    def secrets(self):
+        return TOKEN.findall(self.text)
+
+    def lose_secrets(self):
+        self.lacks_secrets |= bool(self.secrets)
+        self.text = TOKEN.sub(REDACTED_TOKEN, self.text)
+
+    def remove(self, text, mark):
+        """A secret that is scrubbed leaves its marker, and one whose marker is removed goes with it."""
+        before = self.text
+        if TOKEN.fullmatch(text):
+            self.text = self.text.replace(text, REDACTED_TOKEN)
+        elif super().remove(text, mark):
+            marker = re.escape(REDACTED_TOKEN)
+            self.text = re.sub(re.escape(text).replace(marker, f"(?:{marker}|{TOKEN.pattern})"), mark, before)
+            if self.form == "json" and self.value == mark:
+                self.text, self.form = mark, "text"
+        self.is_erased_from |= self.text != before
+        return self.text != before
 
 
 @dataclass
@@ -137,6 +178,9 @@ class Session:
         parts = "mivia.context.payload.ref.v2", self.workspace, self.id, self.subject, digest
         framed = b"".join(len(part.encode()).to_bytes(8) + part.encode() for part in parts)
         return "ctxp_" + hashlib.sha256(framed).hexdigest()
+
+    def exact_records(self):
+        return {name: each for name, each in self.records.items() if isinstance(each, ExactRecord)}
 
     def readable(self):
         return {data: payload for data, payload in self.payloads.items() if not payload.revoked}

@@ -15,6 +15,7 @@ from hypothesis.stateful import initialize, run_state_machine_as_test
 
 from casstore_index.chores import STEP_ROWS
 from tests.model.catalog_steps import CatalogSteps
+from tests.model.exact_steps import ExactSteps
 from tests.model.late_steps import LateSteps
 from tests.model.machine import OWNERS, SELDOM
 from tests.model.owner_steps import OwnerSteps
@@ -31,7 +32,15 @@ FILLINGS = st.tuples(st.tuples(TEXTS, TEXTS, TEXTS), LABELS, RETENTIONS)
 
 
 class WholeStore(
-    PayloadSteps, TurnSteps, OwnerSteps, StateSteps, CatalogSteps, LateSteps, ReturnSteps, UpkeepSteps
+    PayloadSteps,
+    TurnSteps,
+    OwnerSteps,
+    StateSteps,
+    CatalogSteps,
+    LateSteps,
+    ReturnSteps,
+    UpkeepSteps,
+    ExactSteps,
 ):
     @initialize(owners=st.tuples(OWNERS, OWNERS), fillings=st.tuples(FILLINGS, FILLINGS), in_worktree=SELDOM)
     def furnish(self, owners, fillings, in_worktree):
@@ -53,6 +62,7 @@ class WholeStore(
             self.commit(who, [("user", value, "session")], value.text, "grown", label, id, None, False)
         self.import_records(who, "i1", texts[1:], label)
         self.write_records(who, {("plan", "a"): third, ("plan", "b"): first}, {}, [], [], None)
+        self.write_exactly(who, {(("thread", 1), "a"): first, (("thread", 1), "b"): third}, True)
         self.append(who, "main", [("e1", texts[0]), ("", texts[1]), ("", texts[2])], texts[0])
         self.run(who, ("c1", "ask"), second)
         self.set_title(who, label)

@@ -1,6 +1,7 @@
 """What the machine writes. There are few phrases, so that payloads repeat and documents quote them."""
 
 import json
+import re
 from dataclasses import dataclass
 
 from hypothesis import strategies as st
@@ -12,6 +13,7 @@ MISSED_SECRETS = "marzipan-41", "liquorice-77"
 """No rule knows these, so they stay until a scrub."""
 SCRUBBED = "[redacted:known-secret]"
 REVOKED = "[revoked]"
+TOKEN, REDACTED_TOKEN = re.compile(r"ghp_\w{36}"), "[redacted:github]"
 FORMS = "text", "bytes", "json"
 
 _SHORT = {
@@ -37,7 +39,7 @@ class Text:
 
     @property
     def stored(self):
-        return self.given.replace(PHRASES["token"], "[redacted:github]")
+        return TOKEN.sub(REDACTED_TOKEN, self.given)
 
 
 @dataclass(frozen=True)
@@ -49,14 +51,15 @@ class Value:
 
     @property
     def given(self):
-        return self._shaped(self.text.given)
+        return shaped(self.text.given, self.form)
 
     @property
     def stored(self):
-        return self._shaped(self.text.stored)
+        return shaped(self.text.stored, self.form)
 
-    def _shaped(self, text):
-        return {"text": text, "bytes": text.encode(), "json": {"said": [text, 1.5, None]}}[self.form]
+
+def shaped(text, form):
+    return {"text": text, "bytes": text.encode(), "json": {"said": [text, 1.5, None]}}[form]
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from tests.model.erasure_steps import ErasureSteps
 from tests.model.machine import PICKS, Backup
 from tests.model.session import require
 from tests.model.world import YEAR, World
+from tests.support import VAULT_KEY
 
 
 class UpkeepSteps(ErasureSteps):
@@ -69,7 +70,9 @@ class UpkeepSteps(ErasureSteps):
         backup, log, folder = self.backup, next(self.paths), next(self.paths)
         self.store.admin.erasure_log(log)
         secrets = [arguments[0] for method, arguments in self.erasures if method is World.scrub]
-        casstore.restore(backup.path, folder, erasures=log, key=backup.key, secrets=secrets)
+        casstore.restore(
+            backup.path, folder, erasures=log, key=backup.key, vault_key=VAULT_KEY, secrets=secrets
+        )
         backup.world.erased_imports |= self.world.erased_imports
         self.world, self.key = backup.world, backup.key
         for method, arguments in self.erasures:
@@ -107,7 +110,10 @@ class UpkeepSteps(ErasureSteps):
 
     def arrived(self, session):
         changes = {"principal": None, "worktree": None, "leased": None, "updated": self.now}
-        return replace(deepcopy(session), life=next(self.numbers), **changes)
+        session = replace(deepcopy(session), life=next(self.numbers), **changes)
+        for record in session.exact_records().values():
+            record.lose_secrets()
+        return session
 
     @rule(who=PICKS)
     def export_a_subject_to_another_store(self, who):
