@@ -165,7 +165,7 @@ HISTORIES = {
 class TestMarkers:
     @pytest.mark.parametrize("name", HISTORIES)
     def test_without_the_key_only_a_pending_call_stops_a_load(self, open_store, store, caplog, name):
-        items, is_pending = self.HISTORIES[name]
+        items, is_pending = HISTORIES[name]
         assert kept(CasstoreSession("s", store), items) == items
         elsewhere = open_store(vault_key=bytes(32))
         marked = asyncio.run(CasstoreSession("s", elsewhere, allow_markers=True).get_items())
