@@ -7,7 +7,7 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
-from agents import Agent, RunConfig, Runner, RunState, SQLiteSession, function_tool
+from agents import Agent, RunConfig, Runner, RunState, SQLiteSession, UserError, function_tool
 from agents.extensions.memory.encrypt_session import EncryptedSession
 from agents.memory import OpenAIResponsesCompactionSession
 from agents.testing import ScriptedModel, assistant_message, function_call
@@ -121,7 +121,7 @@ def test_without_restoring_an_approved_call_still_runs_and_its_output_is_kept(st
     assert PASSWORD not in found and TOKEN not in found
 
 
-def test_an_append_that_lands_but_raises_resumes(store, sqlite):
+def test_an_append_that_lands_but_raises_resumes_if_it_can_be_read_back(store, sqlite):
     def outcome(session):
         async def add_and_raise(items):
             monkeypatch.undo()
@@ -140,6 +140,8 @@ def test_an_append_that_lands_but_raises_resumes(store, sqlite):
     records, monkeypatch = store.session("s").records.exact(), pytest.MonkeyPatch()
     ours = outcome(CasstoreSession("s", store))
     assert ours == outcome(sqlite) and ours[0] == [PASSWORD] and len(ours[2]) == 4
+    with pytest.raises(UserError, match="Cannot reconcile"):
+        outcome(CasstoreSession("one way", store, restore=False, allow_markers=True))
 
 
 REQUEST = {"type": "mcp_approval_request", "id": "r", "name": "f", "arguments": CALL["arguments"]}
