@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
+from .containers import Container, is_container
 from .finder import Finder
-from .layouts import HEAD, Text, layout_of
+from .layouts import HEAD, Binary, Text, flatten_near, is_packed, layout_of
 from .results import Redacted
 from .scanner import Hit
 from .spans import REACH, Span, View, join_ranges, merge
@@ -20,6 +21,7 @@ MARGIN = 2 * REACH
 
 _MAX_PASSES = 8
 _NEIGHBOURHOOD = 4096
+_GLANCE = 256
 
 
 class RedactedBlock(msgspec.Struct, frozen=True):
@@ -29,7 +31,8 @@ class RedactedBlock(msgspec.Struct, frozen=True):
     end: int
     output: memoryview
     spans: list[Span]
-    """Empty if the output is the input."""
+    """Those found with this block. A container holds output back, so theirs may follow in a later one."""
+    is_changed: bool
 
     def redacted(self) -> Redacted:
         return Redacted(bytes(self.output), count(self.spans))
@@ -44,6 +47,7 @@ class Blocks:
         self._block = max(BLOCK, 4 * margin)
         self._json = json
         self._head = b""
+        self._container: Container | None = None
         self._pending: deque[bytes | bytearray | memoryview] = deque()  # the next window and beyond
         self._size = 0
         self._offset = 0  # of the next window, in the content
@@ -94,9 +98,12 @@ class Blocks:
         offset, first = self._offset, not self._offset
         if first:
             self._head = window[:HEAD]
+            self._container = Container() if is_container(self._head) else None
         start, end = self._done, len(window) if last else len(window) - self._margin
+        if self._container:
+            return self._redact_container(self._container, window, end, last=last)
         output, own = memoryview(window)[start:end], []
-        if (hits := self._finder.scan(window)) is not None:
+        if (hits := self._finder.scan(window)) is not None and (first or self._is_suspect(window, hits)):
             layout = layout_of(window, self._head, first=first, last=last, json=self._json)
             spans, replaced = _settle(self._finder, layout, hits if layout.text is window else None)
             # The block before may have ended inside a span that this window sees differently.
@@ -107,13 +114,40 @@ class Blocks:
                 output = memoryview(layout.output(replaced, spans))[low:high]
         self._done = end
         shifted = [span.at(offset + span.start, offset + span.end) for span in own]
-        return RedactedBlock(offset + start, offset + end, output, shifted)
+        return RedactedBlock(offset + start, offset + end, output, shifted, bool(own))
+
+    def _is_suspect(self, window: bytes, hits: list[list[Hit]]) -> bool:
+        """Flattening MessagePack from its middle is slow, so first try only the text around the hits."""
+        if not is_packed(self._head):
+            return True
+        ends = sorted(end for found in hits for end, _ in found)
+        near = list(join_ranges(((max(0, end - _GLANCE), end + _GLANCE) for end in ends), len(window)))
+        return bool(self._finder.find_within(flatten_near(window, near), near))
+
+    def _redact_container(
+        self, container: Container, window: bytes, end: int, *, last: bool
+    ) -> RedactedBlock:
+        offset, start, output, own = self._offset, self._done, window, []
+        container.read(window, offset, len(window) if last else len(window) - REACH)
+        if self._finder.scan(window) is not None:
+            view = container.without_structure(window, offset)
+            spans, replaced = _settle(self._finder, Binary(view.text), None)
+            if replaced:
+                output = view.with_source_parts(replaced.text)
+                own = [s for s in view.to_source(spans, offset) if start <= s.start - offset < end]
+        self._done, released = end, container.released
+        mended, is_changed = container.mend(
+            memoryview(window)[start:end], memoryview(output)[start:end], last=last
+        )
+        return RedactedBlock(released, container.released, memoryview(mended), own, is_changed)
 
 
 def redact_small(finder: Finder, data: bytes, *, json: bool) -> Redacted:
     """What `Blocks` gives for content of at most one block, without its buffering."""
     if (hits := finder.scan(data)) is None:
         return Redacted(data, {})
+    if is_container(data[:HEAD]):
+        return redact_large(Blocks(finder, MARGIN), data)
     layout = layout_of(data, data[:HEAD], first=True, last=True, json=json)
     spans, replaced = _settle(finder, layout, hits if layout.text is data else None)
     return Redacted(layout.output(replaced, spans), count(spans)) if replaced else Redacted(data, {})
@@ -122,11 +156,12 @@ def redact_small(finder: Finder, data: bytes, *, json: bool) -> Redacted:
 def redact_large(blocks: Blocks, data: bytes) -> Redacted:
     """Redact content that is all at hand. Clean blocks are not kept, and clean content is returned as is."""
     blocks.add(data)
-    parts, spans = [], []
+    parts, spans, is_changed = [], [], False
     for block in blocks.take(final=True):
-        parts.append(block.output if block.spans else memoryview(data)[block.start : block.end])
+        parts.append(block.output if block.is_changed else memoryview(data)[block.start : block.end])
         spans += block.spans
-    return Redacted(b"".join(parts) if spans else data, count(spans))
+        is_changed |= block.is_changed
+    return Redacted(b"".join(parts) if is_changed else data, count(spans))
 
 
 def _settle(finder: Finder, layout: Text, hits: list[list[Hit]] | None) -> tuple[list[Span], View | None]:

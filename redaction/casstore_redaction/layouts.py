@@ -6,7 +6,7 @@ search a flattened copy of the same length, in which structure is blank.
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from .spans import COLOUR, Span, View, marker, merge, regex
 
@@ -152,6 +152,19 @@ def flatten_unaligned(data: bytes) -> bytes:
     return regex(_LIKELY_STRUCTURE).sub(lambda found: found[1] or _blank(found), data)
 
 
+def flatten_near(data: bytes, ranges: Iterable[tuple[int, int]]) -> bytes:
+    """`flatten_unaligned` in some ranges only."""
+    flat = bytearray(data)
+    for start, end in ranges:
+        flat[start:end] = flatten_unaligned(data[start:end])
+    return bytes(flat)
+
+
+def is_packed(head: bytes) -> bool:
+    """Whether content that opens with `head` may be MessagePack. One in seven random files does."""
+    return b"\x80" <= head < b"\xe0" and flatten(head, complete=False) is not None and not _is_text(head)
+
+
 def _blank(header: re.Match[bytes]) -> bytes:
     """A short string that directly follows a word may be that key's value."""
     kind, start = header[0][0], header.start()
@@ -273,11 +286,10 @@ def layout_of(window: bytes, head: bytes, *, first: bool, last: bool, json: bool
     """Choose the layout for one window of content that opens with `head`, or that is known to be `json`."""
     if json:
         return Json(window, first=first)
-    if b"\x80" <= head < b"\xe0":
-        if first and (flat := flatten(window, complete=last)):
-            return Packed(window, flat)
-        if not first and flatten(head, complete=False) and not _is_text(head):
-            return Packed(window, flatten_unaligned(window))
+    if first and b"\x80" <= head < b"\xe0" and (flat := flatten(window, complete=last)):
+        return Packed(window, flat)
+    if not first and is_packed(head):
+        return Packed(window, flatten_unaligned(window))
     if b"\0" in window or not _is_text(head):
         return Binary(window)
     return Json(window, first=first) if looks_like_json(head) else Text(window)

@@ -150,6 +150,12 @@ class View:
             end = source[last + 1] if last % 2 else source[last] + span.end - view[last]
             yield span.at(base + start, base + end)
 
+    def with_source_parts(self, text: bytes) -> bytes:
+        """Turn an edit of the view that kept its length into the same edit of the source's even parts."""
+        parts, view = self._parts[0].copy(), self.offsets()[1]
+        parts[::2] = [text[start:end] for start, end in zip(view[::2], view[1::2], strict=True)]
+        return b"".join(parts)
+
     def from_source(self, offset: int) -> int:
         """Map a source offset to the view. Inside a part that changed length, that is the part's start."""
         source, view = self.offsets()

@@ -186,7 +186,10 @@ def _ssns(text: bytes) -> Ranges:
 
 _IPV4 = rb"(?=\d)(?<![\w.+])(?:\d{1,3}\.){3}\d{1,3}(?!\w|\.\w|-[A-Za-z])"
 _IPV6 = rb"(?=[23])(?<![\w.])(?<![0-9A-Fa-f:]:)[23][0-9A-Fa-f]{3}(?::[0-9A-Fa-f]{0,4}){2,7}(?<![^:]:)(?!\w)"
-_BEFORE_VERSION = rb"(?:(?i:version|ver|release|build|section|oid|identifier)\W{0,5}|[=~<>]=|[A-Za-z]-|\b[A-Z][A-Za-z]+/|\xc2\xa7 ?)\Z"
+_BEFORE_VERSION = (
+    rb"(?:(?i:version|ver|release|build|section|oid|identifier)\W{0,5}"
+    rb"|[=~<>]=|[A-Za-z]-|\b[A-Z][A-Za-z]+/|\xc2\xa7 ?)\Z"
+)
 _BEFORE_ADDRESS = rb"(?:(?i:ip|addr|address|from|host|client|server|peer|for|ping|dns)\W{1,5}|://|@)\Z"
 _INTERNAL = rb"(?:0|10|127|22[4-9]|2[3-5]\d|192\.168|169\.254|172\.(?:1[6-9]|2\d|3[01]))\.|.*\.0\.0\Z"
 """Private, local and multicast addresses, masks and whole networks point to nobody."""
