@@ -43,7 +43,11 @@ class _Trial:
         self._ledger = ledger
         self._url = url
         self._options = {"key": _KEY} if url else {}
-        self._kinds = EVERYDAY | {"backup": 1, "open": 1, requests.KIND: 1.5} | ({} if url else {"rotate": 1})
+        self._kinds = (
+            EVERYDAY
+            | {"backup": 1, "open": 1, "late": 0.7, requests.KIND: 1.5}
+            | ({} if url else {"rotate": 1})
+        )
         self._workers: dict[str, Child[None]] = {}
 
     def kill(self, count: int, tally: Tally) -> None:

@@ -182,6 +182,10 @@ class Host:
                 self.receipt = session.erase()
             case "delete":
                 self.receipt = session.delete()
+            case "late":  # If the copy lands, the search of the files finds an erased write's mark in it.
+                loaded = session.records.get(*RECORDS[0])
+                self.call("erase", call.session)
+                session.records.write(put=[("late", "copy", loaded)] if loaded else [])
             case "sweep":
                 self.receipt = store.admin.sweep()
             case requests.KIND:

@@ -90,7 +90,7 @@ class Vault:
             import logging
 
             logging.getLogger("casstore").warning(
-                "some saved state in %s loads with markers in place of its secrets; to restore them, %s",
+                "some saved state in %s loads with markers in place of its secrets; %s",
                 self._index.location,
                 VAULT_KEY_REMEDY,
             )

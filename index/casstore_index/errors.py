@@ -184,7 +184,7 @@ class PayloadHashOnly(CasstoreError):
 
 
 VAULT_KEY_REMEDY = (
-    "give the vault key that it was saved with, as vault_key=, CASSTORE_VAULT_KEY or CASSTORE_VAULT_KEY_FILE"
+    "if it was saved with a vault key, give that as vault_key=, CASSTORE_VAULT_KEY or CASSTORE_VAULT_KEY_FILE"
 )
 
 
