@@ -4,13 +4,16 @@ Blocks lie at fixed offsets, and each is searched in a window with a fixed margi
 streamed content therefore pass through the same windows, and give the same bytes however they were split.
 """
 
-from collections import deque
+from bisect import bisect_left, bisect_right
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 
 import msgspec
 
 from .containers import Container, is_container
 from .finder import Finder
+from .floods import DENSE, floods
 from .layouts import HEAD, Binary, Text, flatten_near, is_packed, layout_of
 from .results import Redacted
 from .scanner import Hit
@@ -25,13 +28,15 @@ _GLANCE = 256
 
 
 class RedactedBlock(msgspec.Struct, frozen=True):
-    """The redacted form of the content's bytes `[start, end)`. Spans have offsets in the whole content."""
+    """The redacted form of the content's bytes `[start, end)`."""
 
     start: int
     end: int
     output: memoryview
     spans: list[Span]
     """Those found with this block. A container holds output back, so theirs may follow in a later one."""
+    base: int
+    """The offset in the content from which the spans count."""
     is_changed: bool
 
     def redacted(self) -> Redacted:
@@ -47,6 +52,7 @@ class Blocks:
         self._block = max(BLOCK, 4 * margin)
         self._json = json
         self._head = b""
+        self._is_dense = False  # the last window was, so the next may be a flood that needs no scan
         self._container: Container | None = None
         self._pending: deque[bytes | bytearray | memoryview] = deque()  # the next window and beyond
         self._size = 0
@@ -103,18 +109,22 @@ class Blocks:
         if self._container:
             return self._redact_container(self._container, window, end, last=last)
         output, own = memoryview(window)[start:end], []
-        if (hits := self._finder.scan(window)) is not None and (first or self._is_suspect(window, hits)):
+        hits = None if self._is_dense else self._finder.scan(window)
+        if self._is_dense or (hits is not None and (first or self._is_suspect(window, hits))):
             layout = layout_of(window, self._head, first=first, last=last, json=self._json)
-            spans, replaced = _settle(self._finder, layout, hits if layout.text is window else None)
+            hits = hits if layout.text is window else None
+            spans, replaced = _settle(self._finder, layout, hits, is_dense=self._is_dense)
+            self._is_dense = len(spans) >= DENSE
             # The block before may have ended inside a span that this window sees differently.
-            own = [s.at(max(start, s.start), s.end) for s in spans if start < s.end and s.start < end]
+            first_own = bisect_right(spans, start, key=attrgetter("end"))
+            own = spans[first_own : bisect_left(spans, end, key=attrgetter("start"))]
             if replaced and own:
+                own[0] = own[0].at(max(start, own[0].start), own[0].end)
                 end = max(end, own[-1].end)
                 low, high = replaced.from_source(start), replaced.from_source(end)
                 output = memoryview(layout.output(replaced, spans))[low:high]
         self._done = end
-        shifted = [span.at(offset + span.start, offset + span.end) for span in own]
-        return RedactedBlock(offset + start, offset + end, output, shifted, bool(own))
+        return RedactedBlock(offset + start, offset + end, output, own, offset, bool(own))
 
     def _is_suspect(self, window: bytes, hits: list[list[Hit]]) -> bool:
         """Flattening MessagePack from its middle is slow, so first try only the text around the hits."""
@@ -134,12 +144,12 @@ class Blocks:
             spans, replaced = _settle(self._finder, Binary(view.text), None)
             if replaced:
                 output = view.with_source_parts(replaced.text)
-                own = [s for s in view.to_source(spans, offset) if start <= s.start - offset < end]
+                own = [s for s in view.to_source(spans) if start <= s.start < end]
         self._done, released = end, container.released
         mended, is_changed = container.mend(
             memoryview(window)[start:end], memoryview(output)[start:end], last=last
         )
-        return RedactedBlock(released, container.released, memoryview(mended), own, is_changed)
+        return RedactedBlock(released, container.released, memoryview(mended), own, offset, is_changed)
 
 
 def redact_small(finder: Finder, data: bytes, *, json: bool) -> Redacted:
@@ -156,31 +166,48 @@ def redact_small(finder: Finder, data: bytes, *, json: bool) -> Redacted:
 def redact_large(blocks: Blocks, data: bytes) -> Redacted:
     """Redact content that is all at hand. Clean blocks are not kept, and clean content is returned as is."""
     blocks.add(data)
-    parts, spans, is_changed = [], [], False
+    parts, is_changed = [], False
+    counts: Counter[str] = Counter()
     for block in blocks.take(final=True):
         parts.append(block.output if block.is_changed else memoryview(data)[block.start : block.end])
-        spans += block.spans
+        counts.update(count(block.spans))
         is_changed |= block.is_changed
-    return Redacted(b"".join(parts) if is_changed else data, count(spans))
+    return Redacted(b"".join(parts) if is_changed else data, dict(counts))
 
 
-def _settle(finder: Finder, layout: Text, hits: list[list[Hit]] | None) -> tuple[list[Span], View | None]:
+def _settle(
+    finder: Finder, layout: Text, hits: list[list[Hit]] | None, *, is_dense: bool = False
+) -> tuple[list[Span], View | None]:
     """Find spans until replacing them shows no more, so that redacting the result changes nothing.
 
     A replacement can expose a secret that was glued to it, or bring a name and its value within reach.
     """
-    spans = layout.fit(finder.confirm(layout.text, hits) if hits else finder.find(layout.text))
-    if not spans:
+    if not is_dense:
+        hits = hits or finder.scan(layout.text) or []
+    flooded = list(floods(finder, layout)) if is_dense or sum(map(len, hits or ())) >= DENSE else []
+    if flooded or is_dense:
+        edges = [0, *(at for flood in flooded for at in (flood.start, flood.end)), len(layout.text)]
+        spans = layout.fit(finder.find_within(layout.text, zip(edges[::2], edges[1::2], strict=True)))
+    else:
+        spans = layout.fit(finder.confirm(layout.text, hits)) if hits else []
+    bulk = [span for flood in flooded for span in flood.spans]
+    if not (spans or bulk):
         return [], None
-    replaced = layout.replace(spans)
+    replaced = layout.replace(every := _with_bulk(spans, bulk))
     for _ in range(_MAX_PASSES):
         edges = replaced.offsets()[1][1:-1]
+        if bulk:
+            edges = [replaced.from_source(at) for span in spans for at in (span.start, span.end)]
         near = join_ranges(((at - _NEIGHBOURHOOD, at + _NEIGHBOURHOOD) for at in edges), len(replaced.text))
         exposed = list(replaced.to_source(finder.find_within(replaced.text, near)))
         if not exposed or (wider := layout.fit(merge(spans + exposed))) == spans:
             break
-        spans, replaced = wider, layout.replace(wider)
-    return _linked(spans), replaced
+        spans, replaced = wider, layout.replace(every := _with_bulk(wider, bulk))
+    return every, replaced
+
+
+def _with_bulk(spans: list[Span], bulk: list[Span]) -> list[Span]:
+    return merge(_linked(spans) + bulk) if bulk else _linked(spans)
 
 
 def _linked(spans: list[Span]) -> list[Span]:
@@ -195,8 +222,4 @@ def _linked(spans: list[Span]) -> list[Span]:
 
 def count(spans: list[Span]) -> Mapping[str, int]:
     """Secrets by rule. The parts of one secret count once."""
-    counts: dict[str, int] = {}
-    for span in spans:
-        if not span.continues:
-            counts[span.rule] = counts.get(span.rule, 0) + 1
-    return counts
+    return dict(Counter([span.rule for span in spans if not span.continues]))

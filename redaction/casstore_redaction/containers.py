@@ -7,11 +7,12 @@ archive inside another is mended too.
 
 import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 
+from .scanner import Scanner, exactly
 from .spans import View, regex
 
 _HOLD = 1 << 23
@@ -66,22 +67,12 @@ class Container:
 
     def read(self, window: bytes, offset: int, end: int) -> None:
         """Note the headers whose signatures lie before `end` in a window, which must hold all of them."""
-        readers: dict[bytes, Callable[[bytes, int, int], None]] = {
-            b"PK\3\4": self._read_zip_header,
-            b"PK\5\6": self._read_zip_end,
-            b"PK\7\x08": self._read_zip_descriptor,
-            b"PK\1\2": self._read_zip_entry,
-            b"ustar": self._read_tar_header,
-            b"tEXt": self._read_png_chunk,
-            b"iTXt": self._read_png_chunk,
-            b"eXIf": self._read_png_chunk,
-        }
         start, self._read = self._read - offset, offset + end
         self._structure = [part for part in self._structure if part[1] >= offset]
-        for at, signature in sorted(
-            (at, each) for each in readers for at in _places(window, each, start, end)
-        ):
-            readers[signature](window, offset, at)
+        signatures = list(_READERS)
+        for hit, index in sorted(_scanner().scan(window)):
+            if start <= (at := hit - len(signatures[index])) < end:
+                _READERS[signatures[index]](self, window, offset, at)
 
     def without_structure(self, window: bytes, offset: int) -> View:
         """The window with a NUL in the place of each piece of structure."""
@@ -227,7 +218,18 @@ class Container:
             self._note(offset, (at - 4, at + 4), (end, end + 4))
 
 
-def _places(window: bytes, signature: bytes, start: int, end: int) -> Iterator[int]:
-    while (start := window.find(signature, start, end + len(signature) - 1)) >= 0:
-        yield start
-        start += 1
+_READERS = {
+    b"PK\3\4": Container._read_zip_header,
+    b"PK\5\6": Container._read_zip_end,
+    b"PK\7\x08": Container._read_zip_descriptor,
+    b"PK\1\2": Container._read_zip_entry,
+    b"ustar": Container._read_tar_header,
+    b"tEXt": Container._read_png_chunk,
+    b"iTXt": Container._read_png_chunk,
+    b"eXIf": Container._read_png_chunk,
+}
+
+
+@cache
+def _scanner() -> Scanner:
+    return Scanner(list(map(exactly, _READERS)), [False] * len(_READERS))

@@ -59,7 +59,11 @@ class Finder:
         readers: Sequence[Callable[[bytes], Iterable[Span]]],
         allowed: Callable[[bytes], bool] | None,
         rule_names: Iterable[str],
+        *,
+        is_default: bool,
     ) -> None:
+        self.is_default = is_default
+        """Whether it has the built-in rules alone, and no allow list."""
         self._rule_sets = rule_sets
         self._readers = readers
         self._allowed = allowed

@@ -7,6 +7,8 @@ search a flattened copy of the same length, in which structure is blank.
 import codecs
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from operator import attrgetter
 
 from .spans import COLOUR, Span, View, marker, merge, regex
 
@@ -218,19 +220,23 @@ class Text:
         return offset
 
     def replace(self, spans: list[Span]) -> View:
-        before: list[bytes] = []
-        at = 0
-        for span in spans:
-            before += self.text[at : span.start], self.text[span.start : span.end]
-            at = span.end
-        before.append(self.text[at:])
+        text, edges = self.text, [0] * (2 * len(spans) + 1)
+        edges[1::2], edges[2::2] = [span.start for span in spans], [span.end for span in spans]
+        before = [text[start:end] for start, end in pairwise([*edges, len(text)])]
         after = before.copy()
-        after[1::2] = map(self._replacement, spans, before[1::2])
+        after[1::2] = self._replacements(spans, before[1::2])
         return View(before, after)
 
     def output(self, replaced: View, spans: list[Span]) -> bytes:
         """The redacted window."""
         return replaced.text
+
+    def _replacements(self, spans: list[Span], secrets: list[bytes]) -> list[bytes]:
+        if regex(rb"[\r\n\\\x1b]").search(b"".join(secrets)):
+            return list(map(self._replacement, spans, secrets))
+        kinds = list(map(attrgetter("rule", "quote"), spans))
+        marks = {(rule, quote): quote + marker(rule) + quote for rule, quote in set(kinds)}
+        return list(map(marks.__getitem__, kinds))
 
     def _replacement(self, span: Span, secret: bytes) -> bytes:
         mark = span.quote + marker(span.rule) + span.quote
@@ -260,8 +266,8 @@ class Binary(Text):
     def fit(self, spans: list[Span]) -> list[Span]:
         return self._with_content(spans)
 
-    def _replacement(self, span: Span, secret: bytes) -> bytes:
-        return secret.translate(_MASK)
+    def _replacements(self, spans: list[Span], secrets: list[bytes]) -> list[bytes]:
+        return [secret.translate(_MASK) for secret in secrets]
 
 
 class Packed(Binary):

@@ -107,7 +107,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
             rule_sets.append(RuleSet(own, Scanner))
         names = [*builtin_names(), *personal.KINDS, *(name for name, _ in self.patterns)]
         names += custom.KNOWN_RULE, custom.KEY_NAME_RULE, _PATTERN_RULE, HOST_RULE, WITHHELD_RULE
-        return Finder(rule_sets, [patterns.search] if patterns else [], allowed, names)
+        readers = [patterns.search] if patterns else []
+        return Finder(rule_sets, readers, allowed, names, is_default=not (own or patterns or allowed))
 
 
 @cache

@@ -165,12 +165,13 @@ class Policy:
         line, counted = 1, 0
         for block in blocks.take(final=True):
             for span in block.spans:
+                start, end = block.base + span.start, block.base + span.end
                 if span.continues and found:
-                    found[-1] = msgspec.structs.replace(found[-1], end=span.end)
+                    found[-1] = msgspec.structs.replace(found[-1], end=end)
                     continue
-                line += data.count(b"\n", counted, span.start)
-                counted = span.start
-                found.append(Finding(span.rule, span.start, span.end, line))
+                line += data.count(b"\n", counted, start)
+                counted = start
+                found.append(Finding(span.rule, start, end, line))
         return found
 
     def classify(self, data: bytes) -> bool:

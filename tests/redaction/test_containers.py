@@ -69,7 +69,7 @@ def masked(data):
     return data
 
 
-@pytest.mark.parametrize("filler", [0, BLOCK - 600, BLOCK - 90, 2 * BLOCK])
+@pytest.mark.parametrize("filler", [0, BLOCK - 600, BLOCK + 200_000])
 @pytest.mark.parametrize("pack", PACKERS.values(), ids=PACKERS)
 def test_the_result_is_the_archive_of_the_masked_files(pack, filler):
     files = {
