@@ -10,7 +10,7 @@ from . import chart
 from .harness import Figure, measure
 
 TOPICS = (
-    "large small scale pages redaction turns journal catalog "
+    "large small scale pages previews redaction turns journal catalog "
     "erasure exports importing langgraph_saver cli postgres"
 )
 

@@ -9,13 +9,14 @@
 """
 
 import re
+from bisect import bisect
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import chain, groupby, islice, takewhile
 from typing import NamedTuple
 
 from ..blobs import read
-from ..blobs.text import Screen, Text, whole_start
+from ..blobs.text import Screen, Text
 from ..display import inert_line, inert_text
 
 GAP = "[...]"
@@ -26,7 +27,10 @@ DIGITS = b"0123456789"
 _GAP_BYTES = len(GAP) + 1
 _END_BYTES = 1 << 16
 _SAMPLE_LINES = 20
+_LEAST_BYTES = 4
 _LEAST_RUN = 4
+_LONG_RUN = 100
+_RUN_BYTES = 1 << 20
 # A date and time, or a time alone. `gh run view --log` puts the job and the step before it.
 _TIMESTAMP = re.compile(
     rb"(?:[^\t\n]{1,200}\t[^\t\n]{1,200}\t)?(?:\xef\xbb\xbf)?"
@@ -45,6 +49,13 @@ class Line(NamedTuple):
     has_end: bool = True
 
 
+class _Run(NamedTuple):
+    line: Line
+    alike: int = 0
+    is_open: bool = False
+    """Whether yet more may be alike, beyond those that were counted."""
+
+
 class Sheet:
     """Collects what a preview shows. Whatever would exceed the budget is refused."""
 
@@ -54,6 +65,7 @@ class Sheet:
         self.prefix: bytes | None = None
         """What follows the timestamp on every line. Both are dropped, unless this is None."""
         self._remarks: list[str] = []
+        self._end_bytes = max(_END_BYTES, budget)
         self._rows: dict[int, dict[int, str]] = {}
         self._held = 0, start
 
@@ -74,9 +86,7 @@ class Sheet:
         return fits
 
     def add(self, line: Line, max_bytes: int = LINE_BYTES, note: str = "") -> bool:
-        """Show a line, or its start."""
-        if line in self:
-            return True
+        """Show a line, or its start, unless as much of it is shown already."""
         visible, number = self.visible(line), line.number
         shown = inert_text(read.head(visible, max_bytes, line.has_end)[0])
         is_cut = not line.has_end or len(visible.decode(errors="replace").encode()) > max_bytes
@@ -87,14 +97,23 @@ class Sheet:
         gaps = (
             sum(1 <= near <= self.lines and near not in self._rows for near in (number - 1, number + 1)) - 1
         )
-        if fits := self._spend(len(row.encode()) + 1 + _GAP_BYTES * gaps * (number not in self._rows)):
-            self._rows.setdefault(number, {})[line.position] = row
+        size = len(row.encode()) + 1 + _GAP_BYTES * gaps * (number not in self._rows)
+        parts = self._rows.get(number, {})
+        if len(row) <= len(parts.get(line.position, "")):
+            return True
+        covered = [at for at in parts if at == line.position or (at > line.position and not is_cut)]
+        if fits := self._spend(size - sum(len(parts[at].encode()) + 1 for at in covered)):
+            self._rows[number] = {at: old for at, old in parts.items() if at not in covered} | {
+                line.position: row
+            }
         return fits
 
     def visible(self, line: Line) -> bytes:
         data = Screen(line.data).data.rstrip(b"\r")
         if self.prefix is None or not line.has_start:
             return data
+        if b"^[" in data:  # GitHub's command-line tool spells colour codes out.
+            data = re.sub(rb"\^\[\[[\d;]*m", b"", data)
         return _unstamped(_unstamped(data).removeprefix(self.prefix))
 
     def drop_prefixes(self) -> None:
@@ -102,7 +121,7 @@ class Sheet:
         self.prefix = b""
         sample = [*islice(self.from_start(), _SAMPLE_LINES), *islice(self.from_end(), _SAMPLE_LINES)]
         texts = [text for line in sample if line.has_start and (text := self.visible(line))]
-        label = re.match(rb"([^\n]{1,200}[|\]:>] ).*(?:\n\1.*)*\Z", b"\n".join(text[:202] for text in texts))
+        label = re.match(rb"([^\n{]{1,200}[|\]:>] ).*(?:\n\1.*)*\Z", b"\n".join(text[:202] for text in texts))
         if label and len(texts) > _SAMPLE_LINES:
             self.prefix = (
                 label[1] if self.remark(f"lines start with {label[1].decode(errors='replace')}") else b""
@@ -141,61 +160,69 @@ class Sheet:
             yield Line(number, position + start, data[start:stop], has_start=bool(start or not position))
             number, stop = number - 1, start - 1
 
-    def add_ends(self, budget: int, *, folds: bool = True) -> None:
-        """Show how the payload begins and ends, in about equal parts of `budget`."""
-        budget = min(budget, self.room)
-        floor = self.room - budget
-        reached = self._add_end(self.from_end(), floor + budget // 2, folds, range(1, self.lines + 1), True)
-        self._add_end(self.from_start(), floor, folds, range(1, max(reached, 2)), False)
+    def add_ends(self, *, folds: bool = True) -> None:
+        """Spend the room that is left on how the payload begins and ends, in about equal parts."""
+        reached = self._add_end(self._runs(self.from_end(), -1, folds, self.lines), self.room // 2, -1)
+        self._add_end(self._runs(self.from_start(), 1, folds, max(reached - 1, 1)), 0, 1)
 
-    def _add_end(self, lines: Iterator[Line], floor: int, folds: bool, numbers: range, is_last: bool) -> int:
-        """Add lines until only `floor` bytes of room are left. Gives the last line that was accounted for."""
+    def last_line(self, max_bytes: int) -> Line:
+        """The last line, or its end if it is very long."""
+        line = next(self.from_end())
+        return line if line.has_start and len(line.data) < 8 * LINE_BYTES else _end_of(line, max_bytes)
+
+    def _add_end(self, runs: Iterator[_Run], floor: int, step: int) -> int:
+        """Add lines until only `floor` bytes of room are left. Gives the last line that is accounted for."""
         reached, share = self.lines + 1, self.room - floor
-        for line, alike, is_open in self._runs(lines, folds, numbers):
+        for line, alike, is_open in runs:
             note = f"+{alike}{' or more' * is_open} like it" if alike else ""
-            size = len(self.visible(line))
             width = self.room - floor - len(self._label(line)) - len(note) - 2 * _GAP_BYTES - 4
-            is_cut = size > width and line not in self
-            if is_cut and self.room - floor < share // 2:  # Whole lines fill most of this end already.
+            if len(self.visible(line)) > width:
+                if self.room - floor < share // 2:  # Whole lines fill most of this end already.
+                    break
+                if step < 0 and line not in self:
+                    width -= len(f" (offset {self.text.offset(self.text.size)}){GAP}") * line.has_start
+                    line = _end_of(line, width)
+                if width >= _LEAST_BYTES:
+                    self.add(line, width, note)
                 break
-            if is_cut and is_last:
-                line = self._end_of(line, width)
-                width -= len(self._label(line)) - len(f"{line.number}: ")
-            if (is_cut and width < 4) or not self.add(line, width, note):
+            if not self.add(line, width, note):
                 break
-            reached = line.number - alike + is_cut
-            if is_cut:
-                break
+            reached = line.number - alike
         return reached
 
-    def _runs(self, lines: Iterator[Line], folds: bool, numbers: range) -> Iterator[tuple[Line, int, bool]]:
-        """Each line, how many of the next differ from it only in digits, and whether yet more may."""
-        run: list[Line] = []
-        shape, is_open = b"", True
-        for line in lines:
-            if line.number not in numbers:
-                break
-            last, shape = shape, self.visible(line).translate(None, DIGITS)
-            if run and not (line.has_start and line.has_end) and len(line.data) < LINE_BYTES:
-                break
-            if run and not (folds and shape == last and re.search(rb"[A-Za-z]", shape)):
-                yield from _folded(run, False)
-                run = []
-            run.append(line)
-            is_open = line.number not in (numbers[0], numbers[-1])
-        yield from _folded(run, is_open)
+    def _runs(self, lines: Iterator[Line], step: int, folds: bool, last: int) -> Iterator[_Run]:
+        """Lines from one end inwards, up to line `last`, with those that differ only in digits as one."""
+        for shape, alike in groupby(takewhile(lambda line: line.number <= last, lines), _shape):
+            run = list(islice(alike, _LONG_RUN))
+            if not (folds and len(run) >= _LEAST_RUN and re.search(rb"[A-Za-z]", self.visible(run[0]))):
+                yield from (_Run(line) for line in chain(run, alike))
+            elif len(run) < _LONG_RUN:
+                yield _Run(run[0], len(run) - 1)
+            else:
+                yield from self._long_run(run[0], shape, step, last)
+                return
 
-    def _end_of(self, line: Line, width: int) -> Line:
-        screen = Screen(line.data)
-        width -= len(f" (offset {self.text.offset(self.text.size)}){GAP}")
-        start = len(screen.data)
-        for _ in range(max(width, 0)):  # An unsafe or invalid byte takes more room than it does in the line.
-            start -= 1
-            width -= 1 if 0x20 <= screen.data[start] < 0x7F or screen.data[start] >= 0x80 else 4
-            if width <= 0 or not start:
-                break
-        start = whole_start(line.data, screen.source(start))
-        return Line(line.number, line.position + start, line.data[start:], False, line.has_end)
+    def _long_run(self, first: Line, shape: bytes, step: int, last: int) -> Iterator[_Run]:
+        """Count a run in bulk, and go on beyond it."""
+        if step > 0:
+            data = self.read(first.position, first.position + _RUN_BYTES)
+        else:
+            data = self.read(max(first.position - _RUN_BYTES, 0), first.position + len(first.data))[::-1]
+        unit, shapes = shape[::step] + b"\n", data.translate(None, DIGITS) + b"\n"
+        count = bisect(
+            range(1, len(shapes) // len(unit) + 1), False, key=lambda n: not shapes.startswith(unit * n)
+        )
+        is_open = len(data) >= _RUN_BYTES and (count + 2) * len(unit) > len(shapes)
+        count = min(count, last - first.number + 1) if step > 0 else count
+        yield _Run(first, count - 1, is_open)
+        number = first.number + step * count
+        if not is_open and 1 <= number <= last:
+            edge = self.text.line_start(number + (step < 0))
+            if step > 0:
+                lines = self.forwards(number, edge, self.read(edge, edge + _END_BYTES))
+            else:
+                lines = self.backwards(number, edge, self.read(max(edge - _END_BYTES, 0), edge))
+            yield from self._runs(lines, step, True, last)
 
     def _label(self, line: Line) -> str:
         if line.has_start:
@@ -209,7 +236,7 @@ class Sheet:
 
     @cached_property
     def _end(self) -> bytes:
-        return self.read(max(self.text.size - max(_END_BYTES, self.room), 0), self.text.size)
+        return self.read(max(self.text.size - self._end_bytes, 0), self.text.size)
 
 
 def counted(count: int, noun: str) -> str:
@@ -220,5 +247,18 @@ def _unstamped(data: bytes) -> bytes:
     return data[found.end() :] if (found := _TIMESTAMP.match(data)) else data
 
 
-def _folded(run: list[Line], is_open: bool) -> list[tuple[Line, int, bool]]:
-    return [(run[0], len(run) - 1, is_open)] if len(run) >= _LEAST_RUN else [(line, 0, False) for line in run]
+def _shape(line: Line) -> bytes:
+    return line.data.translate(None, DIGITS)
+
+
+def _end_of(line: Line, max_bytes: int) -> Line:
+    """As much of the end of a line as takes `max_bytes` to show."""
+    screen = Screen(line.data)
+    start = read.character_start(screen.data, max(len(screen.data) - max_bytes, 0))
+    # An unsafe or invalid byte takes more room to show than it does in the line.
+    while (excess := len(inert_text(screen.data[start:].decode(errors="replace")).encode()) - max_bytes) > 0:
+        if start >= len(screen.data):
+            break
+        start = read.character_start(screen.data, start + excess // 6 + 1)
+    start = screen.source(min(start, len(screen.data)))
+    return Line(line.number, line.position + start, line.data[start:], False, line.has_end)

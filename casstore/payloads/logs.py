@@ -10,126 +10,68 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from enum import Enum, auto
-from functools import cache
-from itertools import count, islice
-from typing import Any
-
-from casstore_redaction.scanner import Scanner
+from functools import cached_property
+from itertools import count, dropwhile, groupby, islice
+from math import sqrt
 
 from ..blobs.read import BLOCK_BYTES
 from ..blobs.text import whole_start
 from .excerpts import DIGITS, LINE_BYTES, Line, Sheet
+from .vocabulary import Kind, hints_in, kind_of
 
 SEARCHED_BYTES = 64 << 20
 """Of a larger payload, a quarter of this is searched at its start, and the rest at its end."""
 
 _BLOCK_BYTES = 4 * BLOCK_BYTES
 _LONG_LINE_BYTES = 2048
-_CONTEXT_BYTES = 4096
+_CONTEXT_BYTES = 8192
 _CONTEXT_LINES = 12
 _KEPT_CLUES = 2000
-_LEAST_WORTH = 0.5
-# What Docker, the runners of monorepos and GitHub's groups put before a program's own words.
-_LABEL = re.compile(rb"#\d+ \d+\.\d+ |[\w@/.-]+[: ][\w:-]+: (?= |[A-Z]{4})|##\[(group|error)\]")
-
-
-class _Kind(Enum):
-    """What a line says."""
-
-    STEP = auto()
-    """A step of a GitHub Actions job begins."""
-    CAUSE = auto()
-    """A compiler's or a linter's error, an exception or a crash."""
-    TEST = auto()
-    """A test or a check failed."""
-    TALLY = auto()
-    """So many failed."""
-    EXIT = auto()
-    ERROR = auto()
-    """A logger's line at that level."""
-    DETAIL = auto()
-    """What was expected, what came instead, or the statement that failed."""
-    TROUBLE = auto()
-    WARNING = auto()
-    SUCCESS = auto()
-    PLACE = auto()
-    """A file, or a line of one."""
-    NOISE = auto()
-    OTHER = auto()
-
-
-# In RE2's syntax. The first that matches counts.
-_RULES = (
-    (_Kind.STEP, r"^##\[group\]Run "),
-    (_Kind.TEST, r"^\W*FAIL(ED)?:? +[^\d ]"),
-    (_Kind.NOISE, r"^[^#].*\b(PASS(ED)?|XFAIL|XPASS|SKIP(PED)?)\b|^(PASS|XFAIL|XPASS|SKIP)"),
-    (_Kind.NOISE, r"\.\.\. ?(ok|ignored|skipped|expected|Passed)|^\s*(✓|✔|√|ok \d|=== RUN|# Subtest)"),
-    (_Kind.NOISE, r"^(##)?\[(debug|command|endgroup)\]"),
-    (_Kind.OTHER, r"^\+"),  # A shell's trace, or a diff.
-    (
-        _Kind.WARNING,
-        r"^\W*(npm )?(?i:warn(ing)?|notice|note)\b|\S:? (warning|note)( \w+)?: |\d\s+warning\s\s",
-    ),
-    (_Kind.EXIT, r"(?i:\bexit(ed|ing)?( with)?( exit)?[ -]?(code|status))\W{1,3}[1-9]"),
-    (_Kind.EXIT, r"make(\[\d+\])?: \*\*\*|(?i:\b(build|command|job) fail(ed|ure))"),
-    (_Kind.TALLY, r"(^|[ (])[1-9]\d* (\w+ )?(failed|failing|failures?|errors?|problems?)([^:\w]|:?$)"),
-    (_Kind.TALLY, r"(?i:\b(fail(ed|ures)?|errors))[:=] *[1-9]\d*([,)]|$)|^\W*fail [1-9]"),
-    (_Kind.TEST, r"\bFAIL(ED)?\b|[.*]{3} ?Failed|<<< (FAILURE|ERROR)|^ERROR:? \S+(::|\.py| \(\w+\.)"),
-    (_Kind.TEST, r"^\s*(●|✕|✗|✘|✖|\xc3\x97|❌|not ok|\(fail\)|\d+\)|rspec) +\S|^_+ \S.* _+$"),
-    (_Kind.CAUSE, r"(?i:\b(error|fatal|panic)( ?\[[\w/-]+\]| [a-z]+\d+)?): +\S|^##\[error\]|^E(:| {2,}) *\S"),
-    (_Kind.CAUSE, r"\w(Error|Exception|Failure)( \[\w+\])?: +\S|^\s*[\w.]+(Error|Exception)$|Caused by"),
-    (_Kind.CAUSE, r"\d:\d+\s+error\s|^(\[ERROR\])?\s*\S+\.\w+:\[?\d+[:,]\d+[]:]? +\S|undefined reference"),
-    (_Kind.CAUSE, r"panicked at|Segmentation fault|\bSIG(SEGV|ABRT|KILL|BUS|ILL)\b|Sanitizer: |DATA RACE"),
-    (_Kind.CAUSE, r"(?i:\bassertion\b.*\bfailed|out of memory)"),
-    (_Kind.NOISE, r"^\[ERROR\] *($|-> |To see |Re-run |For more |\[Help)"),
-    (_Kind.ERROR, r"\b(ERROR|FATAL|CRITICAL|ERR)\b|\bERR_[A-Z]|^\W*(npm )?(?i:error|fatal)\s|^Killed"),
-    (_Kind.ERROR, r"level\W{1,4}(error|fatal)"),
-    (_Kind.DETAIL, r"^\W*(?i:expected|received|actual|left|right|got|want)\b.*:|^>\s{3}|^\s*>+ *\d+ \|"),
-    (_Kind.DETAIL, r"(?i:\bexpected\b.*\b(but|got|found|to)\b)"),
-    (_Kind.SUCCESS, r"\b[1-9]\d* (\w+ )?pass(ed|ing)\b|(?i:\bbuild succe|\bsuccess:)|^OK\b|^\W*pass [1-9]"),
-    (_Kind.TROUBLE, r"(?i:(^|[^\w-])(failed|failure|cannot|could not|unable to|not found|no such file)\b)"),
-    (_Kind.TROUBLE, r"(?i:\b(denied|refused|timed out|exceeded|mismatch)\b)"),
-    (_Kind.NOISE, r"node_modules|-packages/|node:internal|/rustc/|/lib/python|^\s*\d+: +(0x|\S*::|<)"),
-    (_Kind.NOISE, r"\bat (java|jdk|sun|org\.(junit|apache\.maven|gradle))\b"),
-    (_Kind.PLACE, r'\w\.[A-Za-z]{1,6}(:\d|\(\d+,|", line \d)|^\s*/?([\w.@-]+/)+[\w.-]+\.\w+$'),
-    (_Kind.OTHER, ""),
-)
-# A line must hold one of these to be looked at, unless it is near one that does.
-_HINTS = (
-    r"(?i)errors?[^a-z_./-]|fail(ed|ures?|ing)?[^a-z_./-]|exit(ed|ing)?[ -](code|status|with)",
-    r"(?i)fatal|panic[:k]|cannot |could not|unable to|not found|no such file|denied|refused|timed out",
-    r"(?i)out of memory| problems? \(|build succe|success:",
-    r"Exception[:\r\n]|ERR[!_ ]|CRITICAL|Segmentation|SIG(SEGV|ABRT|KILL|BUS|ILL)|Killed|Sanitizer|DATA RACE",
-    r"##\[group\]Run |\*\*\* |not ok |E   |E: |___ |Caused by|undefined ref|rspec \./|:\d+:\d+: ",
-    r"\d pass(ed|ing)|\nOK\b|\xe2\x97\x8f|\xe2\x9c[\x95-\x98]|\xc3\x97 |\xe2\x9d\x8c",
-)
-_FAILURES = _Kind.CAUSE, _Kind.TEST, _Kind.TALLY, _Kind.EXIT, _Kind.ERROR
-_WORTH = dict(zip(_FAILURES, (10, 10, 8, 7, 7), strict=True)) | {
-    _Kind.DETAIL: 5,
-    _Kind.TROUBLE: 5,
-    _Kind.WARNING: 1,
+"""So many are kept from the start, and at least as many from the end."""
+_RIVALS = 400
+"""Only the best of them compete for a place."""
+_LEAST_WORTH = 0.3
+_LEAST_SHARE = 0.2
+_WORD = re.compile(r"[^\W\d]\w+")
+_FIRST_WORD = re.compile(rb"[A-Za-z][\w./-]*")
+_NUMBER = re.compile(r"\d+(?! *\|)\b")
+_FILE = re.compile(rb"\b[\w-]++\.[a-z]{1,4}(?=[:(])")
+# In GitHub Actions, these begin a step, follow its script, and follow the last step.
+_STEP_EDGE = re.compile(rb"##\[group\]Run |shell: |with:$|Post job cleanup")
+_SCRIPT_COLOUR = b"\x1b[36;1m"
+_FAILURES = Kind.CAUSE, Kind.TEST, Kind.TALLY, Kind.EXIT, Kind.ERROR
+_VERDICTS = Kind.TEST, Kind.TALLY, Kind.EXIT
+_WORTH = {
+    Kind.CAUSE: 10,
+    Kind.TEST: 10,
+    Kind.TALLY: 8,
+    Kind.EXIT: 7,
+    Kind.ERROR: 7,
+    Kind.STEP: 9,
+    Kind.DETAIL: 5,
+    Kind.TROUBLE: 4.5,
+    Kind.WARNING: 1.5,
 }
 # The share of a line's worth that its neighbour gets, if that is not a half.
 _AS_NEIGHBOUR = {
-    _Kind.PLACE: 0.8,
-    _Kind.DETAIL: 0.9,
-    _Kind.CAUSE: 0.9,
-    _Kind.TEST: 0.8,
-    _Kind.TROUBLE: 0.8,
-    _Kind.ERROR: 0.7,
-    _Kind.WARNING: 0.3,
-    _Kind.NOISE: 0.1,
+    Kind.PLACE: 0.9,
+    Kind.DETAIL: 0.9,
+    Kind.CAUSE: 0.9,
+    Kind.TEST: 0.8,
+    Kind.TROUBLE: 0.8,
+    Kind.ERROR: 0.7,
+    Kind.WARNING: 0.3,
+    Kind.LIBRARY: 0.3,
 }
 
 
-@dataclass(slots=True)
+@dataclass
 class _Clue:
     """A line that may be shown. It stands for all in its step that differ from it only in digits."""
 
     line: Line
     text: bytes
-    kind: _Kind
+    kind: Kind
     last: int
     """The number of the last line that it stands for."""
     step: int = 0
@@ -137,44 +79,41 @@ class _Clue:
     alike: int = 0
     worth: float = 0
 
+    @cached_property
+    def words(self) -> set[str]:
+        text = self.text[:LINE_BYTES].decode(errors="ignore")
+        words = set(_WORD.findall(text))
+        return words if words and self.kind is not Kind.DETAIL else words.union(_NUMBER.findall(text))
+
+    @property
+    def indent(self) -> int:
+        return len(self.text) - len(self.text.lstrip())
+
+    @cached_property
+    def source(self) -> tuple[Kind, bytes]:
+        """Tells apart who printed it: its kind and first word."""
+        return self.kind, found[0] if (found := _FIRST_WORD.search(self.text, 0, LINE_BYTES)) else b""
+
+    @cached_property
+    def file(self) -> bytes:
+        """The first file that it names."""
+        return found[0] if (found := _FILE.search(self.text, 0, LINE_BYTES)) else b""
+
 
 def show_log(sheet: Sheet) -> None:
     sheet.drop_prefixes()
     clues = _find_clues(sheet)
     if leads := _weigh(clues, sheet):
-        sheet.add_ends(max(sheet.room // 14, min(sheet.room // 3, 130)), folds=False)
+        width = max(min(sheet.room // 32, LINE_BYTES), 24)
+        sheet.add(sheet.last_line(width), width)
+        sheet.add(next(sheet.from_start()), width)
         _pick(sheet, leads, clues)
-        sheet.add_ends(sheet.room)
+        sheet.add_ends()
         return
-    for clue in [clue for clue in clues if clue.kind is _Kind.SUCCESS][-3:]:
+    for clue in [clue for clue in clues if clue.kind is Kind.SUCCESS][-3:]:
         if len(clue.text) < sheet.room // 4:
             sheet.add(clue.line)
-    sheet.add_ends(sheet.room)
-
-
-@cache
-def _scanner() -> Scanner:
-    return Scanner([hint.encode() for hint in _HINTS], [False] * len(_HINTS))
-
-
-@cache
-def _rules() -> Any:
-    import re2  # Slow to import.
-
-    options = re2.Options()
-    options.encoding = re2.Options.Encoding.LATIN1
-    rules = re2.Set.SearchSet(options)
-    for _, pattern in _RULES:
-        rules.Add(pattern.encode())
-    rules.Compile()
-    return rules
-
-
-def _kind(text: bytes) -> _Kind:
-    matches: list[int] = _rules().Match(text)
-    if label := _LABEL.match(text):
-        matches += _rules().Match(text[label.end() :])
-    return _RULES[min(matches)][0]
+    sheet.add_ends()
 
 
 def _find_clues(sheet: Sheet) -> list[_Clue]:
@@ -184,20 +123,29 @@ def _find_clues(sheet: Sheet) -> list[_Clue]:
     for line in _hinted_lines(sheet):
         key = step, line.data.translate(None, DIGITS)
         if clue := first.get(key) or newer.get(key) or older.get(key):
-            if clue.kind in _WORTH or clue.kind is _kind(sheet.visible(line)):
+            # Digits are all that tell `0 failed` from `1 failed`, and the last total is the one that holds.
+            is_total = clue.kind in (Kind.TALLY, Kind.EXIT, Kind.SUCCESS)
+            if not is_total or kind_of(text := sheet.visible(line)) is clue.kind:
                 clue.alike, clue.last = clue.alike + 1, line.number
+                if is_total:
+                    clue.line, clue.text = line, text
                 continue
-            key = step, line.data  # Digits are all that tell `0 failed` from `1 failed`.
+            key = step, line.data
         text = sheet.visible(line)
-        kind = _kind(text)
-        if kind is _Kind.STEP:
+        kind = kind_of(text)
+        if kind is Kind.STEP:
             step = line.number
-        elif kind not in _WORTH and kind is not _Kind.SUCCESS:
+        elif (kind not in _WORTH and kind is not Kind.SUCCESS) or _is_script(line, step):
             continue
         if len(newer) == _KEPT_CLUES:
             older, newer = newer, {}
         (first if len(first) < _KEPT_CLUES else newer)[key] = _Clue(line, text, kind, line.number, step)
     return [*first.values(), *older.values(), *newer.values()]
+
+
+def _is_script(line: Line, step: int) -> bool:
+    """GitHub Actions repeats a step's script below its heading, with every error that it might print."""
+    return bool(step) and b"Z " + _SCRIPT_COLOUR in line.data and line.number < step + 200
 
 
 def _hinted_lines(sheet: Sheet) -> Iterator[Line]:
@@ -215,8 +163,8 @@ def _hinted_lines(sheet: Sheet) -> Iterator[Line]:
             data, newlines = sheet.text.read(base, stop + _LONG_LINE_BYTES)
             sheet.hold(base, data)
             counted_to = end = 0
-            for after, _ in sorted(_scanner().scan(data)):
-                if (hit := after - 2) < end:
+            for hit in hints_in(data + b"\n" if stop == size else data):
+                if hit < end:
                     continue
                 start = data.rfind(b"\n", max(hit - _LONG_LINE_BYTES // 2, 0), hit) + 1
                 has_start = bool(start) or base + hit <= _LONG_LINE_BYTES // 2
@@ -241,89 +189,166 @@ def _weigh(clues: list[_Clue], sheet: Sheet) -> list[_Clue]:
     stops = {clue.step: clue for clue in failures if clue.text.startswith(b"##[error]")}
     leads = list(stops.values())
     if not stops:
-        passed = max((clue.last for clue in clues if clue.kind is _Kind.SUCCESS), default=0)
-        has_verdict = any(clue.kind in (_Kind.TALLY, _Kind.EXIT, _Kind.TEST) for clue in failures)
-        if not failures or (passed > failures[-1].last and not has_verdict):
+        if not _has_failed(failures, clues):
             return []
         end = next(sheet.from_end())
         stops = {failures[-1].step: failures[-1]}
-        leads = [failures[-1], _Clue(end, sheet.visible(end), _Kind.OTHER, end.number, worth=4)]
-    seen = set[tuple[int, _Kind]]()
-    for clue in clues:
-        stop, clue.worth = stops.get(clue.step), _WORTH.get(clue.kind, 0)
-        if not stop or clue.line.number > stop.last + _CONTEXT_LINES:
-            clue.worth *= 0.15
-        elif clue.kind is _Kind.STEP:
-            clue.worth = 7
-        else:
-            nearness = 0.5 + 0.5 / (1 + abs(stop.last - clue.last) / 100)
-            clue.worth *= max(nearness, 0.85 * ((clue.step, clue.kind) not in seen))
-            seen.add((clue.step, clue.kind))
-    for stop in stops.values():
-        stop.worth = 11
+        leads = [failures[-1]]
+        if len(end.data) < _LONG_LINE_BYTES:
+            leads.append(_Clue(end, sheet.visible(end), Kind.OTHER, end.number, worth=6))
+    verdicts = {clue.step: clue for clue in failures if clue.kind in _VERDICTS}
+    for step, within in groupby(clues, lambda clue: clue.step):
+        if stop := stops.get(step):
+            _weigh_step([clue for clue in within if clue.line.number <= stop.last + _CONTEXT_LINES], stop, 1)
+            stop.worth = 11
+        elif stop := verdicts.get(
+            step
+        ):  # Such a step may have been allowed to fail, for a later one to report.
+            _weigh_step(list(within), stop, 0.4)
     return leads
 
 
+def _weigh_step(clues: list[_Clue], stop: _Clue, scale: float) -> None:
+    """The last words count most, and so does the first of a burst of one kind, which often caused it."""
+    bursts: dict[Kind, list[_Clue]] = {}
+    spread = Counter(source for source, _ in {(clue.source, clue.line.number // 50) for clue in clues})
+    test_line = float("-inf")
+
+    def raise_to(clue: _Clue, share: float) -> None:
+        if (
+            clue.kind not in _VERDICTS
+        ):  # What is printed all through a run is likelier its chatter than its end.
+            share *= max(min(5 / spread[clue.source], 1) ** 0.25, 0.6)
+        clue.worth = max(clue.worth, _WORTH.get(clue.kind, 0) * share * scale)
+
+    for clue in clues:
+        number, burst = clue.line.number, bursts.get(clue.kind)
+        nearness = 0.45 + 0.55 / (1 + abs(stop.last - clue.last) / 100)
+        follows_test = burst and clue.kind is Kind.CAUSE and test_line > burst[-1].line.number
+        if not burst or follows_test or number - burst[-1].line.number > 2 * _CONTEXT_LINES:
+            # Passing tests print errors too, but hardly the mark of a failed test.
+            is_sure = clue.kind in (Kind.STEP, Kind.TEST) or number - test_line < 3 * _CONTEXT_LINES
+            raise_to(clue, 0.85 if is_sure else 0.55 if burst else 0.7)
+            burst = bursts[clue.kind] = []
+        burst.append(clue)
+        raise_to(burst[0], nearness)
+        raise_to(clue, nearness * 0.8)
+        if clue.kind is Kind.TEST:
+            test_line = number
+
+
+def _has_failed(failures: list[_Clue], clues: list[_Clue]) -> bool:
+    """Passing tests print errors too. It takes a verdict to outweigh a later success, or a job's silence."""
+    if not failures:
+        return False
+    passed = max((clue.last for clue in clues if clue.kind is Kind.SUCCESS), default=0)
+    verdicts = [clue.last for clue in failures if clue.kind in _VERDICTS]
+    if failures[-1].step:
+        return max(verdicts, default=0) > passed
+    return bool(verdicts) or failures[-1].last > passed
+
+
+class _Shown:
+    """What the lines taken so far have said, which makes others worth less."""
+
+    def __init__(self) -> None:
+        self._words, self._shapes = set[str](), set[bytes]()
+        self._kinds, self._files = Counter[Kind](), Counter[bytes]()
+        self._sources = Counter[tuple[Kind, bytes]]()
+
+    def add(self, clue: _Clue) -> None:
+        self._words |= clue.words
+        self._shapes.add(clue.text.translate(None, DIGITS))
+        self._kinds[clue.kind] += 1
+        self._files[clue.file] += 1
+        self._sources[clue.source] += 1
+
+    def novelty(self, clue: _Clue) -> float:
+        """The share of its worth that a line still has."""
+        words = clue.words
+        if not words or clue.text.translate(None, DIGITS) in self._shapes:
+            return 0
+        share = 0.1 + 0.9 * sqrt(len(words - self._words) / len(words))
+        if clue.kind is not Kind.TEST:
+            share /= 1 + 0.25 * self._sources[clue.source]
+        if clue.kind is Kind.PLACE:  # Its words are often known, and its numbers are what is new.
+            return sqrt(share)
+        if clue.kind not in _WORTH:
+            return share * min(1, 0.5 + len(words) / 5)
+        repeats = self._kinds[clue.kind] + bool(clue.file) * self._files[clue.file]
+        return share / (1 + 0.12 * repeats)
+
+
 def _pick(sheet: Sheet, leads: list[_Clue], clues: list[_Clue]) -> None:
-    said, kinds, shapes = set[bytes](), Counter[_Kind](), set[bytes]()
     by_position = {clue.line.position: clue for clue in clues}
     queue: list[tuple[float, int, _Clue, float, bool]] = []
-    order = count()
+    shown, order, refused = _Shown(), count(), 0
 
     def offer(clue: _Clue, worth: float, is_neighbour: bool) -> None:
+        worth /= 1 + min(len(clue.text), LINE_BYTES) / 800
         if worth >= _LEAST_WORTH:
             heapq.heappush(queue, (-worth, next(order), clue, worth, is_neighbour))
 
-    for clue in leads + clues:
+    for clue in [*leads, *heapq.nlargest(_RIVALS + sheet.room // 16, clues, lambda clue: clue.worth)]:
         offer(clue, clue.worth, False)
-    refused = 0
     while queue and refused < _CONTEXT_LINES:
         _, place, clue, worth, is_neighbour = heapq.heappop(queue)
-        shape, words = (
-            clue.text.translate(None, DIGITS),
-            set(re.findall(rb"[\w\x80-\xff]{2,}", clue.text[:LINE_BYTES])),
-        )
-        if not words or shape in shapes:
-            continue
-        # Worth only falls, so a line that still leads when it is weighed again is the best.
-        now = worth * (0.15 + 0.85 * (len(words - said) / len(words)) ** 0.5)
-        now /= 1 + min(len(clue.text), LINE_BYTES) / 600
-        if clue.kind in _WORTH:
-            now /= 1 + kinds[clue.kind] * 0.15
+        now = worth * shown.novelty(clue)
         if now < _LEAST_WORTH:
             continue
+        # Worth only falls, so a line that still leads when it is weighed again is the best.
         if queue and now < -queue[0][0]:
             heapq.heappush(queue, (-now, place, clue, worth, is_neighbour))
             continue
-        if not sheet.add(clue.line, note=f"+{clue.alike} like it" if clue.alike else ""):
+        width = min(max(sheet.room // 5, LINE_BYTES), _LONG_LINE_BYTES)
+        if clue.kind is Kind.STEP or sheet.room < 2 * LINE_BYTES:
+            width = max(min(sheet.room - 30, LINE_BYTES * 2 // 3), LINE_BYTES // 3)
+        if not sheet.add(clue.line, width, f"+{clue.alike} like it" if clue.alike else ""):
             refused += 1
             continue
-        said |= words
-        shapes.add(shape)
-        kinds[clue.kind] += 1
-        if clue.kind is not _Kind.STEP and (not is_neighbour or clue.kind in _FAILURES):
+        shown.add(clue)
+        if not is_neighbour or clue.kind in _FAILURES:
             for near, share in _neighbours(sheet, clue, any(clue is lead for lead in leads)):
-                offer(by_position.get(near.line.position, near), now * share, True)
+                offer(
+                    by_position.get(near.line.position, near),
+                    share * (now + worth) / 2 * min(worth / 7, 1),
+                    True,
+                )
 
 
 def _neighbours(sheet: Sheet, clue: _Clue, is_stop: bool) -> Iterator[tuple[_Clue, float]]:
     """The lines around one, each with the share of its worth that it gets.
 
-    A message is mostly explained below it. But what a program said just before it stopped may be the reason.
+    A message is mostly explained below it, and best by what is indented under it. The line that it is itself
+    indented under often names a file or a test. What a program said just before it stopped may be the reason.
     """
-
-    def fading(lines: Iterable[Line], share: float, rate: float) -> Iterator[tuple[_Clue, float]]:
-        texts = ((line, sheet.visible(line)) for line in lines if line.has_start)
-        for line, text in islice((each for each in texts if each[1].strip()), _CONTEXT_LINES):
-            kind = _kind(text[:_LONG_LINE_BYTES])
-            yield _Clue(line, text, kind, line.number), min(share * _AS_NEIGHBOUR.get(kind, 0.5), 1)
-            share *= rate
-
     number, position = clue.line.number, clue.line.position
     if not clue.line.has_start:
         return
+    below = islice(sheet.forwards(number, position, sheet.read(position, position + _CONTEXT_BYTES)), 1, None)
+    if clue.kind is Kind.STEP:  # The rest of its script, and how its output begins.
+        yield from _fading(sheet, below, 1, 0.6)
+        output = dropwhile(lambda line: b"##[endgroup]" not in line.data, below)
+        yield from _fading(sheet, islice(output, 1, None), 0.7, 0.8)
+        return
+    is_body = True
+    for near, share in _fading(sheet, below, 0.6 if clue.kind is Kind.EXIT else 1, 0.86):
+        is_body &= near.indent > clue.indent
+        yield near, min(share * 1.3, 1) if is_body else share
     above = sheet.backwards(number - 1, position, sheet.read(max(position - _CONTEXT_BYTES, 0), position))
-    yield from fading(above, 1.3, 0.9) if is_stop else fading(above, 0.8, 0.75)
-    if not (is_stop and clue.kind is _Kind.EXIT and clue.step):  # Clean-up follows a step's end.
-        below = sheet.forwards(number, position, sheet.read(position, position + _CONTEXT_BYTES))
-        yield from fading(islice(below, 1, None), 1.1, 0.88)
+    has_heading = False
+    for near, share in _fading(sheet, above, *((1.25, 0.92) if is_stop else (0.85, 0.84))):
+        is_heading = not has_heading and near.indent < clue.indent
+        has_heading |= is_heading
+        yield near, max(share, _AS_NEIGHBOUR.get(near.kind, 0.5)) if is_heading else share
+
+
+def _fading(sheet: Sheet, lines: Iterable[Line], share: float, rate: float) -> Iterator[tuple[_Clue, float]]:
+    """Lines up to the edge of their step, with a share that shrinks by `rate` from each to the next."""
+    for line in islice(lines, 4 * _CONTEXT_LINES):
+        text = sheet.visible(line)
+        if share < _LEAST_SHARE or not line.has_start or _STEP_EDGE.match(text):
+            return
+        if text.strip(b" \t-=_*~^|") and (kind := kind_of(text[:_LONG_LINE_BYTES])) is not Kind.NOISE:
+            yield _Clue(line, text, kind, line.number), min(share * _AS_NEIGHBOUR.get(kind, 0.5), 1)
+            share *= rate

@@ -10,16 +10,20 @@ from typing import Any
 import msgspec
 
 from .excerpts import Line, Sheet, counted
+from .logs import show_log
 
 PARSED_BYTES = 8 << 20
 """A larger document is shown as text is. Of JSON Lines and of a diff, this much is summed up."""
 
+# These bound the memory that a great many tiny values would take.
+_MAX_COMMAS = 1_000_000
+_MAX_ITEMS = 100_000
 _BATCH_ITEMS = 1000
 _MAX_DEPTH = 4
 _MAX_FIELDS = 40
 _MAX_VALUES = 12
 _VALUE_CHARACTERS = 60
-_ALARM = r"(?i)error|fail|fatal|exception|panic|denied|timeout|timed out"
+_ALARMS = "error", "fail", "fatal", "exception", "panic", "denied", "timeout", "timed out"
 _TYPES = {dict: "object", list: "array", str: "string", int: "number", float: "number", bool: "boolean"}
 
 Span = tuple[int, int]
@@ -42,13 +46,17 @@ def show_json(sheet: Sheet) -> bool:
     if not re.match(rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*([\[{"]|[-\d.]+\s*,))', sheet.start):
         return False
     data = sheet.read(0, PARSED_BYTES)
+    if data.count(b",") > _MAX_COMMAS:
+        return False
     try:
         shape, path, items = _outline(data, len(data) == sheet.text.size)
         fields, alarming = _survey(data, items)
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
         return False
+    if len(items) == _MAX_ITEMS:
+        shape.insert(0, f"only the first {_MAX_ITEMS} items are summed up")
     unusual = list(dict.fromkeys([*alarming[:1], *_rare(fields, len(items)), *alarming]))
-    floor = sheet.room // 2 if items else sheet.room // 4
+    floor = sheet.room // 2
     # Fields that hold something rare come first, in case there is no room for all.
     for name, each in sorted(fields.items(), key=lambda each: not any(_rare(dict([each]), len(items)))):
         shape.append(f"{path}{name}: {_describe(each, len(items))}")
@@ -56,9 +64,9 @@ def show_json(sheet: Sheet) -> bool:
         if sheet.room - len(remark) > floor:
             sheet.remark(remark)
     if not items:
-        sheet.add_ends(sheet.room, folds=False)
+        show_log(sheet)
         return True
-    typical = next((index for index in range(len(items)) if index not in unusual), 0)
+    typical = min(set(range(min(len(unusual) + 1, len(items)))).difference(unusual), default=0)
     width = sheet.room // min(len(unusual) + 2, 4)
     for index in dict.fromkeys([typical, *unusual[:_MAX_VALUES], len(items) - 1]):
         _show_item(sheet, data, items[index], width)
@@ -72,10 +80,10 @@ def _outline(data: bytes, is_whole: bool) -> tuple[list[str], str, list[Span]]:
         document = bytes(msgspec.json.decode(data[start:], type=msgspec.Raw)).strip()
     except msgspec.DecodeError:
         stop = len(data) if is_whole else data.rfind(b"\n")
-        items = [line.span() for line in re.compile(rb"\S[^\n]*").finditer(data, start, max(stop, 0))]
+        items = [line.span() for line in islice(re.compile(rb"\S.*").finditer(data, start, stop), _MAX_ITEMS)]
         if len(items) < 2:
             raise
-        part = "" if is_whole else f" in the first {PARSED_BYTES >> 20} MiB"
+        part = "" if is_whole and len(items) < _MAX_ITEMS else " at its start"
         return [f"JSON Lines: {counted(len(items), 'item')}{part}"], "", items
     shape, largest = list[str](), (0, "", list[Span]())
     pending = [("", data.index(document[:1], start), document, 0)]
@@ -96,7 +104,7 @@ def _outline(data: bytes, is_whole: bool) -> tuple[list[str], str, list[Span]]:
                 for step, (low, high) in zip(steps, spans, strict=False):
                     pending.append((path + step, low, data[low:high], depth + 1))
         elif len(raw) > largest[0]:
-            largest = len(raw), f"{path}[]", list(spans)
+            largest = len(raw), f"{path}[]", list(islice(spans, _MAX_ITEMS))
     return shape, *largest[1:]
 
 
@@ -134,8 +142,8 @@ def _survey(data: bytes, items: list[Span]) -> tuple[dict[str, _Field], list[int
         if str in types and len(found := alarms.setdefault(path, [])) < _BATCH_ITEMS:
             texts = {index: value for index, value in column.items() if type(value) is str}
             joined = "\n".join(set(texts.values())).lower()
-            if any(word in joined for word in _ALARM[4:].split("|")):
-                found += [index for index, text in texts.items() if re.search(_ALARM, text)]
+            if words := "|".join(word for word in _ALARMS if word in joined):
+                found += [index for index, text in texts.items() if re.search(words, text.lower())]
         if seen.values is not None:
             if types & {dict, list}:
                 column = {index: _blank(value) for index, value in column.items()}
@@ -150,7 +158,8 @@ def _survey(data: bytes, items: list[Span]) -> tuple[dict[str, _Field], list[int
         if len(values) != min(_BATCH_ITEMS, len(items) - base):
             raise msgspec.DecodeError("a line holds more or less than one value")
         take("", dict(enumerate(values, base)), 0)
-    few = sorted((found for found in alarms.values() if len(found) <= len(items) // 2), key=len)
+    most = min(len(items) // 2 + 1, _BATCH_ITEMS)
+    few = sorted((found for found in alarms.values() if len(found) < most), key=len)
     return fields, [index for found in few for index in found[:3]]
 
 
@@ -185,22 +194,28 @@ def _short(text: str) -> str:
 
 
 def _show_item(sheet: Sheet, data: bytes, span: Span, width: int) -> None:
-    start, stop = span
+    """An item's start and, if what is alarming in it lies beyond that, that part too."""
+    reached = _show_span(sheet, data, *span, width)
+    if alarm := re.compile("|".join(_ALARMS).encode(), re.IGNORECASE).search(data, reached, span[1]):
+        quote = data.rfind(b'"', max(alarm.start() - _VALUE_CHARACTERS, reached), alarm.start())
+        _show_span(sheet, data, alarm.start() if quote < 0 else quote, span[1], width // 2)
+
+
+def _show_span(sheet: Sheet, data: bytes, start: int, stop: int, width: int) -> int:
+    """Show about `width` bytes from `start` on. Gives the position that was reached."""
     line_start = data.rfind(b"\n", 0, start) + 1
-    if start - line_start < _VALUE_CHARACTERS and b"\n" in data[start : stop + 3]:
+    if not data[line_start:start].strip():
         start = line_start
-    number, floor = data.count(b"\n", 0, start) + 1, sheet.room - width
-    while start < stop and sheet.room > floor:
-        end = data.find(b"\n", start, stop + 3)
+    number, limit = data.count(b"\n", 0, start) + 1, min(stop, start + max(width, _VALUE_CHARACTERS))
+    floor = sheet.room - width
+    while start < limit and sheet.room > floor:
+        end = data.find(b"\n", start, stop + len(b",\r\n"))
         has_end = end >= 0 or stop == sheet.text.size
         end = stop if end < 0 else end
-        line = Line(number, start, data[start:end], start == line_start, has_end)
-        if not sheet.add(line, max(min(sheet.room - floor, sheet.room - 50), _VALUE_CHARACTERS)):
-            return
-        # What is alarming in a long item may lie beyond the part that was shown.
-        if alarm := re.compile(_ALARM.encode()).search(data, start + width, end):
-            low = data.rfind(b'"', alarm.start() - _VALUE_CHARACTERS, alarm.start() + 1)
-            low = alarm.start() if low < start + width else low
-            sheet.add(Line(number, low, data[low:end], False, has_end), width // 2)
-        number, start = number + 1, end + 1
-        line_start = start
+        shown = max(min(limit - start + 2, sheet.room - _VALUE_CHARACTERS), _VALUE_CHARACTERS)
+        if not sheet.add(Line(number, start, data[start:end], start == line_start, has_end), shown):
+            break
+        if end - start > shown:
+            return start + shown
+        number, start, line_start = number + 1, end + 1, end + 1
+    return start

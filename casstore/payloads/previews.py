@@ -67,7 +67,7 @@ def _show_diff(sheet: Sheet) -> bool:
     for added, removed, line in sorted(files, key=lambda file: -file[0] - file[1]):
         if not sheet.add(line, note=f"+{added} -{removed}"):
             return True
-    sheet.add_ends(sheet.room, folds=False)
+    sheet.add_ends(folds=False)
     return True
 
 
@@ -88,6 +88,6 @@ def _show_table(sheet: Sheet) -> bool:
             columns = counted(len(header) - 2 * (delimiter == "|" and not header[0]), "column")
             sheet.remark(f"a table of {columns}, with {counted(sheet.lines - 1, 'line')} below its header")
             sheet.add(next(sheet.from_start()), sheet.room // 2)
-            sheet.add_ends(sheet.room, folds=False)
+            sheet.add_ends(folds=False)
             return True
     return False

@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,18 @@ def test_reads_one_session_within_bounds(talk, store, chat):
         text, uri = re.fullmatch(r"(?s)(.*)\n\[.* read (\S+)\]", first.contents[0].text).groups()
         assert (text, first.ttl_ms) == (pages[0], 0)
         assert (await client.read_resource(uri)).contents[0].text.startswith(pages[1])
+
+        assert (await texts(client, "casstore_page", ref=ref[:17]))[0] == pages[0]
+        assert ref in (await texts(client, "casstore_preview", ref=ref[5:17]))[0]
+        shared = Counter(other.ref[:6] for other in others).most_common(1)[0][0]
+        assert "give more" in (await texts(client, "casstore_preview", True, ref=shared))[0]
+        assert "no payload" in (await texts(client, "casstore_preview", True, ref=foreign[:17]))[0]
+
+        line, found, place = chat.put("".join(f"{'x' * 2000}failed{n};" for n in range(20))).ref, "", {}
+        while place is not None:
+            found += (text := (await texts(client, "casstore_grep", ref=line, pattern="failed", **place))[0])
+            place = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", text)} or None
+        assert re.findall(r"failed(\d+)", found) == [str(n) for n in range(20)]
 
         assert "revoked" in (await texts(client, "casstore_page", True, ref=others[0].ref))[0]
         assert "no payload" in (await texts(client, "casstore_page", True, ref=foreign))[0]

@@ -205,3 +205,61 @@ def test_grep_gives_context_from_far_beyond_its_window(chat):
     (hit,) = chat.grep(chat.put("\n".join(lines)), "line 60001 ", context=45_000, max_line_bytes=50)
     shown = [line[:50] for line in lines]
     assert (list(hit.before), list(hit.after)) == (shown[15_001:60_001], shown[60_002:])
+
+
+def test_every_match_on_a_long_line_is_in_some_hit(chat):
+    @settings(max_examples=60)
+    @given(st.lists(st.integers(0, 300), min_size=1, max_size=20), st.sampled_from(["failed", r"failed\d+;"]))
+    def check(gaps, pattern):
+        data = "".join(f"{'é' * gap}failed{number};" for number, gap in enumerate(gaps)).encode()
+        hits = list(chat.grep(chat.put(data), pattern, max_line_bytes=100))
+        assert all(data.startswith(hit.text.encode(), hit.offset) for hit in hits)
+        spans = [(hit.offset, hit.offset + len(hit.text.encode())) for hit in hits]
+        for match in re.finditer(pattern.encode(), data):
+            assert any(start <= match.start() and match.end() <= stop for start, stop in spans)
+        assert len(hits) <= len(gaps)
+
+    check()
+
+
+def test_colours_are_neither_shown_nor_in_a_patterns_way(chat):
+    lines = [b"\x1b[1;31merror\x1b[0m\x1b[K: unit \x1b[1m%d\x1b[0m\n" % n for n in range(50_000)]
+    ref = chat.put(lines)
+    for pattern in "error: unit 40000", r"^error: unit 40{4}$":
+        (hit,) = chat.grep(ref, pattern, context=1)
+        assert (hit.line, hit.offset) == (40_001, len(b"".join(lines[:40_000])))
+        assert (hit.before, hit.text) == (("error: unit 39999",), "error: unit 40000")
+    assert list(chat.grep(ref, "31m")) == []
+    for max_bytes in 5, 100:
+        pages = pages_of(chat, chat.put(lines[:200]), max_bytes)
+        assert "".join(page.text for page in pages) == "".join(f"error: unit {n}\n" for n in range(200))
+    data = b"\x1b[2mx\x1b[0m" * 900 + b"needle"
+    (hit,) = chat.grep(chat.put(data), "needle", max_line_bytes=40)
+    assert chat.page(chat.put(data), offset=hit.offset).text == hit.text == "x" * 10 + "needle"
+
+
+def test_a_progress_bar_leaves_its_last_frame_and_any_message_among_the_frames(chat):
+    frames = [f"Receiving objects: {n // 4}% ({n}/400)" for n in range(1, 401)]
+    data = "\r".join([*frames[:200], "fatal: early EOF", *frames[200:]]) + "\r\n"
+    ref, left = chat.put(data), f"fatal: early EOF\r{frames[-1]}"
+    assert chat.page(ref).text == left + "\r\n"
+    assert [hit.text for hit in chat.grep(ref, "fatal|50%")] == [left]
+    assert chat.preview(ref).endswith(f"]\nfatal: early EOF\\r{frames[-1]}\n")
+    assert chat.get(ref) == data.encode()
+    assert chat.page(chat.put("one\rtwo\r1,2\r3,4\r")).text == "one\rtwo\r1,2\r3,4\r"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_with_a_mark_reads_as_text(chat, encoding):
+    before = "上😀 a line\r\n" * 50_000  # The first character holds a newline's byte.
+    text = before + "Error: no drive\r\nthe end\r\n"
+    data = f"\ufeff{text}".encode(encoding)
+    ref = chat.put(data)
+    (hit,) = chat.grep(ref, "^Error", context=1)
+    assert (hit.line, hit.offset) == (50_001, 2 + len(before.encode(encoding)))
+    assert (hit.before, hit.text, hit.after) == (("上😀 a line",), "Error: no drive", ("the end",))
+    assert chat.page(ref, offset=hit.offset) == chat.page(ref, line=hit.line)
+    assert chat.page(ref, line=hit.line).text == text[len(before) :]
+    assert "".join(page.text for page in pages_of(chat, ref, 200_000)) == text
+    assert "50002 lines]" in chat.preview(ref) and "\n50001: Error: no drive\n" in chat.preview(ref)
+    assert chat.get(ref) == data
