@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from ..spans import Find, Search, Span, join_ranges, regex, unescaped
+from ..spans import REACH, Find, Search, Span, join_ranges, regex, unescaped
 from .phones import is_international, is_national
 from .tokens import is_inside_blob
 
@@ -86,14 +86,16 @@ def _emails(text: bytes) -> Ranges:
 
 _PHONE_LABELS = (
     "phone|telephone|cellphone|telefon[eo]?|teléfono|téléphone|whatsapp|msisdn|celular|cellulare|móvil"
-    "|телефон|Телефон|电话|電話|手机|手機|携帯|전화|휴대폰|(?:call|text|reach) (?:me|us|him|her|them)(?: on)?"
+    "|телефон|Телефон|电话|電話|手机|手機|携帯|전화|휴대폰"
+    "|(?:call|text|reach) (?:me|us|him|her|them)(?: on)?|my number"
 ).encode()
 _LOOSE_PHONE_LABELS = rb"tel\.?|mobile?|cell|fax|handy|portable|contact"
 """These name other things too, so the number must be long."""
 _LABELLED_PHONE = rb"\+?\(?\d{1,15}+(?:(?:[ ./-]| ?\(|\) ?-?| - )\d{1,12}+){0,6}"
 _PHONE = (
     rb"(?=[+(\d])" + _START + rb"(?:(?<![)\]])\+[1-9]\d{0,14}+(?:[ .-]?\(\d{1,4}\))?(?:[ .-]?\d{1,10}+){0,5}"
-    rb"|(?:[18] ?)?\(\d{2,5}\) ?\d{2,8}+(?:[ .-]\d{2,6}+){0,2}|\d{1,5}+(?:[ .-]\d{2,8}+){1,4})" + _END
+    rb"|(?:[18] ?)?\(\d{2,5}\) ?\d{2,8}+(?:[ .-]\d{2,6}+){0,2}"
+    rb"|(?:\d{1,5}+[ .-]|0\d{2,4}/)\d{2,8}+(?:[ .-]\d{2,8}+){0,3})" + _END
 )
 _OTHER_FIGURE = (
     rb"(?:19|20)\d\d([./-])\d\d?\1\d\d?\b|\d\d?([./-])\d\d?\2(?:19|20)\d\d\b"  # a date
@@ -169,7 +171,7 @@ def _ibans(text: bytes) -> Ranges:
             yield start, end
 
 
-_SSN_LABELS = rb"ssn|social[ _-]?security"
+_SSN_LABELS = rb"ssn|itin|social[ _-]?security|tax[ _-]?id"
 _SSN = rb"(?=\d)" + _START + rb"(?!000|666|9)\d{3}([ -])(?!00)\d\d\1(?!0000)\d{4}" + _END
 
 
@@ -216,6 +218,41 @@ def _is_public_ipv4(text: bytes, start: int, end: int) -> bool:
     return not _is_in_drawing(text, start, end)
 
 
+# Tables
+
+_COLUMN_LABELS = {"phone": _PHONE_LABELS + b"|tel|mobile|fax", "ssn": _SSN_LABELS}
+_CELL = rb'(?:^|%b) *+(?:"([^"]*+)"|([^%b]*+))'
+
+
+def _column(labels: bytes, text: bytes) -> Ranges:
+    """The numbers under a label in the heading of CSV, or of a table drawn with bars."""
+    heading = regex(rb"(?i)(?<![a-z])(?:%b)(?:[ _-]?number)?\Z" % labels)
+    cell, width = regex(b""), 0
+    columns: list[int] = []
+    for line in regex(rb"[^\r\n]+").finditer(text):
+        cells = list(cell.finditer(line[0])) if columns else []
+        if cells and (closing := regex(rb'(?<=\d)"(?:[}\]]|, ?"\w+":)').search(line[0])):
+            cells = list(cell.finditer(line[0], 0, closing.start()))  # the table ends a JSON string
+        if columns and len(cells) == width:
+            for found in (cells[column] for column in columns):
+                number = regex(_LABELLED_PHONE).fullmatch(found[found.lastindex or 0].rstrip())
+                if (
+                    number
+                    and 7 <= len(_digits(number[0])) <= 15
+                    and not regex(_OTHER_FIGURE).match(number[0])
+                ):
+                    start = line.start() + found.start(found.lastindex or 0)
+                    yield start, start + number.end()
+        elif not regex(rb"[-+|: ]+").fullmatch(line[0]):
+            row = line[0].rpartition(b'": "')[2]  # the table may open a JSON string
+            separator = re.escape(max((b",", b";", b"|", b"\t"), key=row.count))
+            cell = regex(_CELL % (separator, separator))
+            names = [found[found.lastindex or 0].rstrip() for found in cell.finditer(row)]
+            width, columns = len(names), [at for at, name in enumerate(names) if heading.search(name)]
+            if width < 2:
+                columns = []
+
+
 _KINDS: dict[str, tuple[Callable[[bytes], Ranges], tuple[bytes, ...]]] = {
     "email": (
         _emails,
@@ -226,7 +263,7 @@ _KINDS: dict[str, tuple[Callable[[bytes], Ranges], tuple[bytes, ...]]] = {
         (
             rb"(?:\+|%2[Bb]|u002[Bb])[1-9][\d ().%-]{7}",
             rb"\d\d[ .)-] ?\d\d+[ .-]\d\d",
-            rb"(?:^|\D)0\d{1,4}[ )-] ?\d{5}",
+            rb"(?:^|\D)0\d{1,4}[ )/-] ?\d{3} ?\d\d",
             rb"(?i)(?:%b|%b|\\u[0-9a-f]{4})[^\n]{0,32}\d[\d ().\\/-]{6}"
             % (_PHONE_LABELS, _LOOSE_PHONE_LABELS),
         ),
@@ -240,15 +277,22 @@ KINDS = tuple(_KINDS)
 
 
 def triggers(kinds: Iterable[str]) -> Iterator[Search]:
-    return (Search(_KINDS[kind][1], partial(_search, kind)) for kind in kinds)
+    for kind in kinds:
+        read, hints = _KINDS[kind]
+        yield Search(hints, partial(_search, kind, read, _AROUND))
+        if labels := _COLUMN_LABELS.get(kind):
+            heading = rb"""(?i)(?:%b)(?:[ _-]?number)?[\\" ]*(?:[,;|\t\r\n]|\\[nrt])""" % labels
+            yield Search((heading,), partial(_search, kind, partial(_column, labels), REACH))
 
 
-def _search(kind: str, text: bytes, hits: list[int], _: Find) -> Iterator[Span]:
-    for low, high in join_ranges(((max(0, hit - _AROUND), hit + _AROUND) for hit in hits), len(text)):
+def _search(
+    kind: str, read: Callable[[bytes], Ranges], ahead: int, text: bytes, hits: list[int], _: Find
+) -> Iterator[Span]:
+    for low, high in join_ranges(((max(0, hit - _AROUND), hit + ahead) for hit in hits), len(text)):
         view = unescaped(text[low:high])
         # A value near a cut may be part of something longer. If not, it has a hit and a range of its own.
         first, last = low and low + _CONTEXT, high if high == len(text) else high - _CONTEXT
-        spans = (Span(start, end, kind) for start, end in _KINDS[kind][0](view.text))
+        spans = (Span(start, end, kind) for start, end in read(view.text))
         for span in view.to_source(spans, low):
             if (
                 first <= span.start
