@@ -14,9 +14,15 @@ _LONGEST_MARKER = 80
 
 
 class RuleSet:
-    """Triggers and searches that share one scan."""
+    """Triggers and searches that share one scan. `sequel` finds more spans from the ones that they found."""
 
-    def __init__(self, rules: Iterable[Trigger | Search], scanner: type[Scanner | LazyScanner]) -> None:
+    def __init__(
+        self,
+        rules: Iterable[Trigger | Search],
+        scanner: type[Scanner | LazyScanner],
+        sequel: Callable[[bytes, list[Span]], list[Span]] | None = None,
+    ) -> None:
+        self._sequel = sequel
         owners: defaultdict[bytes, list[Trigger | Search]] = defaultdict(list)
         for rule in rules:
             for expression in rule.expressions if isinstance(rule, Search) else (rule.expression,):
@@ -43,7 +49,7 @@ class RuleSet:
                         covered[rule] = span.end
         for rule, ends in hints.items():
             spans += rule.search(text, ends, find)
-        return spans
+        return spans + self._sequel(text, spans) if spans and self._sequel else spans
 
 
 class Finder:

@@ -12,6 +12,7 @@ from .finder import Finder, RuleSet
 from .rules import builtin_names, builtin_rules, custom, personal
 from .rules.custom import AllowList, Patterns
 from .rules.encodings import WIDE_TEXT
+from .rules.recurrences import find_recurrences
 from .scanner import LazyScanner, Scanner
 from .spans import Search, Trigger, regex
 from .stream import HOST_RULE, Classifier, Redactor
@@ -113,7 +114,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
 
 @cache
 def _builtin_rule_set() -> RuleSet:
-    return RuleSet(builtin_rules(), LazyScanner)
+    return RuleSet(builtin_rules(), LazyScanner, find_recurrences)
 
 
 def _entries(option: str, given: object, types: tuple[type, ...]) -> tuple[Any, ...]:

@@ -49,6 +49,10 @@ def regex(pattern: bytes) -> re.Pattern[bytes]:
     return re.compile(pattern)
 
 
+def either(*patterns: bytes) -> bytes:
+    return b"|".join(patterns)
+
+
 class Span(msgspec.Struct, frozen=True, order=True, gc=False):
     start: int
     end: int

@@ -19,6 +19,7 @@ _ALPHABETS = {
     "an": _BASE62,
     "pw": _BASE62,
     "sym": _BASE62 + "!#%*+-^_~",
+    "any": _BASE62 + "!#$%&()*+,-./:;<=>?@[]^_{|}~",
     "b32": string.ascii_uppercase + "234567",
     "b64": _BASE62 + "+/",
     "url": _BASE62 + "-_",
@@ -68,6 +69,9 @@ def generate(kind: str, rng: random.Random) -> str:
         return kind[1:]
     if kind == "uuid":
         return str(uuid.UUID(int=rng.getrandbits(128), version=4))
+    if kind == "human":
+        word, tail = rng.choice(["Harbor", "Velvet", "Falcon", "Meadow"]), generate("lower:4", rng)
+        return f"{word}{rng.randint(10, 99)}{rng.choice('!#$@')}{tail}"
     if kind == "login":
         return base64.b64encode(f"deploy:{generate('pw', rng)}".encode()).decode()
     alphabet, _, length = kind.partition(":")

@@ -1,7 +1,19 @@
 """The rules. Each module holds one way of knowing a secret, as triggers for the finder."""
 
 from ..spans import Search, Trigger
-from . import cookies, encodings, kubernetes, named, places, positions, private_keys, tables, tokens, wrappers
+from . import (
+    cookies,
+    encodings,
+    kubernetes,
+    mentions,
+    named,
+    places,
+    positions,
+    private_keys,
+    tables,
+    tokens,
+    wrappers,
+)
 from .formats import FORMATS
 from .names import RULES as NAME_RULES
 
@@ -14,6 +26,7 @@ def builtin_rules() -> list[Trigger | Search]:
         *private_keys.TRIGGERS,
         *positions.triggers(_POSITIONS),
         named.SEARCH,
+        mentions.SEARCH,
         tables.SEARCH,
         *cookies.TRIGGERS,
         kubernetes.TRIGGER,

@@ -23,9 +23,9 @@ from ..spans import (
     unescaped,
     unwrapped,
 )
+from .assignments import GAP
 from .encodings import base64_cores
 from .literals import read_bare, read_block, read_leaves, read_quoted
-from .named import GAP
 from .names import PACKED_GAP
 
 _JSON_VALUE_END = rb'(?<!\\)(?:\\++[nr]|\\*+"(?=\s*[,}\]]|\s*\Z))'

@@ -10,8 +10,16 @@ from collections.abc import Iterator
 from ..spans import REACH, Find, Search, Span, View, join_ranges, regex, unescaped
 from .formats import FORMATS
 from .literals import LINE_BREAK
+from .names import FOREIGN
 from .tokens import is_inside_blob
 from .values import BASE64
+
+
+def _spelt_in_json(name: bytes) -> bytes:
+    """The expression for the start of a name whose characters outside ASCII are escaped."""
+    letters = (c if c.isascii() else rf"\\+u{ord(c):04x}" for c in name.decode().replace("_", " ")[:10])
+    return b"(?i)" + "".join(letters).encode()
+
 
 _ESCAPE_HINTS = (
     rb"[\w./-]{2}\x1b[\x1b\[0-9;mK]*[mK][\w./-]{2}",
@@ -24,6 +32,9 @@ _ESCAPE_HINTS = (
     rb"slack\.com\\",
     rb"slack\.com%2F",
     rb"PRIVATE%20KEY",
+    # Names in other scripts, and the full-width colon, as JSON may spell them
+    *sorted({_spelt_in_json(name) for name in FOREIGN if not name.isascii()}),
+    rb"(?i)\\uff1a[!-\[\]-~]{6}",
     # Tokens with a mark that gets escaped
     rb"1(?:%2F%2F|\\+/\\+/)0",
     rb"\d{8}%3AA",

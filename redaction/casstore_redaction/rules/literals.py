@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..spans import REACH, regex
-from .values import is_random
+from .values import is_generated, is_random, is_wordy
 
 QUOTE = rb"\\*+[\"'`]"
 LINE_BREAK = rb"(?:\r?\n|(?:\\++r)?\\++n)"
@@ -18,20 +18,21 @@ _NARROWEST, _WIDEST = 60, 256
 """The widths at which text is taken to be wrapped."""
 _ENCODED = rb"(?:[\w+/.~%|-]++|\\++/)*+=*"
 # A quote belongs to the value only between letters, and a backslash unless it escapes a quote or a space.
+# Chinese, Japanese and Korean end it, since they put no space before the rest of the sentence.
 _BARE = (
     rb"(?:[^\s\"'`\\\0-\x1f\x7f-\xff%b]++|[\"'`](?=[0-9A-Za-z])"
     rb"|\\++(?![nrt\"'\s]|u00[01]|u002[267]|u003[ce]|x1b|\Z)"
-    rb"|(?:[\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})[\x80-\xbf]|%b)*+"
+    rb"|(?![\xe3-\xed\xef]|\xe2\x80)(?:[\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})[\x80-\xbf]|%b)*+"
 )
 _OPENERS = dict(zip(b")]}>", b"([{<", strict=True))
 
 
 def read_quoted(text: bytes, at: int) -> tuple[int, int] | None:
     """The content of the string literal that opens at `at`, if it closes on the same line."""
-    opening = regex(rb"[bruN@]?(\\{0,31}+)([\"'`])(?:\1\2\1\2(?=\w))?").match(text, at)
+    opening = regex(rb"[bruN@]?(\\{0,31}+)([\"'`])(\1\2\1\2(?=\w))?").match(text, at)
     if not opening:
         return None
-    start, quote = opening.end(), opening[2]
+    start, quote, doubled = opening.end(), opening[2], 0
     # Each round of escaping doubles the backslashes and adds one, so a quote's own count tells its depth.
     depth = len(opening[1])
     # A line break ends the search, and so does the end of a JSON string around a literal of another kind.
@@ -40,9 +41,14 @@ def read_quoted(text: bytes, at: int) -> tuple[int, int] | None:
     for found in stops.finditer(text, start, start + _LONGEST):
         if found[1] is None or len(found[1]) < depth:
             break
-        is_doubled = quote == b"'" and regex(rb"''\w|(?<=\w')'\w").match(text, found.end() - 1)  # SQL, YAML
-        if len(found[1]) % (2 * depth + 2) == depth and not (is_doubled and found.start() > start):
-            return start, found.end() - 1 - depth
+        if len(found[1]) % (2 * depth + 2) != depth or found.end() <= doubled:
+            continue
+        closing = found.end() - 1 - depth
+        # SQL, YAML, CSV and C# escape a quote by doubling it.
+        twin = regex(rb"\\{%d}%b(?![\s\"]|[,;)}\]]+(?:[\s\\\"]|\Z)|\\+[nr]|\Z)" % (depth, quote))
+        if closing == start or opening[3] or not (second := twin.match(text, found.end())):
+            return start, closing
+        doubled = second.end()
     # A literal that was cut short still gives up its first word.
     return start, read_bare(text, start, b"")
 
@@ -56,9 +62,13 @@ def read_bare(text: bytes, start: int, stops: bytes, *, fields: bool = False) ->
         rest := regex(_ENCODED).match(text, start + len(value), start + _LONGEST)
     ):
         value += rest[0]
-    next_field = rb"[;&,][A-Za-z_][\w.-]+=(?!=)|,[a-z_]\w+:|</" if fields else rb";[A-Za-z_][\w.-]+=|</"
-    if field := regex(next_field).search(value):
-        value = value[: field.start()]
+    next_field = rb"[;&,][A-Za-z_][\w.-]+=(?!=)|,[a-z_]\w+:" if fields else rb";[A-Za-z_][\w.-]+="
+    for field in regex(next_field + rb"|</[\w:.-]+>|-\](?:\{\+|\Z)|\+\}\Z").finditer(value):
+        if not regex(rb"[;&,]").match(field[0]) or _is_field(field[0][1:-1]):
+            value = value[: field.start()]
+            break
+    if is_generated(value[:-1]) and not value.endswith((b",", b".")):
+        return start + len(value)
     for _ in range(8):  # the punctuation of the code or the sentence around it
         last = value[-1:]
         unbalanced = last and last[0] in _OPENERS and _OPENERS[last[0]] not in value
@@ -66,6 +76,17 @@ def read_bare(text: bytes, start: int, stops: bytes, *, fields: bool = False) ->
             break
         value = value[:-1]
     return start + len(value)
+
+
+def _is_field(name: bytes) -> bool:
+    """Whether a name is one that a program would use, and no chance part of a password."""
+    return regex(rb"(?:[A-Z]?[a-z]{2}|[A-Z]{3}|X-)[A-Za-z_.-]*").fullmatch(name) is not None or is_wordy(name)
+
+
+def starts_line(text: bytes, at: int) -> bool:
+    """Whether only indentation, a list's dash, a gutter or `export` stands before `at` on its line."""
+    lead = rb"(?:\A|[\n\0]|\\n|(?:\A|[:\[,] ?)\\*\")%b?[ \t-]*(?:export )?\Z" % GUTTER
+    return regex(lead).search(text, max(0, at - 48), at) is not None
 
 
 def wrapped_end(text: bytes, start: int, end: int) -> int:
@@ -103,7 +124,9 @@ def read_items(text: bytes, at: int) -> list[tuple[int, int]]:
         lead = regex(rb"%b,?%b" % (QUOTE, space)).match(text, item[1], limit)
     if items:
         return items
-    line = regex(rb"(?:%b *+- |%b ++|(?:%b){2})([^\s\"'\\]++)(?<!:)(?=%b|\\*\"[,}]|\Z)" % ((NEXT_LINE,) * 4))
+    line = regex(
+        rb"(?:%b *+- ++|%b ++|(?:%b){2})([^\s\"'\\]++)(?<!:)(?=%b|\\*\"[,}]|\Z)" % ((NEXT_LINE,) * 4)
+    )
     while found := line.match(text, at, limit):
         items.append(found.span(1))
         at = found.end()

@@ -3,13 +3,17 @@
 import binascii
 
 from ..spans import regex
-from .names import PASSWORD, SECRET, Name, Syntax, is_secret
+from .names import A_PASSWORD, LIKELY_TOKEN, SECRET
 from .positions import SecretPosition, is_password
-from .values import is_random, is_sample
+from .values import Syntax, is_random, is_sample, is_secret
 
 
 def _is_unusual_password(value: bytes) -> bool:
-    return is_secret(value, Name(PASSWORD, sure=True), Syntax.BARE) and not value.isdigit()
+    return is_secret(value, A_PASSWORD, Syntax.BARE) and not value.isdigit()
+
+
+def _is_typed_password(value: bytes) -> bool:
+    return is_secret(value, A_PASSWORD, Syntax.QUOTED)
 
 
 def _is_url_password(value: bytes) -> bool:
@@ -19,10 +23,7 @@ def _is_url_password(value: bytes) -> bool:
 
 def _is_url_token(value: bytes) -> bool:
     """`key` and `code` name too much to trust, except in a URL and before one long random word."""
-    return (
-        is_secret(value, Name(SECRET, sure=False), Syntax.LOOSE)
-        and value.count(b"/") + value.count(b"%2F") < 2
-    )
+    return is_secret(value, LIKELY_TOKEN, Syntax.LOOSE) and value.count(b"/") + value.count(b"%2F") < 2
 
 
 def _is_mixed_token(value: bytes) -> bool:
@@ -40,6 +41,14 @@ def _is_login(value: bytes) -> bool:
 
 _USER_PART = rb"://[^\s@\"]+@"
 _Q = rb"\\*+[\"']"
+_LITERAL = (
+    rb"(?:\\*+'((?:[^'\"\\\n]|''|\\++(?![n'])|\"(?![,}])){1,256}+)\\*+'"
+    rb"|\\*+\"((?:[^\"\\\n]|\"\"(?=\w)){1,256}+)\\*+\")"
+)
+"""A string in either kind of quotes, which it may hold doubled."""
+_FIELD = rb"(?i:pass(?:word|wd|phrase|code)?|pwd)"
+_TYPING = rb"(?:\.(?:fill|type|send_?[kK]eys|SendKeys|setValue|pressSequentially|set)\(|with: )"
+_TYPED = rb"\"(?:text|value)\\*\": ?"
 _WORD_START = rb"(?:(?<![0-9A-Za-z])|(?<=\\[nrt])|(?<=\[[mK])|(?<=[0-9]m)|(?<=%[0-9][0-9A-F]))"
 _LINE_START = rb"(?:(?<![^\n\t\"\0\x1f])|(?<=\\n))"
 
@@ -48,8 +57,10 @@ POSITIONS = (
     SecretPosition(
         "url-password",
         (_USER_PART,),
-        rb"://([^\s:/\"'<>\[]{0,128}+):(?!\1@|[a-z%20]+@(?:www\.)?example\.)((?:[^\s\"'\\@]|\\++(?![nrt\"])){0,256}+"
-        rb"(?:@[^\s\"'\\@/,;]{0,64}+(?=@)){0,4})@[\w\[${<%/]",
+        rb"://(?![^\s:/]*(?:[$}]|host)[^\s:/]*:\d{2,5}@)"  # a port, and sed's delimiter
+        rb"([^\s:/\"'<>\[]{0,128}+):(?!\1@|[a-z%20]+@(?:www\.)?example\.|\d{2,5}@g\b)"
+        rb"((?:[^\s\"'\\@]|\\++(?![nrt\"])){0,256}+"
+        rb"(?:@(?:(?![,;][a-z_.]{3,}[=:@])[^\s\"'\\@/]){0,64}+(?=@)){0,4})@[\w\[${<%/]",
         400,
         _is_url_password,
     ),
@@ -122,14 +133,14 @@ POSITIONS = (
         ),
         rb"(?:(?:IDENTIFIED|(?<=['\"`] )identified|(?i:user \S+ identified)) (?i:(?:with \w+ )?by) "
         rb"|(?i:(?:(?:with|encrypted|login|user \S+|role \S+) |= ?)password[ (](?=\\*')))"
-        rb"(?:\\*+[\"']([^'\"\\\n]{1,256})\\*+[\"']|(\w*\d[\w#$]*+))",
+        rb"(?:%b|(\w*\d[\w#$]*+))" % _LITERAL,
         80,
         is_password,
     ),
     SecretPosition(
         "password",
         (rb"(?i)set password for ",),
-        rb"(?i:set password for) \S+ = '([^'\"\\\n]{1,256})'",
+        rb"(?i:set password for) \S+ = %b" % _LITERAL,
         17,
         is_password,
     ),
@@ -179,6 +190,40 @@ POSITIONS = (
         200,
         is_password,
     ),
+    # A browser that is made to type into a password field
+    SecretPosition(
+        "password",
+        (rb"%b[\\\"'\]/i]+[^\n;.]*%b[\\\"']" % (_FIELD, _TYPING),),
+        rb"%b[\\\"'\]/i]++[^\n;.]{0,40}?%b%b" % (_FIELD, _TYPING, _LITERAL),
+        90,
+        _is_typed_password,
+    ),
+    SecretPosition(
+        "password",
+        (rb"(?:fill|type|Text|text)\([^\n,()]*%b[\\\"'\]]+, ?[\\\"']" % _FIELD,),
+        rb"%b[\\\"'\]]++, ?%b" % (_FIELD, _LITERAL),
+        30,
+        _is_typed_password,
+    ),
+    SecretPosition(
+        "password",
+        (
+            rb"\"(?:element|selector|label|field|name|locator|target)\\*\": ?\\*\"[^\n,]*%b[^{}]*%b"
+            % (_FIELD, _TYPED),
+        ),
+        rb"\"(?:element|selector|label|field|name|locator|target)\\*\": ?\\*\"[^\n,]{0,60}?(?<![A-Za-z])%b"
+        rb"(?: (?:field|input|box|text ?box))*[\\\"'\]]*\"(?:(?!\"(?:name|element))[^{}]){0,120}?%b%b"
+        % (_FIELD, _TYPED, _LITERAL),
+        240,
+        _is_typed_password,
+    ),
+    SecretPosition(
+        "password",
+        (rb"textbox \\*\"[\w ]*%b" % _FIELD,),
+        rb"%b[ *:]*\\*\"(?: \[[\w=]+\])*: ([^\s\"\\]{1,256}+)" % _FIELD,
+        12,
+        _is_typed_password,
+    ),
     # Values that a cloud tool labels as sensitive
     SecretPosition(
         SECRET,
@@ -217,9 +262,10 @@ POSITIONS = (
     # Tokens with no mark that could open or anchor a format
     SecretPosition(
         "discord",
-        (rb"\.[\w-]{6}\.[\w-]{27}",),
+        # A dot alone would set the scan off all along a test runner's progress line.
+        tuple(rb"[\w-]{23}\.[\w-]{5}%b\.[\w-]{8}" % last for last in (rb"[A-Za-z_]", rb"\d", b"-")),
         _WORD_START + rb"([MNO][\w-]{22,27}\.[\w-]{6}\.[\w-]{27,}+)",
-        63,
+        44,
         _is_mixed_token,
         is_format=True,
     ),

@@ -7,12 +7,12 @@ import msgspec
 
 from ..spans import BY_FORMAT, BY_POSITION, Span, Trigger, regex
 from .literals import wrapped_end
-from .names import PASSWORD, SECRET, Name, Syntax, is_secret
+from .names import A_PASSWORD, PASSWORD, SECRET
 from .tokens import is_inside_blob
-from .values import is_placeholder, is_random
+from .values import Syntax, is_placeholder, is_random, is_secret
 
 _QUOTE = rb"(?:\\*+[\"'])?"
-_ARGUMENT = rb"(?:\\*+\"([^\"\\\n]{1,256})\\*+\"|\\*+'([^'\"\\\n]{1,256})\\*+'|([^\s\"'\\;|]{1,256}+))"
+_ARGUMENT = rb"(?:\\*+\"([^\"\\\n]{1,256})\\*+\"|\\*+'((?:[^'\"\\\n]|''){1,256})\\*+'|([^\s\"'\\;|]{1,256}+))"
 _WORD = rb"([^\s\"'\\]{1,256}+)"
 _SAME_COMMAND = rb"(?>[^\n|;\\]|\\++(?![nr])(?:\r?\n)?|\\{3,}+(?:r\\++)?n){0,200}?"
 """Anything up to the end of a command, which a backslash before a line break puts off."""
@@ -32,6 +32,8 @@ _FLAGS = {
     b"openssl": rb" -pass(?:in|out|word)? pass:" + _WORD,
     b"smbclient rpcclient": rb" -U ?%b[^\s%%]+%%%b" % (_QUOTE, _WORD),
     b"htpasswd": rb" -[a-zA-Z]*b[a-zA-Z]*(?: [^\s\\]+){1,2}? (?![^\s\\\"]++ [^\s|>&])" + _ARGUMENT,
+    b"net+user": rb"(?: /\w+)* [^\s/]+ (?![/*])" + _ARGUMENT,
+    b"wifi+connect": rb" password " + _ARGUMENT,
     b"lftp": rb" -u [^\s,]+," + _WORD,
     b"rabbitmqctl": rb" (?:add_user|change_password) \S+ " + _ARGUMENT,
     b"gh+secret+set": rb" (?:-b|--body)[ =]" + _ARGUMENT,
@@ -41,7 +43,7 @@ _FLAGS = {
 
 
 def is_password(value: bytes) -> bool:
-    return is_secret(value, Name(PASSWORD, sure=True), Syntax.SETTING)
+    return is_secret(value, A_PASSWORD, Syntax.SETTING)
 
 
 def _is_token(value: bytes) -> bool:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from ..spans import BY_NAME, REACH, Find, Search, Span, regex
 from .literals import LINE_BREAK
-from .names import Syntax, classify_name, is_secret
+from .names import classify_name
+from .values import Syntax, is_secret
 
 _LONGEST_ROW = 1024
 _HEADING_BYTES = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_ .,|\t-"

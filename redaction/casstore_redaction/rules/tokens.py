@@ -5,7 +5,8 @@ from functools import partial
 
 from ..spans import BY_POSITION, REACH, Span, Trigger, regex
 from .formats import FORMATS, Format
-from .values import BASE64, is_random, is_sample, is_wordy, wordiness
+from .surprise import wordiness
+from .values import BASE64, is_random, is_sample, is_wordy
 
 _LONGEST_BODY = 8192
 _ANY_BASE64 = BASE64 + b"_-"

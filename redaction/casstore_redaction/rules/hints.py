@@ -1,0 +1,90 @@
+"""What the scan looks for on behalf of the rules that go by names. A hint may be loose, and never decides.
+
+Such names are all over source code, and every hit takes the GIL. So a hint also asks for a value that a
+variable would not be, unless the name or the syntax is telling in itself. Each expression that a common word
+sets off costs time as well, and thrice as much once it is too large for Hyperscan to make a DFA of it.
+Rare forms are therefore found by their own marks, without the name.
+"""
+
+from ..scanner import exactly
+from ..spans import either
+from . import vocabulary
+from .names import FOREIGN, PACKED_GAP, any_of
+
+_BREAK = rb"(?:[\r\n]|\\+[nr])"
+_LINE_NUMBER = rb"\d+(?:[\t\xe2]|\\+(?:t|u2192))"
+_CLOSING = rb"[\\\"'\]]* ?"
+_FILLER = b"(?:%b)+" % either(
+    rb"[^\w.\r\n;/,()-]|[ \n+<]-|\.=|\\t|\) ",
+    rb"[,()] ?[bu@]?[\\\"']|[buN][\\\"']",
+    rb"(?:is|was|to|or|As|str|[Ss]tring|\d):? ",
+    rb"[:(\[>]%b+|%b" % (_BREAK, _LINE_NUMBER),
+)
+"""What may stand between a name and its value."""
+_ODDITY = b"(?:%b)" % either(
+    rb"[A-Za-z]\d[^.(_,;) ]|\d[A-Za-z\d][^(]",
+    rb"[A-Z][a-z][A-Z]|[a-z][A-Z]{2}|[A-Z]{2}[a-z][A-Z\d]",
+    rb"\w[!#$%&*+@^~|?]\w",
+)
+_TELLING = rb"(?:\w+:)?[\w+/=~!#$%&*@^|?-]*" + _ODDITY
+"""The start of a value, up to something that names seldom have."""
+_PLAIN_START = rb"[^\s\\\"'*$<{\[]"
+"""Masks and references open otherwise, and a log may have one on every line."""
+
+_NAME = rb"(?i:password|passwd|passphrase|passcode|secret|token|key|credentials?|authorization)"
+_ENDING = any_of(vocabulary.NEUTRAL_ENDINGS - {b"key", b"b"} | {b"b64", b"base64"})
+_SHORT_NAME = rb"(?:(?i:pass|pwd?|psk|auth|jwt|bearer|_pat)|_SALT)"
+_VARIABLE = rb"(?:PASSWORD|_PASS|SECRET|TOKEN|API_KEY)"
+
+BESIDE = (
+    _NAME + rb"(?:s|(?:_[A-Z0-9]+)+|\d)?" + _FILLER + _TELLING,
+    rb"(?i:(?:word|secret|token|key)[_-]?%b)%b[:=>][^\w.\r\n]*%b" % (_ENDING, _CLOSING, _TELLING),
+    # These are words of their own too, so a sign must follow at once.
+    _SHORT_NAME + rb"(?:[:=>\"'\\\x1f]| [:=])[^\w.\r\n]*" + _TELLING,
+    rb"(?i:(?:[_.-]|store|key|require)pass|_pw|rootpw|bindpw|masterauth)[ \t]+[\\\"']*" + _TELLING,
+    # People choose passwords, so any literal may be one. A generated one may open with anything.
+    rb"(?i:password|passwd|passphrase|pwd|_pass|psk)%b" % _CLOSING
+    + rb"(?:(?:[:=>]+ *[\\\"']+|[=>])%b[^\n\\\"']{3}|[:=] %b[^\n;,(.]{6}" % (_PLAIN_START, _PLAIN_START)
+    + rb"|[:=] ?[^\s]*[!#%&*+;<>?@^|~\[][^\s]*[A-Za-z\d])",
+    rb"(?i:secret|secret_key|_salt)%b[:=] ?[\\\"']*[^\s\"']*[()\[\]{}<>,;][^\s\"']*%b" % (_CLOSING, _ODDITY),
+    # A variable with any value, or as the name in a pair whose value is not the next thing
+    _VARIABLE
+    + rb"(?:(?:[A-Z0-9_]*=|: )[\\\"']*%b[^\s]{3}" % _PLAIN_START
+    + rb"|\\*\"(?:, *\\*\"[a-z]+[A-Z]| *\}|,?%b))" % _BREAK,
+    # The rest of a pair, a YAML block, an element with attributes, and MessagePack
+    rb"(?i:password|passphrase|secret|token|key|authorization|_pass)(?:"
+    + rb"(?:[\"'<,\r\n]|\\+[nr\"])(?:[^\w.]|\\[nrt]|name>|key>|%b)*" % _LINE_NUMBER
+    + rb"(?:(?:Parameter)?[Vv]alue[\\\"]*[:=>]|default *=|content=|string>)"
+    + rb"|: [|>]| \w+=\\*\"[^<>\n]*>[^\s<]|%b)" % PACKED_GAP,
+    # A flag, whose value may be the next item of a list
+    rb"--(?:[a-z]+-)*(?:password|secret|token|key)(?: [^\s-]|(?:\\*\",)?%b+ +[\\\"-])" % _BREAK,
+    rb"(?i:authorization)%b[:=,][\\\"'\[ ]*\w+ [^\s{$\"']{8}" % _CLOSING,
+    rb"(?i:name=\\*\"password)\\*\"" + _BREAK,  # a part of a form
+    # Marks that may stand just before a value
+    rb"(?:(?:Some|SecretStr|SecretBytes|::from|\.String|\]byte|Buffer\.from|Field)\(|default=)\\*[\"']"
+    + _TELLING,
+    rb"(?:CDATA\[|None\]: |provided: |u2502 +|assword for [^\s:]+: |: [!&][\w!-]+ )" + _TELLING,
+    rb"-\]\{\+",
+)
+"""A name with its value beside it."""
+
+IS_THE = rb" (?:is|as|was) (?:the|my|our|your|his|her) "
+_SPOKEN = b"(?i:%b)" % either(
+    b"password|passphrase|passcode| pass|pwd?|secret|token| key",
+    b"creds|credentials|log ?in|sign in|ssh in",
+)
+_ALONE = rb"%b+ *[\\\"'`]*%b[^\s\\]*(?:%b|\"[,}]|$)" % (_BREAK, _TELLING, _BREAK)
+_IN_SENTENCE = either(
+    rb"(?:'s|[:,.?])?(?: [^\s=(;{]+)* [\\\"'`]*" + _TELLING,
+    rb" ?[\xe3-\xef]",  # Chinese, Japanese, Korean, or their punctuation
+    rb" (?:is|->) [^\s]*[!#$%&*+;<>?@^|~\[{]",
+    rb"[a-z ,'()-]*[:.] *" + _ALONE,
+)
+
+NEARBY = (
+    *(b"(?i)" + exactly(name) for name in sorted(FOREIGN)),  # these are rare enough to need no value
+    b"%b(?:%b)" % (_SPOKEN, _IN_SENTENCE),
+    rb"[^a-z\s][^\s]*%b(?:\w+ )*(?i:pass|pw|secret|token|key)" % IS_THE,
+    rb"(?:\$ [a-z]|cat |printenv |echo \\*\"?\$|base64 -)(?:[^\n\\]|\\[^n])*" + _ALONE,
+)
+"""A name with a telling word in its sentence, or on the line below."""

@@ -1,0 +1,152 @@
+"""A random-looking word near a credential's name, in any language and whatever the phrasing.
+
+People write "the staging login is admin / ...", and tools print a secret alone, below the words that
+announce it or the command that asked for it.
+"""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from ..spans import BY_NAME, MARKER_OPENING, Find, Search, Span, regex
+from . import hints, vocabulary
+from .literals import LINE_BREAK, NEXT_LINE, read_bare
+from .named import named_secrets
+from .names import (
+    FOREIGN,
+    LIKELY_PASSWORD,
+    LIKELY_TOKEN,
+    PASSWORD,
+    Name,
+    any_of,
+    classify_name,
+    name_around,
+    split_name,
+)
+from .values import Syntax, is_secret
+
+_LOOKBACK = 200
+_MOST_WORDS = 10
+
+_KEYWORD = rb"(%b)|pass|pwd?|secret|token|key|cred|log ?in|sign in|ssh in" % any_of(FOREIGN)
+# Spaces, quotes, arrows, and the scripts and punctuation that may have no space before a value
+_BETWEEN = (
+    rb"(?:'s|[:,.?]|(?=[ \x80-\xff]|\\*[\"'`] ))"
+    rb"(?:[ \t]|[-=]+>(?= )|\\*+[\"'`](?![,}]|\\*\")|\*\*|[\xe0-\xef][\x80-\xbf]{2}|\xc2[\xa0\xab\xbb])++"
+)
+_NOT_PROSE = rb"\A\$\Z|[=\[\]{}<>;|]|\w\("
+_USER = rb"[a-z][a-z\d_.@-]{1,31}[:/](?=[^\s/]{8})"
+_HEX = rb"[0-9a-f-]+|[0-9A-F-]+"
+_NO_SECRET = (
+    rb"[a-z_.-]{3,}=[^=]|[\w.+-]+@[\w-]+\.[a-z.]+\Z|.*://|.*\w/[a-z]{3,}[/.]"  # a setting, or an address
+    rb"|[\w.\[\]]*\(\\*[\"']|[_$][A-Za-z$_]+\d?\Z|\$_|[A-Za-z][a-z]++(?:[A-Z][a-z]++)++\$\d\Z"  # code
+    rb"|\(?[A-Z][A-Za-z]*\d*(?:[-+/][A-Z\d]+[a-z]*\d*)+\)?\Z(?<![A-Za-z\d]{12})"  # a standard's name
+    rb"|(?:req|key|user|acct|msg|run|job|call)_"  # an id
+)
+_BEFORE = rb"(?:(?<![^\s\"'`])|(?<=\\n))([!#-&(-\[\]-_a-~]{8,128})[\\\"'`]*%b(?:\w+ ){0,3}\Z" % hints.IS_THE
+_BELOW = (
+    rb"((?:[^\r\n\\]|\\++(?![nr])){0,120}+)%b{1,3}+[ \t`]*+" % NEXT_LINE
+    + rb"([!#-&(-\[\]-_a-~]{8,512}+)`?[ \t]*+(?:%b|\\*\"[,}]|\Z)" % LINE_BREAK
+)
+_ANNOUNCEMENT = rb"(?: [A-Za-z ,'()-]*)?[:.] *"
+_COMMAND = rb"(?:\A\S*|\"|\] ?)\$ [a-z]|\b(?:cat|echo|printenv|base64) "
+
+Mention = tuple[int, int, Name]
+Word = tuple[int, int, bool]
+"""A range, and whether something leads up to it. Without that, hex digits are taken for an id."""
+
+
+def _search(text: bytes, hits: list[int], _: Find) -> Iterator[Span]:
+    """Try each name shortly before a hit."""
+    searched = scanned = 0
+    for hit in hits:
+        if hit <= searched:
+            continue
+        low, scanned = max(searched, hit - _LOOKBACK, scanned - 32), hit
+        for keyword in regex(_KEYWORD).finditer(text[low:hit].lower()):
+            start, end = low + keyword.start(), low + keyword.end()
+            if start < searched:
+                continue
+            searched = end
+            if mention := (_in_another_language if keyword[1] else _in_english)(text, start, end):
+                beside = named_secrets(text, *mention) if keyword[1] else []
+                for span in beside or _nearby(text, *mention):
+                    yield span
+                    searched = max(searched, span.end)
+
+
+def _in_another_language(text: bytes, start: int, end: int) -> Mention | None:
+    """A word, with the ending that grammar gives it, or a part of a setting's name."""
+    word = text[start:end]
+    if word.isascii():
+        low, high = name_around(text, start)
+        if high >= end and (name := classify_name(text[low:high])):
+            return low, high, name
+        if low < start or (len(word) < 5 and high > end):
+            return None
+    ending = regex(rb"(?:[a-z]|[\xc3-\xd9][\x80-\xbf](?<!\xc2\xa0)){0,4}").match(text, end)
+    return start, ending.end() if ending else end, FOREIGN[word.lower()]
+
+
+def _in_english(text: bytes, start: int, end: int) -> Mention | None:
+    low, high = name_around(text, start)
+    label = text[low : max(end, high)].rstrip(b".")
+    if text.endswith((MARKER_OPENING, b"checksum/"), 0, low):
+        return None
+    name = classify_name(label)
+    if label.lower() in vocabulary.LOGINS:
+        name = LIKELY_PASSWORD
+    elif label.lower().removesuffix(b" key") in vocabulary.DETERMINERS:
+        name = LIKELY_TOKEN
+    return (low, low + len(label), name) if name else None
+
+
+def _nearby(text: bytes, start: int, end: int, name: Name) -> list[Span]:
+    words = chain(_words_after(text, end, name), _word_before(text, start), _word_below(text, start, end))
+    for low, high, is_introduced in words:
+        if name.rule == PASSWORD and (user := regex(_USER).match(text, low, high)):
+            low = user.end()
+        word = text[low:high]
+        if regex(_NO_SECRET).match(word) or (not is_introduced and regex(_HEX).fullmatch(word)):
+            continue
+        if is_secret(word, name, Syntax.NEARBY):
+            return [Span(low, high, name.rule, BY_NAME)]
+    return []
+
+
+def _words_after(text: bytes, at: int, name: Name) -> Iterator[Word]:
+    """The rest of the sentence, as far as it is prose and speaks of no id."""
+    is_introduced = False
+    for _ in range(_MOST_WORDS):
+        if not (between := regex(_BETWEEN).match(text, at)):
+            return
+        if between[0].startswith(b".") and not name.is_sure:
+            return
+        plain = regex(rb"[A-Z]?[a-z]++(?=[,.]? )").match(text, between.end())
+        low, at = between.end(), plain.end() if plain else read_bare(text, between.end(), b"")
+        word = text[low:at]
+        if not plain and len(word) >= 8:
+            yield low, at, is_introduced or not between[0].isascii() or between[0].startswith(b":")
+        spelt = word.strip(b"():?!").lower()
+        if spelt in vocabulary.IDENTIFIERS or (not plain and regex(_NOT_PROSE).search(word)):
+            return
+        is_introduced = spelt in vocabulary.LINKS or word.endswith(b":") or not word.isascii()
+
+
+def _word_before(text: bytes, start: int) -> Iterator[Word]:
+    """As in "... is the root password"."""
+    is_named = regex(hints.IS_THE).search(text, max(0, start - 48), start)
+    if is_named and (found := regex(_BEFORE).search(text, max(0, start - _LOOKBACK), start)):
+        yield *found.span(1), True
+
+
+def _word_below(text: bytes, start: int, end: int) -> Iterator[Word]:
+    """A word alone on the next line, below an announcement or a command."""
+    if not (below := regex(_BELOW).match(text, end)):
+        return
+    line = regex(rb"\n|\\n").split(text[max(0, start - 120) : below.end(1)])[-1]
+    is_announced = regex(_ANNOUNCEMENT).fullmatch(below[1]) and b" " in line.strip()
+    if (is_announced or regex(_COMMAND).search(line)) and vocabulary.IDENTIFIERS.isdisjoint(split_name(line)):
+        yield *below.span(2), True
+
+
+SEARCH = Search(hints.NEARBY, _search)
