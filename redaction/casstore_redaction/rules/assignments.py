@@ -19,7 +19,7 @@ from .literals import (
     starts_line,
 )
 from .names import AUTHORIZATION, PASSWORD, Name, split_name
-from .values import Syntax, is_generated, is_random
+from .values import UUID, Syntax, is_generated, is_random
 
 _WRAPPER = rb"(?:Some|Secret[A-Z]\w+|String::from|\w+\.String|\[\]byte|Buffer\.from)\("
 # What may stand between a name and its value. The group that matches tells the syntax.
@@ -49,7 +49,7 @@ _ELEMENT_CONTENT = (
     rb"[^<\"\r\n]*?(?=\]\]>)|(?:%b|\s)*+((?:[^<\"\r\n\\]|\\++(?![nr]))++)(?:%b|\s)*+(?=<\\*/)"
     % (NEXT_LINE, NEXT_LINE)
 )
-IDENTIFIER = rb"[0-9a-f]{8}-[0-9a-f-]{27}|[0-9A-F]{16}|[0-9A-F]{40}|key_\w+"
+_IDENTIFIER = UUID + rb"|[0-9A-F]{16}|[0-9A-F]{40}|key_\w+"
 _VALUE_END = LINE_BREAK + rb"|\0|\\*\"[,}]|\Z"
 
 # Names and values that are given apart, as in Kubernetes, XML settings, Terraform and CloudFormation.
@@ -147,7 +147,7 @@ def _whole_line(site: _Site) -> list[Value]:
 
 def _new_side(text: bytes, old: Value) -> list[Value]:
     """A diff may repeat what leads up to a value, and leave the name on an earlier line."""
-    lead = regex(rb"(?:\n|\\n)-([ \t]*+[\w\"\\]{0,24}+[:=] ?[\\\"']*+)\Z").search(
+    lead = regex(rb"(?:\n|\\n)-([ \t]*+[\w\"\\<]{0,24}+[:=>] ?[\\\"']*+)\Z").search(
         text, max(0, old.start - 96), old.start
     )
     at = text.find(b"+" + lead[1], old.end, old.end + 512) if lead else -1
@@ -189,12 +189,18 @@ def _next_argument(site: _Site) -> list[Value] | None:
 
 
 def _without_value(site: _Site) -> list[Value] | None:
-    """A comparison, a function that takes an id, or a header whose parameters have names of their own."""
-    is_lookup = site.gap["loose"] == b"(" and not vocabulary.LOOKUPS.isdisjoint(
-        split_name(site.label.rpartition(b".")[2])[:1]
-    )
+    """A comparison, or a header whose parameters have names of their own."""
     has_parameters = site.name.rule == AUTHORIZATION and regex(_WITH_PARAMETERS).match(site.text, site.at)
-    return [] if site.gap["equals"] or is_lookup or has_parameters else None
+    return [] if site.gap["equals"] or has_parameters else None
+
+
+def _lookup(site: _Site) -> list[Value] | None:
+    """`get_secret("id")`. Only a setter is taken to be given a UUID as the secret itself."""
+    if site.gap["loose"] != b"(":
+        return None
+    verb = split_name(site.label.rpartition(b".")[2])[:1]
+    takes_id = verb not in ([b"set"], [b"with"]) and regex(QUOTE + UUID).match(site.text, site.at)
+    return [] if takes_id or not vocabulary.LOOKUPS.isdisjoint(verb) else None
 
 
 def _word_diff(site: _Site) -> list[Value] | None:
@@ -293,7 +299,7 @@ def _next_word(site: _Site) -> list[Value] | None:
         is_prose
         and site.gap[0] == b" "
         and site.name.rule != PASSWORD
-        and regex(IDENTIFIER).fullmatch(text, at, end)
+        and regex(_IDENTIFIER).fullmatch(text, at, end)
     ):
         return []  # a message that says which secret it means
     if regex(rb"\w+=[\"'\\]").match(text, at):
@@ -348,6 +354,7 @@ _FORMS: tuple[Callable[[_Site], Iterable[Value] | None], ...] = (
     _element,
     _next_argument,
     _without_value,
+    _lookup,
     _word_diff,
     _block,
     _list,

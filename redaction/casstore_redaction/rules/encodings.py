@@ -34,7 +34,7 @@ _ESCAPE_HINTS = (
     rb"PRIVATE%20KEY",
     # Names in other scripts, and the full-width colon, as JSON may spell them
     *sorted({_spelt_in_json(name) for name in FOREIGN if not name.isascii()}),
-    rb"(?i)\\uff1a[!-\[\]-~]{6}",
+    rb"(?i)\\uff1[ad][!-\[\]-~]{6}",
     # Tokens with a mark that gets escaped
     rb"1(?:%2F%2F|\\+/\\+/)0",
     rb"\d{8}%3AA",

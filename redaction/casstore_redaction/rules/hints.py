@@ -68,23 +68,24 @@ BESIDE = (
 )
 """A name with its value beside it."""
 
-IS_THE = rb" (?:is|as|was) (?:the|my|our|your|his|her) "
+IS_THE = rb"(?: is| as| was| be|'s) (?:the|my|our|your) "
 _SPOKEN = b"(?i:%b)" % either(
     b"password|passphrase|passcode| pass|pwd?|secret|token| key",
-    b"creds|credentials|log ?in|sign in|ssh in",
+    b"creds|credentials|log ?in|sign in|ssh in| bearer ",
 )
-_ALONE = rb"%b+ *[\\\"'`]*%b[^\s\\]*(?:%b|\"[,}]|$)" % (_BREAK, _TELLING, _BREAK)
+_BELOW = _BREAK + rb"+[ `]*" + _TELLING
 _IN_SENTENCE = either(
-    rb"(?:'s|[:,.?])?(?: [^\s=(;{]+)* [\\\"'`]*" + _TELLING,
+    rb"(?:'s|[:,.?])?(?: [^\s=(;{]+| \([a-z ]+\):?)* [\\\"'`]*" + _TELLING,
     rb" ?[\xe3-\xef]",  # Chinese, Japanese, Korean, or their punctuation
-    rb" (?:is|->) [^\s]*[!#$%&*+;<>?@^|~\[{]",
-    rb"[a-z ,'()-]*[:.] *" + _ALONE,
+    rb" (?:is|->) (?:[^\s]*[!#$%&*+;<>?@^|~\[{]|[A-Za-z]+\d|\\*[\"'])",
+    rb"[a-z ,'()-]*[:.] *" + _BELOW,
 )
 
 NEARBY = (
     *(b"(?i)" + exactly(name) for name in sorted(FOREIGN)),  # these are rare enough to need no value
     b"%b(?:%b)" % (_SPOKEN, _IN_SENTENCE),
-    rb"[^a-z\s][^\s]*%b(?:\w+ )*(?i:pass|pw|secret|token|key)" % IS_THE,
-    rb"(?:\$ [a-z]|cat |printenv |echo \\*\"?\$|base64 -)(?:[^\n\\]|\\[^n])*" + _ALONE,
+    IS_THE + rb"(?:\w+ )*(?i:password|passphrase|pw|secret|token|key)",
+    rb"(?:(?:admin|root)(?::| / )|(?: account|[Uu]sername:?)(?: [^\s=(;{]+)* )[\w:/-]*\w[!#$%&*?@^]",
+    rb"(?:\$ [a-z]|cat |printenv |echo \\*\"?\$|base64 -)(?:[^\n\\]|\\[^n])*" + _BELOW,
 )
 """A name with a telling word in its sentence, or on the line below."""

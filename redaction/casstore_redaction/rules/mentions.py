@@ -5,6 +5,7 @@ announce it or the command that asked for it.
 """
 
 from collections.abc import Iterator
+from enum import Enum, auto
 from itertools import chain
 
 from ..spans import BY_NAME, MARKER_OPENING, Find, Search, Span, regex
@@ -12,6 +13,7 @@ from . import hints, vocabulary
 from .literals import LINE_BREAK, NEXT_LINE, read_bare
 from .named import named_secrets
 from .names import (
+    A_PASSWORD,
     FOREIGN,
     LIKELY_PASSWORD,
     LIKELY_TOKEN,
@@ -27,11 +29,15 @@ from .values import Syntax, is_secret
 _LOOKBACK = 200
 _MOST_WORDS = 10
 
-_KEYWORD = rb"(%b)|pass|pwd?|secret|token|key|cred|log ?in|sign in|ssh in" % any_of(FOREIGN)
+_KEYWORD = rb"(%b)|pass|pwd?|secret|token|key|cred|log ?in|sign in|ssh in|bearer|%b" % (
+    any_of(FOREIGN),
+    any_of(vocabulary.ACCOUNTS),
+)
 # Spaces, quotes, arrows, and the scripts and punctuation that may have no space before a value
 _BETWEEN = (
     rb"(?:'s|[:,.?]|(?=[ \x80-\xff]|\\*[\"'`] ))"
     rb"(?:[ \t]|[-=]+>(?= )|\\*+[\"'`](?![,}]|\\*\")|\*\*|[\xe0-\xef][\x80-\xbf]{2}|\xc2[\xa0\xab\xbb])++"
+    rb"|(?<=[\x80-\xff])(?=[!-~])|(?:(?<=admin)|(?<=root)):"
 )
 _NOT_PROSE = rb"\A\$\Z|[=\[\]{}<>;|]|\w\("
 _USER = rb"[a-z][a-z\d_.@-]{1,31}[:/](?=[^\s/]{8})"
@@ -42,7 +48,13 @@ _NO_SECRET = (
     rb"|\(?[A-Z][A-Za-z]*\d*(?:[-+/][A-Z\d]+[a-z]*\d*)+\)?\Z(?<![A-Za-z\d]{12})"  # a standard's name
     rb"|(?:req|key|user|acct|msg|run|job|call)_"  # an id
 )
-_BEFORE = rb"(?:(?<![^\s\"'`])|(?<=\\n))([!#-&(-\[\]-_a-~]{8,128})[\\\"'`]*%b(?:\w+ ){0,3}\Z" % hints.IS_THE
+_WITH_SYMBOL = rb"(?=.*\d)(?=.*\w[!#$%&*?@^])[\w!#$%&*?@^+-]+"
+_STATED = rb"[A-Za-z]{5,}\d+[!?]?|.* .*"
+_QUOTED_PHRASE = rb"(?<=[\"'`])\w+(?: \w+){1,8}(?=\\*[\"'`])"
+_BEFORE = (
+    rb"(?:(?<![^\s\"'`])|(?<=\\n))(?![A-Z]?[a-z]+\b[,.]? )([!#-&(-\[\]-_a-~]{8,128})(?<![,.])[\\\"'`,.]*+"
+    rb"(?: [A-Za-z'\x80-\xff-]++,?){0,8}+ ?\Z"
+)
 _BELOW = (
     rb"((?:[^\r\n\\]|\\++(?![nr])){0,120}+)%b{1,3}+[ \t`]*+" % NEXT_LINE
     + rb"([!#-&(-\[\]-_a-~]{8,512}+)`?[ \t]*+(?:%b|\\*\"[,}]|\Z)" % LINE_BREAK
@@ -50,9 +62,19 @@ _BELOW = (
 _ANNOUNCEMENT = rb"(?: [A-Za-z ,'()-]*)?[:.] *"
 _COMMAND = rb"(?:\A\S*|\"|\] ?)\$ [a-z]|\b(?:cat|echo|printenv|base64) "
 
+
+class _Lead(Enum):
+    """What leads up to a word."""
+
+    NONE = auto()
+    LINK = auto()
+    """A colon, or a word such as "using"."""
+    DIRECT = auto()
+    """The name itself and "is"."""
+
+
 Mention = tuple[int, int, Name]
-Word = tuple[int, int, bool]
-"""A range, and whether something leads up to it. Without that, hex digits are taken for an id."""
+Word = tuple[int, int, _Lead]
 
 
 def _search(text: bytes, hits: list[int], _: Find) -> Iterator[Span]:
@@ -81,8 +103,10 @@ def _in_another_language(text: bytes, start: int, end: int) -> Mention | None:
         low, high = name_around(text, start)
         if high >= end and (name := classify_name(text[low:high])):
             return low, high, name
-        if low < start or (len(word) < 5 and high > end):
+        if (low < start and len(word) < 8) or (len(word) < 5 and high > end):
             return None
+    elif word[0] >= 0xE0:
+        return start, end, FOREIGN[word.lower()]
     ending = regex(rb"(?:[a-z]|[\xc3-\xd9][\x80-\xbf](?<!\xc2\xa0)){0,4}").match(text, end)
     return start, ending.end() if ending else end, FOREIGN[word.lower()]
 
@@ -93,50 +117,67 @@ def _in_english(text: bytes, start: int, end: int) -> Mention | None:
     if text.endswith((MARKER_OPENING, b"checksum/"), 0, low):
         return None
     name = classify_name(label)
-    if label.lower() in vocabulary.LOGINS:
+    if label.lower() in vocabulary.LOGINS or label.lower() in vocabulary.ACCOUNTS:
         name = LIKELY_PASSWORD
     elif label.lower().removesuffix(b" key") in vocabulary.DETERMINERS:
         name = LIKELY_TOKEN
     return (low, low + len(label), name) if name else None
 
 
-def _nearby(text: bytes, start: int, end: int, name: Name) -> list[Span]:
-    words = chain(_words_after(text, end, name), _word_before(text, start), _word_below(text, start, end))
-    for low, high, is_introduced in words:
+def _nearby(text: bytes, start: int, end: int, name: Name) -> Iterator[Span]:
+    is_account = text[start:end].lower() in vocabulary.ACCOUNTS
+    words = chain(
+        _words_after(text, end, name), _words_before(text, start, end), _word_below(text, start, end)
+    )
+    for low, high, lead in words:
         if name.rule == PASSWORD and (user := regex(_USER).match(text, low, high)):
             low = user.end()
         word = text[low:high]
-        if regex(_NO_SECRET).match(word) or (not is_introduced and regex(_HEX).fullmatch(word)):
+        if regex(_NO_SECRET).match(word) or (is_account and not regex(_WITH_SYMBOL).fullmatch(word)):
             continue
-        if is_secret(word, name, Syntax.NEARBY):
-            return [Span(low, high, name.rule, BY_NAME)]
-    return []
+        if regex(_HEX).fullmatch(word) and (lead is _Lead.NONE or (b"-" in word and not name.is_sure)):
+            continue  # an id
+        is_stated = lead is _Lead.DIRECT and name is A_PASSWORD and regex(_STATED).fullmatch(word)
+        if is_secret(word, name, Syntax.QUOTED if is_stated else Syntax.NEARBY):
+            yield Span(low, high, name.rule, BY_NAME)
 
 
 def _words_after(text: bytes, at: int, name: Name) -> Iterator[Word]:
     """The rest of the sentence, as far as it is prose and speaks of no id."""
-    is_introduced = False
-    for _ in range(_MOST_WORDS):
-        if not (between := regex(_BETWEEN).match(text, at)):
+    lead = _Lead.NONE
+    for number in range(_MOST_WORDS):
+        between = regex(_BETWEEN).match(text, at)
+        if not between or (between[0].startswith(b".") and not name.is_sure):
             return
-        if between[0].startswith(b".") and not name.is_sure:
-            return
-        plain = regex(rb"[A-Z]?[a-z]++(?=[,.]? )").match(text, between.end())
-        low, at = between.end(), plain.end() if plain else read_bare(text, between.end(), b"")
-        word = text[low:at]
-        if not plain and len(word) >= 8:
-            yield low, at, is_introduced or not between[0].isascii() or between[0].startswith(b":")
+        low = between.end()
+        if not between[0].isascii() or between[0].startswith(b":"):
+            lead = _Lead.DIRECT if number == 0 else _Lead.LINK
+        if lead is _Lead.DIRECT and (phrase := regex(_QUOTED_PHRASE).match(text, low)):
+            yield *phrase.span(), lead
+        plain = regex(rb"[A-Z]?[a-z]++(?=[,.]? )").match(text, low)
+        word = text[low : (at := plain.end() if plain else read_bare(text, low, b""))]
+        if not plain and len(word) >= 7:
+            yield low, at, lead
         spelt = word.strip(b"():?!").lower()
-        if spelt in vocabulary.IDENTIFIERS or (not plain and regex(_NOT_PROSE).search(word)):
+        if not word or spelt in vocabulary.IDENTIFIERS or (not plain and regex(_NOT_PROSE).search(word)):
             return
-        is_introduced = spelt in vocabulary.LINKS or word.endswith(b":") or not word.isascii()
+        if spelt in vocabulary.COPULAS:
+            lead = _Lead.DIRECT if number == 0 else _Lead.LINK
+        else:
+            is_link = spelt in vocabulary.LINKS or word.endswith(b":") or not word.isascii()
+            lead = _Lead.LINK if is_link else _Lead.NONE
 
 
-def _word_before(text: bytes, start: int) -> Iterator[Word]:
-    """As in "... is the root password"."""
-    is_named = regex(hints.IS_THE).search(text, max(0, start - 48), start)
-    if is_named and (found := regex(_BEFORE).search(text, max(0, start - _LOOKBACK), start)):
-        yield *found.span(1), True
+def _words_before(text: bytes, start: int, end: int) -> Iterator[Word]:
+    """As in "... is the root password". Other languages have too many ways of saying it to list."""
+    is_foreign = text[start:end].lower() in FOREIGN
+    if not is_foreign and not regex(hints.IS_THE).search(text, max(0, start - 48), start):
+        return
+    found = regex(_BEFORE).search(text, max(0, start - _LOOKBACK), start)
+    if found and vocabulary.IDENTIFIERS.isdisjoint(
+        split_name(text[max(0, found.start() - 16) : found.start()])
+    ):
+        yield *found.span(1), _Lead.LINK if regex(hints.IS_THE).match(text, found.end(1)) else _Lead.NONE
 
 
 def _word_below(text: bytes, start: int, end: int) -> Iterator[Word]:
@@ -146,7 +187,7 @@ def _word_below(text: bytes, start: int, end: int) -> Iterator[Word]:
     line = regex(rb"\n|\\n").split(text[max(0, start - 120) : below.end(1)])[-1]
     is_announced = regex(_ANNOUNCEMENT).fullmatch(below[1]) and b" " in line.strip()
     if (is_announced or regex(_COMMAND).search(line)) and vocabulary.IDENTIFIERS.isdisjoint(split_name(line)):
-        yield *below.span(2), True
+        yield *below.span(2), _Lead.LINK
 
 
 SEARCH = Search(hints.NEARBY, _search)

@@ -46,7 +46,8 @@ _LITERAL = (
     rb"|\\*+\"((?:[^\"\\\n]|\"\"(?=\w)){1,256}+)\\*+\")"
 )
 """A string in either kind of quotes, which it may hold doubled."""
-_FIELD = rb"(?i:pass(?:word|wd|phrase|code)?|pwd)"
+_FIELD = "(?i:pass(?:word|wort|wd|phrase|code)?|pwd|contraseña|senha|mot de passe|密码|パスワード)".encode()
+_TO_TYPING = rb"(?:[\\\"'\]/i]++[^\n;.]{0,40}?|_?(?i:field|input|box))(?:\.(?:clear|click|first)\(\))*"
 _TYPING = rb"(?:\.(?:fill|type|send_?[kK]eys|SendKeys|setValue|pressSequentially|set)\(|with: )"
 _TYPED = rb"\"(?:text|value)\\*\": ?"
 _WORD_START = rb"(?:(?<![0-9A-Za-z])|(?<=\\[nrt])|(?<=\[[mK])|(?<=[0-9]m)|(?<=%[0-9][0-9A-F]))"
@@ -193,8 +194,8 @@ POSITIONS = (
     # A browser that is made to type into a password field
     SecretPosition(
         "password",
-        (rb"%b[\\\"'\]/i]+[^\n;.]*%b[\\\"']" % (_FIELD, _TYPING),),
-        rb"%b[\\\"'\]/i]++[^\n;.]{0,40}?%b%b" % (_FIELD, _TYPING, _LITERAL),
+        (_TYPING + rb"\\*[\"']",),
+        _FIELD + _TO_TYPING + _TYPING + _LITERAL,
         90,
         _is_typed_password,
     ),
@@ -214,6 +215,14 @@ POSITIONS = (
         rb"\"(?:element|selector|label|field|name|locator|target)\\*\": ?\\*\"[^\n,]{0,60}?(?<![A-Za-z])%b"
         rb"(?: (?:field|input|box|text ?box))*[\\\"'\]]*\"(?:(?!\"(?:name|element))[^{}]){0,120}?%b%b"
         % (_FIELD, _TYPED, _LITERAL),
+        240,
+        _is_typed_password,
+    ),
+    SecretPosition(
+        "password",
+        (rb"\"(?:element|selector)\\*\": ?\\*\"[^\n,]*%b" % _FIELD,),
+        rb"%b%b(?=, ?(?:[^{},]{1,40}, ?)?\\*\"(?:element|selector)\\*\": ?\\*\"[^\n,]{0,60}?%b)[^{}]{0,160}"
+        % (_TYPED, _LITERAL, _FIELD),
         240,
         _is_typed_password,
     ),

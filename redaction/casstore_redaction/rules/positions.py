@@ -33,6 +33,7 @@ _FLAGS = {
     b"smbclient rpcclient": rb" -U ?%b[^\s%%]+%%%b" % (_QUOTE, _WORD),
     b"htpasswd": rb" -[a-zA-Z]*b[a-zA-Z]*(?: [^\s\\]+){1,2}? (?![^\s\\\"]++ [^\s|>&])" + _ARGUMENT,
     b"net+user": rb"(?: /\w+)* [^\s/]+ (?![/*])" + _ARGUMENT,
+    b"useradd usermod": _SHORT_P,
     b"wifi+connect": rb" password " + _ARGUMENT,
     b"lftp": rb" -u [^\s,]+," + _WORD,
     b"rabbitmqctl": rb" (?:add_user|change_password) \S+ " + _ARGUMENT,
@@ -106,9 +107,9 @@ POSITIONS = (
     ),
     SecretPosition(
         PASSWORD,
-        (rb"chpasswd", rb"--password-stdin", rb"sudo -S"),
+        (rb"chpasswd", rb"passwd --stdin", rb"--password-stdin", rb"sudo -S"),
         rb"echo (?:-n )?%b(?:\w+:)?([^\s\"'\\|]{1,256})%b *" % (_QUOTE, _QUOTE)
-        + rb"\|[^\n|]{0,120}?(?:chpasswd|--password-stdin|sudo -S)",
+        + rb"\|[^\n|]{0,120}?(?:chpasswd|passwd --stdin|--password-stdin|sudo -S)",
         300,
         is_password,
     ),

@@ -9,6 +9,7 @@ from .names import FOREIGN, PASSWORD, Holds, Name, any_of
 from .surprise import SAMPLE, wordiness
 
 BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+UUID = rb"[0-9a-f]{8}-[0-9a-f-]{27}"
 
 
 class Syntax(Enum):
@@ -80,10 +81,11 @@ _NEVER = either(
     rb"(?s:.*)[\0-\x08\x0e-\x1a\x1c-\x1f]",  # binary data
     rb"[^0-9A-Za-z\x80-\xff]*\Z",  # punctuation alone
     rb"(?:[~^]|[<>=~!]=|[<>]|~> |v)\d+\.[\dx*]|(?:[\w-]+-)?\d+[.:]\d+\.[\dx*]",  # versions
-    rb"(?:workspace|npm|link):",
-    rb"\d{4}-\d\d-\d\d(?:T|\Z)|\d+:\d+\Z|0x[0-9a-f]{1,8}\Z|\(?[A-Z]{0,4}#\d+\)?\Z",  # dates and references
+    rb"(?:workspace|npm|link|github|catalog):|dev-(?:main|master)",
+    rb"(?:[a-z]+[_.-])?\d{4}-\d\d-\d\d(?:[T.]|\Z)|\d+:\d+\Z",  # dates and times
+    rb"0x[0-9a-f]{1,8}\Z|\(?[A-Z]{0,4}#\d+\)?\Z",  # codes and references
     rb"(?:required|nullable|sometimes|string|confirmed)[|,]",  # validation rules
-    rb"(?:min|max|between|size|digits|len)[:=]\d",
+    rb"(?:min|max|between|size|digits|len)[:=]\d|(?:same|different|required_with):",
     rb"\d+/\d*[smhd](?:/|\Z)",  # a rate
     rb".*(?:\[A-Z|\[a-z|\[0-9|A-Za-z|\(\?(?::|P<|i\))[\w\\\[]{2}|\\[wds][+*{])",  # patterns
     rb"\(?\.[*+][/)$]|/\^\[",
@@ -96,13 +98,13 @@ _NOT_PASSWORDS = either(
     rb"|string|text|bytes|auto|default|prompt|stdin|enabled|disabled|include|omit|inherit|ask|value|foo"
     rb"|test(?:ing)?|bar|spam|baz|foobar|name|tiger|user|username|unknown|sensitive|anonymous@?|void"
     rb"|missing|present|absent|(?:in)?valid|(?:in)?correct|mismatch|pending|strong|secure|boolean|number"
-    rb"|object|varchar|[bs]crypt|argon2\w*|sha\d+|plain(?:text)?)\Z",
+    rb"|object|varchar|[bs]crypt|argon2\w*|pbkdf2|sha\d+|plain(?:text)?)\Z",
     rb"[A-Z]?[a-z]{4,12}ed\Z|\([a-z]+\Z",  # a state, or a remark in brackets
     rb"[A-Z]+(?:_[A-Z]+)+\Z|[a-z_]*_pass(?:word)?\Z",  # another variable
 )
 _LABELS = either(
     rb"[A-Z\x80-\xff][a-z\x80-\xff]+(?:[ -][A-Z]?[a-z\x80-\xff]+)*[.:!?*]?\Z",  # in any language
-    rb"(?=.*[\x80-\xff])(?:\D*\Z|(?!.*[A-Za-z-]\d))",
+    rb"(?=.*[\x80-\xff])(?:\D*\Z|(?!.*[A-Za-z-]\d))|.*[\xe3-\xed].*\d-\d",
     rb"[A-Za-z_.:-]*(?i:pass|pwd|%b)[A-Za-z_.:-]*\Z" % any_of(FOREIGN),
     rb"[a-z]{3,}(?:[A-Z][a-z]{3,})+\Z",  # a message's key
     rb"(?=.* )(?:.* )?(?i:\d?pass(?:word|e)\w*|%b)(?:[ ,.]|\Z)" % any_of(vocabulary.SENTENCE_WORDS),
@@ -176,7 +178,7 @@ def _is_token(value: bytes, name: Name, syntax: Syntax) -> bool:
         return name.is_sure and value.isascii() and all(is_random(word, 6) for word in value.split())
     if name.is_sure and syntax is Syntax.SETTING and regex(rb"[a-z]{12,}|\d{16,}").fullmatch(value):
         return True
-    if regex(_NOT_TOKENS).match(value):
+    if regex(_NOT_TOKENS).match(value) or (name.holds is Holds.ANY_KEY and regex(UUID).fullmatch(value)):
         return False
     if score(value) >= RANDOM:
         return True
@@ -238,5 +240,5 @@ def is_path(value: bytes) -> bool:
     path = rb"(?:[~.]{0,2}/|[A-Za-z]:\\|[\w.-]++/[\w.-]++/)[\w./\\@ -]*\Z"
     if regex(path).match(value):
         return is_wordy(value) or (b"." in value and value.count(b"/") > 1)
-    endings = rb"pem|key|json|txt|ya?ml|env|crt|p12|py|bak|old|log|csv|png|jpg|pdf|conf|html|zip|gz"
+    endings = rb"pem|key|json|txt|ya?ml|env|crt|p12|py|bak|old|log|csv|png|jpg|pdf|conf|html|zip|t?gz"
     return regex(rb"[\w./-]+\.(?:%b)" % endings).fullmatch(value) is not None

@@ -14,6 +14,8 @@ SHORT_PASSWORDS = _words("pass pwd pw storepass keypass dbpass pgpass smtppass s
 SECRETS = _words("secret credential credentials apikey authtoken accesstoken")
 LOGINS = _words("creds credentials login log+in sign+in logon ssh+in")
 """In a sentence, a password may follow these."""
+ACCOUNTS = _words("account admin root username")
+"""After these, only a word with a symbol in it is taken for a password."""
 DIRECTIVES = _words("requirepass masterauth rootpw bindpw")
 """Settings that take their value after a space."""
 
@@ -95,10 +97,9 @@ LOOKUPS = _words(
 
 DETERMINERS = _words("the this that my our your his her their new another following")
 """After these, a bare "key" in a sentence may be a credential."""
-LINKS = _words(
-    "is was are be to use using with try instead now as ist lautet es est è é era adalah là to jest är er"
-)
-"""Words that lead up to the thing itself, as in "the token is"."""
+COPULAS = _words("is was are ist lautet es est è é era adalah là jest är er")
+LINKS = _words("be to use using with try instead now as")
+"""These lead up to the thing itself too."""
 IDENTIFIERS = _words(
     "id ids uuid guid commit revision branch tag git sha sha1 sha256 sha1sum sha256sum shasum md5 md5sum "
     "hash hashed digest checksum fingerprint thumbprint etag version build trace request job run project "
