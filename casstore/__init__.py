@@ -103,6 +103,7 @@ if TYPE_CHECKING:
     from .catalog.entries import Admissions, Routes
     from .conversation.messages import ConversationMessage
     from .conversation.parts import Part
+    from .erasure.blocking import Fingerprint
     from .erasure.holds import Hold
     from .erasure.queue import QueuedErasure
     from .erasure.receipts import Item, Receipt, verify_receipt
@@ -130,6 +131,7 @@ else:
             "catalog.entries": ["Admissions", "Routes"],
             "conversation.messages": ["ConversationMessage"],
             "conversation.parts": ["Part"],
+            "erasure.blocking": ["Fingerprint"],
             "erasure.holds": ["Hold"],
             "erasure.queue": ["QueuedErasure"],
             "erasure.receipts": ["Item", "Receipt", "verify_receipt"],
@@ -186,6 +188,7 @@ __all__ = [
     "ExportResult",
     "ExportTooLarge",
     "Finding",
+    "Fingerprint",
     "History",
     "HistoryBoundary",
     "Hit",

@@ -3,6 +3,7 @@
 Exports are imported where they are called, to keep start-up short.
 """
 
+from collections.abc import Iterable
 from datetime import timedelta
 
 from casstore_index.audit import AuditEntry, AuditLog
@@ -12,11 +13,13 @@ from .core import audit
 from .core.outputs import Location, Progress
 from .core.services import Services
 from .core.values import check_count, check_limit
-from .erasure import holds, log, queue, retention, scrub, subjects
+from .erasure import blocking, holds, log, queue, retention, scrub, subjects
+from .erasure.blocking import Fingerprint
 from .erasure.holds import Hold
 from .erasure.queue import QueuedErasure
 from .erasure.receipts import Receipt
 from .erasure.retention import RetentionRule
+from .erasure.steps import Erasure
 from .exports.reports import ExportReport
 from .journal.commands import reconcile_commands
 from .maintenance import backup, keys, queued, stats, verify
@@ -69,9 +72,13 @@ class Admin:
         """Erase the subject's sessions and catalogs, and queue what is held. Raises `SubjectNotFound`."""
         return subjects.erase_subject(self._services, subject, workspace, dry_run)
 
-    def scrub(self, text: str | bytes, *, dry_run: bool = False) -> Receipt:
-        """Erase a secret from the whole store, skipping what is held."""
+    def scrub(self, text: str | bytes | Iterable[str | bytes], *, dry_run: bool = False) -> Receipt:
+        """Erase one secret or several from the whole store, skipping what is held, and block them."""
         return scrub.scrub_store(self._services, text, dry_run)
+
+    def rescan(self, *, dry_run: bool = False) -> Receipt:
+        """Apply the policy's rules and the fingerprints to what is already stored, skipping what is held."""
+        return scrub.rescan(Erasure(self._services, "rescan", dry_run))
 
     def sweep(self, *, dry_run: bool = False, progress: Progress | None = None) -> Receipt:
         """Apply the retention rules, and erase what has expired or was deleted, overwritten or abandoned."""
@@ -109,6 +116,14 @@ class Admin:
         """The next sweep erases whatever was retained or queued only for this hold."""
         holds.release(self._services, id)
 
+    def fingerprints(self) -> list[Fingerprint]:
+        """One for each secret that a scrub has blocked, oldest first."""
+        return blocking.all_fingerprints(self._services)
+
+    def remove_fingerprint(self, id: Fingerprint | str) -> None:
+        """Erase a fingerprint, so that its text can be stored again."""
+        blocking.unblock(self._services, id)
+
     def set_retention(self, idle: float | timedelta | None, workspace: str | None = None) -> None:
         """Have sweeps erase sessions that were not written for `idle` seconds. None removes the rule.
 
@@ -133,7 +148,7 @@ class Admin:
 
     def erasure_log(self, to: Location) -> int:
         """Write the signed log that `restore` replays, and give its number of records."""
-        return log.write_erasure_log(self._services.index, to)
+        return log.write_erasure_log(self._services, to)
 
     def verify(self, *, progress: Progress | None = None) -> VerifyReport:
         """Read and authenticate everything."""

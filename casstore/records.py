@@ -96,6 +96,7 @@ class NewValue(NamedTuple):
     form: Form
     loss: Loss = Loss.NONE
     secrets: tuple[Secret, ...] = ()
+    is_plain: bool = False
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -138,7 +139,7 @@ class _Editor:
 
     def put(self, values: list[NewValue]) -> None:
         self._retire([new.name for new in values if new.name in self.places])
-        for (name, _, form, loss, secrets), blob in zip(
+        for (name, _, form, loss, secrets, is_plain), blob in zip(
             values, save_many(self._scope, [new.draft for new in values]), strict=True
         ):
             if name not in self.places:
@@ -146,7 +147,8 @@ class _Editor:
                 group.last, group.count = group.last + 1, group.count + 1
                 self.places[name] = group.number, group.last
                 self._scope.put(PLACES, name.group + name.key, self.places[name])
-            self._scope.put(RECORDS, self.places[name], RecordRow(name.key, blob, form, loss, secrets))
+            row = RecordRow(name.key, blob, form, loss, secrets, is_plain)
+            self._scope.put(RECORDS, self.places[name], row)
 
     def finish(self) -> None:
         for name, group in self._groups.items():
@@ -285,21 +287,26 @@ class Records:
         if isinstance(clear, str) or not isinstance(clear, Iterable):
             raise ValidationError("clear", "must be a list of groups")
         entries = _entries("put", put)
-        put_count = len(entries)
-        values = self._prepare(entries + _entries("add", add))
+        put_count, entries = len(entries), entries + _entries("add", add)
         change = Change(
             _names("present", present),
             _names("absent", absent),
             _names("last", last),
             [pack_key("clear", group) for group in clear],
             _names("delete", delete),
-            values[:put_count],
-            values[put_count:],
+            [],
+            [],
         )
-        if values:
+
+        def store() -> bytes:
+            values = self._prepare(entries)
+            whole = msgspec.structs.replace(change, put=values[:put_count], add=values[put_count:])
+            return self._owner.save(partial(apply, change=whole), since)[0]
+
+        if entries:
             if not isinstance(since, bytes | None):
                 raise ValidationError("since", "must be what era() or write() gave")
-            return self._owner.save(partial(apply, change=change), since)[0]
+            return self._owner.services.blocklist.enforce(store)
         # A change that stores nothing must not bring a session into being.
         if self.era():
             return self._owner.save(partial(apply, change=change), b"")[0]
@@ -330,13 +337,16 @@ class Records:
     def _prepare(self, entries: list[tuple[RecordName, Any]]) -> list[NewValue]:
         if self._exactness:
             kept = self._exactness.keep([value for _, value in entries])
+            is_plain = not self._exactness.uses_vault
             return [
-                NewValue(name, self._document.draft(each.content), each.form, each.loss, each.secrets)
+                NewValue(
+                    name, self._document.draft(each.content), each.form, each.loss, each.secrets, is_plain
+                )
                 for (name, _), each in zip(entries, kept, strict=True)
             ]
-        redacted = redact_many(self._owner.services.policy, [value for _, value in entries])
+        redacted = redact_many(self._owner.policy, [value for _, value in entries])
         return [
-            NewValue(name, self._document.draft(content), form_of(value))
+            NewValue(name, self._document.draft(content), form_of(value), is_plain=True)
             for (name, value), content in zip(entries, redacted, strict=True)
         ]
 

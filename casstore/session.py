@@ -290,8 +290,8 @@ class Session(SessionView):
 
         return revoke.revoke(self._owner, refs, dry_run)
 
-    def scrub(self, text: str | bytes, *, dry_run: bool = False) -> Receipt:
-        """Erase a secret from the session. Each payload that held it gives way to a cleaned copy."""
+    def scrub(self, text: str | bytes | Iterable[str | bytes], *, dry_run: bool = False) -> Receipt:
+        """Erase secrets from the session, and block them there. A payload gives way to a cleaned copy."""
         from .erasure import scrub
 
         return scrub.scrub_session(self._owner, text, dry_run)

@@ -35,7 +35,8 @@ if TYPE_CHECKING:
     from .admin import Admin
     from .catalog.catalog import Catalog
     from .journal.state import HostState
-    from .maintenance.backup import RestoreReport, Secrets
+    from .maintenance.backup import RestoreReport
+    from .maintenance.scrubs import Secrets
 
 
 class Store:
@@ -176,6 +177,8 @@ def open(
         services = Services(index, policy, limits, lifetimes, clock, Vault(index, given), actor=actor)
         _resume_erasures(services)
         _upgrade(index)
+        with suppress(StoreCorrupt):  # It can still be read. Each write reports the damage.
+            services.blocklist.refresh()
     except BaseException:
         index.close()
         raise
@@ -208,13 +211,15 @@ def restore(
     key: bytes | str | None = None,
     vault_key: bytes | str | None = None,
     secrets: Secrets = (),
+    policy: Policy | None = None,
 ) -> RestoreReport:
     """Make a new store from a backup, and repeat on it the erasures and holds that came later.
 
-    `erasures` is a file that `Admin.erasure_log` wrote after the backup, or None to replay nothing. No log
-    keeps the text of a scrub, so `secrets` must give each, in order, or this raises `SecretsNeeded`. None
-    in place of a text skips that scrub.
+    `erasures` is a file that `Admin.erasure_log` wrote after the backup, or None to replay nothing. A scrub
+    is repeated from the fingerprints in that file. `secrets` must give each text that has none, or this
+    raises `SecretsNeeded`; None in place of a text skips it, and a wrong one is refused. A rescan is repeated
+    with `policy`, by default that of the backup's settings.
     """
     from .maintenance.backup import restore
 
-    return restore(backup, to, erasures, key, given_vault_key(vault_key), secrets, time.time)
+    return restore(backup, to, erasures, key, given_vault_key(vault_key), secrets, policy, time.time)

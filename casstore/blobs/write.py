@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -18,10 +18,10 @@ from casstore_index.scope import Scope
 from casstore_redaction import Policy, Redacted
 
 from ..core.tables import DIGESTS, UPLOADS, PendingUpload
-from .chunks import Sealed, count_newlines, seal_again, seal_leaf, seal_node
+from .chunks import Sealed, count_newlines, open_inline, open_leaves, seal_again, seal_leaf, seal_node
 from .collect import purge_upload, reach
 from .pool import WRITERS, Pipeline, Task
-from .read import BLOCK_BYTES, batches
+from .read import BLOCK_BYTES, batches, read_from
 from .tree import PAYLOAD_FAN_OUT, Draft, Spine, Subtree, draft_payload, seal_leaves
 
 T = TypeVar("T")
@@ -329,6 +329,21 @@ class Upload:
             self._newlines += sum(leaf.body.newlines for leaf in leaves if isinstance(leaf.body, Sealed))
             if not self._is_withheld:
                 self._stages.add(leaves)
+
+
+def read_draft(draft: Draft, read: InScope) -> Iterator[bytes]:
+    """The content of a draft, part of which its upload may have stored already. Withheld content is empty."""
+    body = draft.body if isinstance(draft, Subtree) else draft
+    if isinstance(body, list):
+        for child in body:
+            yield from read_draft(child, read)
+    elif isinstance(body, Sealed):
+        yield open_leaves([body.at(0)], [body.ciphertext])
+    elif isinstance(body, Chunk):
+        for start in range(0, body.size, BLOCK_BYTES):
+            yield read(partial(read_from, blob=body, start=start, stop=start + BLOCK_BYTES))[0]
+    elif not isinstance(body, Withheld):
+        yield body if isinstance(body, bytes) else open_inline(body)
 
 
 def copy_blobs(read: InScope, write: InScope, blobs: Iterable[Blob]) -> Callable[[Blob], Blob]:

@@ -82,8 +82,13 @@ class Shelf:
         return self.services.index.read(lambda txn: work(self.open(txn)))
 
     def write(self, work: Callable[["OpenShelf"], T], sessions: Iterable[str] = ()) -> T:
-        now = self.services.clock()
-        return self.services.index.write(lambda txn: work(self.open(txn, now)), self.locks(sessions))
+        now, guard = self.services.clock(), self.services.blocklist.guard()
+
+        def run(txn: Transaction) -> T:
+            guard(txn)
+            return work(self.open(txn, now))
+
+        return self.services.index.write(run, self.locks(sessions))
 
     def open(self, txn: Transaction, now: float = 0) -> "OpenShelf":
         if not self.instance.is_zero:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from casstore_index.blob import Withheld
 from casstore_index.errors import SessionNotFound, SessionTombstoned, StaleState, ValidationError
 from casstore_index.scope import Scope
-from casstore_index.types import SessionCatalogInfo, SessionSaveOptions, WorktreeInstance
+from casstore_index.types import Principal, SessionCatalogInfo, SessionSaveOptions, WorktreeInstance
 
 from ..blobs import write
 from ..blobs.read import read
@@ -16,6 +16,7 @@ from ..blobs.tree import Draft, draft_document
 from ..contract import check_dir, check_name, exceeds, format_timestamp
 from ..conversation.homes import saved_conversation
 from ..conversation.listing import live_sessions, title_of
+from ..core.blocklist import EVERYONE
 from ..core.owner import NO_WORKTREE, OpenSession
 from ..core.services import Services, to_datetime
 from ..core.tables import COPIES, PROJECTION, ROUTES, Binding, Route, SnapshotRow
@@ -135,12 +136,12 @@ class NewSnapshot(NamedTuple):
     draft: Draft
 
 
-def draft_messages(services: Services, messages: Messages) -> Draft:
+def draft_messages(services: Services, messages: Messages, writer: Principal = EVERYONE) -> Draft:
     if not isinstance(messages, bytes | bytearray | memoryview | str | list | dict):
         raise ValidationError(
             "messages", f"must be bytes, text, a list or a dict, not {type(messages).__name__}"
         )
-    content, limit = redact(services.policy, messages), services.limits.session_state_bytes
+    content, limit = redact(services.blocklist.policy(writer), messages), services.limits.session_state_bytes
     if exceeds(size := len(content.data), limit):
         raise ValidationError("messages", f"is {size:,} bytes, over this store's limit of {limit:,}")
     return draft_document(content)
@@ -178,11 +179,20 @@ Loaded = dict[tuple[str, WorktreeInstance], bytes]
 def save(
     shelf: Shelf, loaded: Loaded, messages: Messages, info: SessionCatalogInfo, options: SessionSaveOptions
 ) -> SessionCatalogInfo:
+    return shelf.services.blocklist.enforce(lambda: _save(shelf, loaded, messages, info, options))
+
+
+def _save(
+    shelf: Shelf, loaded: Loaded, messages: Messages, info: SessionCatalogInfo, options: SessionSaveOptions
+) -> SessionCatalogInfo:
     info = replace(
         info, dir=options.dir, worktree=options.worktree, worktree_instance=options.worktree_instance
     )
     projects = optional_identifier("session_id", options.session_id) == info.name
-    new = NewSnapshot(new_snapshot(info, options.session_revision), draft_messages(shelf.services, messages))
+    writer = Principal(shelf.workspace, options.session_id, shelf.subject)
+    new = NewSnapshot(
+        new_snapshot(info, options.session_revision), draft_messages(shelf.services, messages, writer)
+    )
     era = loaded.get((info.name, new.row.instance))
 
     def work(opened: OpenShelf) -> SessionCatalogInfo:

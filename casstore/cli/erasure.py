@@ -1,4 +1,4 @@
-"""`revoke`, `scrub`, `delete`, `erase-subject`, `sweep`, `hold` and `retention`."""
+"""`revoke`, `scrub`, `rescan`, `fingerprints`, `delete`, `erase-subject`, `sweep`, `hold` and `retention`."""
 
 import click
 
@@ -8,7 +8,7 @@ from . import wording
 from .command import SharedOptions, command, json_option
 from .exits import INCOMPLETE, NO, Failure
 from .inputs import read_text
-from .output import progress, say, show, show_json, show_table
+from .output import progress, say, show, show_json, show_result, show_table
 from .receipts import Consent, consent_options, status
 from .targets import find_payload, find_session, short
 
@@ -35,31 +35,82 @@ def revoke(options: SharedOptions, refs: tuple[str, ...], consent: Consent) -> i
 @command(
     examples="""
     casstore scrub                       # asks for the secret, without showing it
-    casstore scrub --file leaked-key.txt --dry-run
+    casstore scrub -f leaked-key.txt -f another.txt --dry-run
     printenv OLD_TOKEN | casstore scrub --yes --receipt scrubbed.json
     """,
     takes_secret=True,
 )
-@click.option("-f", "--file", "path", default="-", metavar="FILE", help="Where the secret is. Else stdin.")
+@click.option("-f", "--file", "paths", multiple=True, metavar="FILE", help="Where a secret is. Else stdin.")
 @consent_options
-def scrub(options: SharedOptions, path: str, consent: Consent) -> int:
-    """Erase a secret that redaction missed, wherever it is.
+def scrub(options: SharedOptions, paths: tuple[str, ...], consent: Consent) -> int:
+    """Erase secrets that redaction missed, and keep them out of later writes.
 
-    It searches the whole store, or only --session. Each payload that held the secret gives way to a cleaned
-    copy. The exit status is 1 if the secret was nowhere.
+    It searches the whole store, or only --session. Each payload that held one gives way to a cleaned
+    copy. Give --file once for each secret. The exit status is 1 if none was found.
     """
     if options.session is None and (options.workspace or options.subject):
         raise click.UsageError("scrub covers the whole store or one session; name that with --session")
     store = options.open_store()
     session = find_session(store, options, anywhere=False) if options.session else None
-    secret = read_text(path, "the secret")
-    question = f"erase this secret from {_name(session) if session else f'all of {store.location}'}"
-    receipt = consent.erase(question, lambda dry_run: (session or store.admin).scrub(secret, dry_run=dry_run))
+    paths = paths or ("-",)
+    secrets = [read_text(path, "the secret") for path in paths]
+    what = "this secret" if len(secrets) == 1 else f"these {len(secrets)} secrets"
+    question = f"erase {what} from {_name(session) if session else f'all of {store.location}'}"
+    receipt = consent.erase(
+        question, lambda dry_run: (session or store.admin).scrub(secrets, dry_run=dry_run)
+    )
+    for path, is_blocked in zip(paths, receipt.blocked or (), strict=True):
+        if not is_blocked:
+            source = "the secret" if path == "-" else f"the secret in {path}"
+            say(f"{source} has no fingerprint, so it can be stored again, and a restore will ask for it")
     if receipt.erased and not receipt.dry_run:
         say("exports and backups are separate copies, and may still hold it")
     elif not receipt.erased and receipt.complete:
         say("the input was searched for as one text; give one secret, with no name or quotes around it")
     return status(receipt) or (0 if receipt.erased else NO)
+
+
+@command(
+    owner=(),
+    examples="""
+    casstore rescan --dry-run
+    casstore rescan --yes --receipt rescanned.json
+    """,
+)
+@consent_options
+def rescan(options: SharedOptions, consent: Consent) -> int:
+    """Apply today's redaction rules to what is already stored.
+
+    It is a scrub of whatever the rules match. Saved agent state keeps its values, in the vault.
+    """
+    store = options.open_store()
+    question = f"erase what the rules match from all of {store.location}"
+    return status(consent.erase(question, lambda dry_run: store.admin.rescan(dry_run=dry_run)))
+
+
+@command(
+    owner=(),
+    examples="""
+    casstore fingerprints
+    casstore fingerprints --remove fp_5c1f0e9a7b3d2c48
+    """,
+)
+@click.option("--remove", metavar="ID", help="Erase this one, so that its text can be stored again.")
+@json_option
+def fingerprints(options: SharedOptions, remove: str | None, as_json: bool) -> None:
+    """List or remove the fingerprints of scrubbed secrets."""
+    admin = options.open_store().admin
+    if remove is not None:
+        admin.remove_fingerprint(remove)
+        show_result(as_json, {"removed": remove}, f"removed {remove}")
+    elif as_json:
+        show_json(admin.fingerprints())
+    else:
+        rows = (
+            (each.id, wording.minute(each.created_at), _target(each) or "the whole store")
+            for each in admin.fingerprints()
+        )
+        show_table(["fingerprint", "scrubbed", "blocked in"], rows, "no fingerprints")
 
 
 @command(
@@ -191,7 +242,7 @@ def _place(store: casstore.Store, options: SharedOptions, reason: str) -> cassto
     return store.admin.hold(subject=options.subject, reason=reason)
 
 
-def _target(hold: casstore.Hold) -> str:
+def _target(hold: casstore.Hold | casstore.Fingerprint) -> str:
     return wording.owner(hold.workspace or "", hold.session or "", hold.subject or "")
 
 

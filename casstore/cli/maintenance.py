@@ -10,7 +10,7 @@ import casstore
 from . import wording
 from .command import SharedOptions, command, json_option
 from .exits import NO, Failure
-from .inputs import ask_unseen, read_text
+from .inputs import ask_unseen, expanded, read_text
 from .output import (
     busy,
     progress,
@@ -181,7 +181,12 @@ def erasure_log(options: SharedOptions, to: str, as_json: bool) -> None:
 @click.argument("to", metavar="FOLDER")
 @click.option("--erasures", metavar="FILE", help="The newest log that erasure-log wrote.")
 @click.option("--no-erasures", is_flag=True, help="Replay nothing, so that data erased since comes back.")
-@click.option("--secret-file", "paths", metavar="FILE", multiple=True, help="The text of each later scrub.")
+@click.option(
+    "--secret-file", "paths", metavar="FILE", multiple=True, help="A scrubbed text that it asks for."
+)
+@click.option(
+    "--policy", "settings", metavar="FILE", help="The casstore.toml whose rules a later rescan had."
+)
 @click.option("--skip-scrubs", is_flag=True, help="Do not repeat the scrubs whose text is not given.")
 @json_option
 def restore(
@@ -191,12 +196,14 @@ def restore(
     erasures: str | None,
     no_erasures: bool,
     paths: tuple[str, ...],
+    settings: str | None,
     skip_scrubs: bool,
     as_json: bool,
 ) -> None:
     """Make a new store from a backup, and repeat the erasures and holds that came later.
 
-    No log keeps the text of a scrub. Give each with --secret-file, oldest first, or a terminal asks for it.
+    A scrub is repeated from its fingerprints. Give any text that was too short for one with --secret-file,
+    or a terminal asks for it.
     """
     if no_erasures == (erasures is not None):
         raise click.UsageError(
@@ -204,7 +211,8 @@ def restore(
         )
     if options.store not in (None, to):
         raise click.UsageError("restore makes its store in FOLDER, and takes no other --store")
-    attempt = partial(casstore.restore, source, to, erasures=erasures, key=options.key)
+    policy = casstore.load_settings(expanded(settings)).policy if settings else None
+    attempt = partial(casstore.restore, source, to, erasures=erasures, key=options.key, policy=policy)
     secrets: list[str | None] = [read_text(path, "the secret") for path in paths]
     while True:
         try:
@@ -214,9 +222,11 @@ def restore(
         except casstore.SecretsNeeded as needed:
             if not (skip_scrubs or sys.stdin.isatty()):
                 raise Failure(f"{needed}, with --secret-file; or pass --skip-scrubs") from None
-            secrets += [None if skip_scrubs else _ask(scrub) for scrub in needed.scrubs[len(secrets) :]]
+            secrets += [None if skip_scrubs else _ask(scrub) for scrub in needed.scrubs]
     for warning in report.warnings:
         say(f"warning: {warning}")
+    if written := report.log_written_at:
+        say(f"the erasure log is from {written:%Y-%m-%d %H:%M} UTC; repeat any erasure that came after that")
     show_result(
         as_json,
         report,

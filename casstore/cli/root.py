@@ -30,6 +30,8 @@ COMMANDS = {
     "Erase": {
         "revoke": "erasure.revoke",
         "scrub": "erasure.scrub",
+        "rescan": "erasure.rescan",
+        "fingerprints": "erasure.fingerprints",
         "delete": "erasure.delete",
         "erase-subject": "erasure.erase_subject",
         "sweep": "erasure.sweep",

@@ -174,8 +174,11 @@ def title_of(session: OpenSession) -> str:
 
 
 def set_title(owner: Owner, text: str) -> None:
-    title = normalize_title(text).encode()
-    draft = draft_document(owner.services.policy.sanitize(title)) if title else None
+    owner.services.blocklist.enforce(lambda: _set_title(owner, normalize_title(text).encode()))
+
+
+def _set_title(owner: Owner, title: bytes) -> None:
+    draft = draft_document(owner.policy.sanitize(title)) if title else None
 
     def retitle(session: OpenSession) -> None:
         if session.head.title:

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from casstore_index.errors import NotRestored
 from casstore_redaction import Policy, Redacted
-from casstore_redaction.structured import encode_json
+from casstore_redaction.structured import encode_json, with_distinct_keys
 
 from .owner import Owner
 from .tables import Form, Loss, RecordRow, Secret
 from .values import form_of, redact_many, restore, to_bytes
+from .vault import Vault, followed
 
 _WITHHELD = "[redacted:withheld]"
 
@@ -54,10 +55,16 @@ class Exactness:
     is_strict: bool
 
     def keep(self, values: Sequence[Any]) -> list[Kept]:
-        policy = self.owner.services.policy
+        policy = self.owner.policy
         pairs = [_pair(policy, value) for value in values if not isinstance(value, Unrestored)]
         kept = map(self._keep, pairs, redact_many(policy, [masked for _, masked in pairs]))
-        return [value._kept if isinstance(value, Unrestored) else next(kept) for value in values]
+        result = [value._kept if isinstance(value, Unrestored) else next(kept) for value in values]
+        if blocked := self.owner.services.blocklist.alone(self.owner.principal):
+            for number, value in enumerate(values):
+                if isinstance(value, Unrestored):  # It may have been read before the scrub.
+                    result[number] = _redacted_again(blocked, result[number])
+                result[number] = without_blocked(self.owner.services.vault, blocked, result[number])
+        return result
 
     def restore(self, row: RecordRow, data: bytes) -> Any:
         vault, needs_key, exact = self.owner.services.vault, row.loss is Loss.NOT_KEPT, data
@@ -88,6 +95,26 @@ class Exactness:
             return Kept(content, form, loss)
         secrets = services.vault.seal(exact, content.data) if self.uses_vault else None
         return Kept(content, form, Loss.NOT_KEPT) if secrets is None else Kept(content, form, loss, secrets)
+
+
+def without_blocked(vault: Vault, blocked: Policy, kept: Kept) -> Kept:
+    """A scrubbed secret must not reach the vault, under whichever rule's marker it lies."""
+    if not kept.secrets:
+        return kept
+    secrets, _ = vault.surviving(kept.content.data, kept.secrets, blocked.redact)
+    return (
+        kept if secrets == kept.secrets else kept._replace(loss=max(kept.loss, Loss.ERASED), secrets=secrets)
+    )
+
+
+def _redacted_again(blocked: Policy, kept: Kept) -> Kept:
+    before = kept.content.data
+    if (after := blocked.redact(before)) == before:
+        return kept
+    after = with_distinct_keys(after) if kept.form is Form.JSON else after
+    return Kept(
+        Redacted(after, {}), kept.form, max(kept.loss, Loss.ERASED), followed(kept.secrets, before, after)
+    )
 
 
 def _pair(policy: Policy, given: Any) -> tuple[Any, Any]:

@@ -25,6 +25,7 @@ from casstore_index.shredder import Shredder
 from casstore_index.tables import name_of
 from casstore_index.transaction import Transaction
 from casstore_index.types import Principal, WorktreeInstance
+from casstore_redaction import Policy
 
 from ..contract import check_identifier
 from . import timeline
@@ -137,6 +138,11 @@ class Owner:
         self.era: bytes | None = None
         """The era of the caller's last `load`: empty if there was no session, and None before the first."""
 
+    @property
+    def policy(self) -> Policy:
+        """What this session's content is redacted by. Store that content within `Blocklist.enforce`."""
+        return self.services.blocklist.policy(self.principal)
+
     def by_subject(self) -> "Owner":
         """The same owner without the capability, for the few calls that need none."""
         owner = self.principal
@@ -173,9 +179,10 @@ class Owner:
 
     def writing(self, work: Callable[[OpenSession], T]) -> Callable[[Transaction], T]:
         """`work` as part of a write, which creates the session if need be, and saves its head afterwards."""
-        now = self.services.clock()
+        now, guard = self.services.clock(), self.services.blocklist.guard()
 
         def run(txn: Transaction) -> T:
+            guard(txn)
             session = self.open(txn, now)
             if session.head.ended is not None:
                 raise SessionTombstoned(session.head.session)
@@ -287,6 +294,7 @@ class HiddenSession:
             return session.scope.key_id, census, list(census.wrong_blocks(session.head).items())
 
         def rename(txn: Transaction) -> None:
+            guard(txn)
             self._require_vacant(txn)
             session = self.owner.open(txn)
             # An erasure may have reached the session since it was counted.
@@ -299,6 +307,7 @@ class HiddenSession:
             txn.rename(session.scope, self._final.address)
             session.save_head()
 
+        guard = self.owner.services.blocklist.guard()
         key_id, census, blocks = self.owner.read(count)
         while len(blocks) > BLOCKS_PER_COMMIT:
             self.owner.stage(partial(put_blocks, blocks=dict(blocks[:BLOCKS_PER_COMMIT])))

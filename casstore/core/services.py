@@ -9,6 +9,7 @@ from casstore_index.types import Limits
 from casstore_redaction import Policy
 
 from .actors import actor_name
+from .blocklist import Blocklist
 from .settings import Lifetimes
 from .vault import Vault
 
@@ -41,6 +42,13 @@ class Services:
     clock: Callable[[], float]
     """This may be the host's code, so call it before a transaction and not within one."""
     vault: Vault
+    blocklist: Blocklist = field(init=False)
+    """Writes redact by its `policy`, which adds the scrubbed secrets to the one above."""
+
+    def __post_init__(self) -> None:
+        blocklist = Blocklist(self.index, self.index.address(Kind.GOVERNANCE), self.policy)
+        object.__setattr__(self, "blocklist", blocklist)
+
     actor: str = field(default_factory=actor_name, kw_only=True)
 
 

@@ -266,6 +266,42 @@ QUEUE_RECEIPTS = Ordered(71, "receipts of queued erasures", QueueReceipt)
 EXCLUSIONS = Named(72, "excluded imports", bool)
 
 
+class Shape(NamedTuple):
+    """The little about a secret that lets most of a text go unsearched."""
+
+    plain_run: int
+    encoded_run: int
+    """It lies near so many letters and digits in a row: as it is, and in hex or base64."""
+    has_lines: bool
+
+
+class Spelling(NamedTuple):
+    """The fingerprint of one way to write a secret. See `fingerprints`."""
+
+    size: int
+    digest: bytes
+    first: int
+    """Where the first probe's window starts. Each of the others starts one byte later."""
+    probes: list[bytes]
+    shape: Shape
+
+
+class FingerprintRow(Row):
+    id: str
+    workspace: str
+    session: str
+    subject: str
+    """These three are empty if the secret is blocked in the whole store."""
+    created: float
+    spellings: list[Spelling]
+    scrubs: list[tuple[str, int]]
+    """The run of each scrub that was given the text, and the text's place among that scrub's."""
+
+
+FINGERPRINTS = Named(60, "fingerprints", FingerprintRow)
+"""By whom the text is blocked for, and its first spelling's digest."""
+
+
 RECEIPT = Ordered(19, "deletion receipt", bytes)
 """Kept in a tombstone, so that deleting the session again returns the same receipt."""
 
@@ -474,6 +510,8 @@ class RecordRow(Row):
     form: Form = Form.TEXT
     loss: Loss = Loss.NONE
     secrets: tuple[Secret, ...] = ()
+    is_plain: bool = False
+    """Whether its writer did without the vault. Format 1 does not say, so a rescan takes it that none did."""
 
 
 LAST_GROUP = Ordered(13, "last record group", int)

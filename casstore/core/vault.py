@@ -6,7 +6,7 @@ So it goes wherever the row goes, and neither key alone opens it. The vault key 
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from casstore_index.local import files
 from casstore_index.local.folder import make_folder
 from casstore_index.local.upkeep import folder_of
 
-from .markers import Span, edits
+from .markers import Span, edits, follow
 from .tables import Secret
 
 _VARIABLE = "CASSTORE_VAULT_KEY"
@@ -84,6 +84,16 @@ class Vault:
                 position = secret.end
         return Restored(bytes(data) + stored[position:], spans)
 
+    def surviving(
+        self, stored: bytes, secrets: Sequence[Secret], clean: Callable[[bytes], bytes]
+    ) -> tuple[tuple[Secret, ...], bool]:
+        """The secrets that `clean` leaves alone in the restored record, and whether it could see them all."""
+        exact, spans = self.restore(stored, secrets)
+        opened = [span for span in spans if span]
+        fates = dict(zip(opened, follow(opened, exact, clean(exact)), strict=True))
+        kept = (secret for secret, span in zip(secrets, spans, strict=True) if span is None or fates[span])
+        return tuple(kept), None not in spans
+
     def warn(self) -> None:
         """Log, once for each open store, that state has loaded with markers."""
         if self._unwarned.acquire(blocking=False):
@@ -108,6 +118,12 @@ class Vault:
     def _is_in_the_store(self, path: Path) -> bool:
         folder = folder_of(self._index)
         return folder is not None and path.resolve().is_relative_to(folder.resolve())
+
+
+def followed(secrets: Sequence[Secret], before: bytes, after: bytes) -> tuple[Secret, ...]:
+    """A secret goes with the text around its marker, which needs no vault key."""
+    spans = follow([(secret.start, secret.end) for secret in secrets], before, after) if secrets else []
+    return tuple(Secret(*span, old.sealed) for old, span in zip(secrets, spans, strict=True) if span)
 
 
 def default_key_path() -> Path:

@@ -8,15 +8,15 @@ from casstore_index.blob import Blob, Chunk, Withheld
 from casstore_index.scope import Scope
 from casstore_index.tables import Table
 from casstore_index.types import Principal
-from casstore_redaction import Redacted
+from casstore_redaction import Policy, Redacted
 
 from ..blobs.collect import reach
 from ..blobs.read import read_many
 from ..blobs.tree import Document
 from ..blobs.write import save
-from ..core.markers import follow
-from ..core.tables import CHECKPOINTS, PAYLOADS, RECORDS, UPLOADS, Loss, RecordRow, Secret
-from ..core.vault import Vault
+from ..core.exact import Kept, without_blocked
+from ..core.tables import CHECKPOINTS, PAYLOADS, RECORDS, UPLOADS, Loss
+from ..core.vault import Vault, followed
 from ..turns.moves import forget_fingerprint
 from .receipts import Item
 from .steps import item_about
@@ -93,7 +93,9 @@ def rewrite(
     for place, version in _versions(
         scope, [each for each in places if each.table is RECORDS and each.row.secrets]
     ):
-        surviving, is_searched = _clean_secrets(vault, place.row, version.data, clean)
+        surviving, is_searched = vault.surviving(
+            version.data, place.row.secrets, lambda data: clean(Version(data))
+        )
         unsearched += not is_searched
         if len(surviving) < len(place.row.secrets):
             changed[VAULT] += 1
@@ -107,35 +109,52 @@ def rewrite(
                 # It was redacted on its way in, and has only lost text since.
                 setattr(place.row, place.field, save(scope, document.draft(Redacted(cleaned, {}))))
                 if place.table is RECORDS:
-                    _follow_secrets(place.row, version.data, cleaned)
+                    place.row.secrets = followed(place.row.secrets, version.data, cleaned)
+                    place.row.loss = max(place.row.loss, Loss.ERASED)
                 scope.put(place.table, place.key, place.row)
                 if place.table is CHECKPOINTS:
                     forget_fingerprint(scope, place.row.idempotency_key)
     return Rewritten(dict(changed), unsearched)
 
 
-def _clean_secrets(
-    vault: Vault, row: RecordRow, data: bytes, clean: Callable[[Version], bytes]
-) -> tuple[tuple[Secret, ...], bool]:
-    """The secrets that `clean` leaves alone in the restored record, and whether it could see them all."""
-    exact, spans = vault.restore(data, row.secrets)
-    opened = [span for span in spans if span]
-    fates = dict(zip(opened, follow(opened, exact, clean(Version(exact))), strict=True))
-    surviving = (
-        secret for secret, span in zip(row.secrets, spans, strict=True) if span is None or fates[span]
-    )
-    return tuple(surviving), None not in spans
+def move_to_vault(
+    scope: Scope,
+    vault: Vault,
+    places: list[Place],
+    clean: Callable[[Version], bytes],
+    blocked: Policy | None,
+    *,
+    only_count: bool = False,
+) -> Rewritten:
+    """As `rewrite`, for exact records, which keep their values: only `blocked` secrets miss the vault.
 
-
-def _follow_secrets(row: RecordRow, before: bytes, after: bytes) -> None:
-    """A secret goes with the text around its marker, which needs no vault key."""
-    spans = (
-        follow([(secret.start, secret.end) for secret in row.secrets], before, after) if row.secrets else []
-    )
-    row.secrets = tuple(
-        Secret(*span, old.sealed) for old, span in zip(row.secrets, spans, strict=True) if span
-    )
-    row.loss = max(row.loss, Loss.ERASED)
+    A record stays as it is if this process lacks its vault key.
+    """
+    changed, unsearched, document = 0, 0, Document()
+    for place, version in _versions(scope, places):
+        row, cleaned = place.row, clean(version)
+        if cleaned == version.data and not (blocked and row.secrets):
+            continue
+        exact, spans = vault.restore(version.data, row.secrets)
+        if cleaned == version.data and not (blocked and blocked.classify(exact)):
+            unsearched += None in spans
+        elif None in spans:
+            unsearched += 1
+        elif only_count:
+            changed += 1
+        elif (secrets := vault.seal(exact, cleaned)) is None:
+            unsearched += 1
+        else:
+            kept = Kept(Redacted(cleaned, {}), row.form, row.loss, secrets)
+            kept = without_blocked(vault, blocked, kept) if blocked else kept
+            row.content, row.loss, row.secrets = (
+                save(scope, document.draft(kept.content)),
+                kept.loss,
+                kept.secrets,
+            )
+            scope.put(RECORDS, place.key, row)
+            changed += 1
+    return Rewritten({RECORDS.name: changed} if changed else {}, unsearched)
 
 
 def _versions(scope: Scope, places: list[Place]) -> Iterator[tuple[Place, Version]]:

@@ -44,7 +44,8 @@ def place(services: Services, workspace: str, session: str | None, subject: str 
     else:
         about = Principal(check_identifier("workspace", workspace), check_identifier("session", session))
     text = check_string("reason", reason, _MAX_REASON_BYTES).encode()
-    draft = draft_document(services.policy.sanitize(text))
+    services.blocklist.refresh()
+    draft = draft_document(services.blocklist.policy().sanitize(text))
     index, now, id = services.index, services.clock(), f"hold_{os.urandom(8).hex()}"
 
     def work(txn: Transaction) -> Hold:

@@ -1,29 +1,37 @@
 """The erasure log: the audit chain as a signed file, to be kept apart from the backups that it corrects.
 
-It is JSON Lines: the audit entries, oldest first, and then one line that signs the last entry's hash.
+It is JSON Lines: the audit entries, oldest first; the blocklist's fingerprints, each sealed under a key of
+the store's; and one line that signs the last entry's hash, a digest of the fingerprints, and the time.
 """
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from casstore_index.audit import AuditEntry, AuditLog, first_break
 from casstore_index.errors import BadSignature, ValidationError
 from casstore_index.index import Index
+from casstore_index.keys import Sealer
 from casstore_index.local import files
 from casstore_index.transaction import Transaction
 
 from ..core import audit
 from ..core.audit import audit_address
 from ..core.outputs import Location, new_output, to_path
+from ..core.services import Services, to_datetime
+from ..core.tables import FingerprintRow
+from .blocking import Rows, stored_rows
 
 T = TypeVar("T")
 
 _PURPOSE = "erasure log"
+_PLACE = b"fingerprint"
 _ENTRIES_PER_READ = 4096
 # Far more than any entry takes, so that a file of another kind is refused without being read whole.
 _MAX_LINE = 1 << 16
@@ -34,26 +42,48 @@ class Seal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     last_hash: str
     public_key: str
     signature: str = ""
+    written_at: datetime | None = None
+    fingerprints: str = ""
+    """Their digest. Format 1 has neither this nor the time."""
 
     @property
     def message(self) -> bytes:
-        return f"{self.last_sequence} {self.last_hash}".encode()
+        more = f" {self.written_at.isoformat()} {self.fingerprints}" if self.written_at else ""
+        return f"{self.last_sequence} {self.last_hash}{more}".encode()
 
 
-def write_erasure_log(index: Index, to: Location) -> int:
+class _FingerprintLine(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    fingerprint: bytes
+
+
+class ErasureLog(NamedTuple):
+    entries: list[AuditEntry]
+    sealed_rows: list[bytes]
+    seal: Seal
+
+    def fingerprints(self, index: Index) -> Rows | None:
+        """None for a log of format 1."""
+        rows = (_sealer(index).unseal(sealed, _PLACE) for sealed in self.sealed_rows)
+        decode = msgspec.msgpack.Decoder(tuple[bytes, FingerprintRow]).decode
+        return dict(map(decode, rows)) if self.seal.written_at else None
+
+
+def write_erasure_log(services: Services, to: Location) -> int:
+    index, now = services.index, to_datetime(services.clock())
     public_key, count, after = audit.public_key(index), 0, 0
 
-    def next_page(txn: Transaction) -> tuple[list[AuditEntry], Seal]:
+    def next_page(txn: Transaction) -> tuple[list[AuditEntry], Rows, Seal]:
         log = AuditLog(txn.view(audit_address(index)))
         page = list(islice(log.entries(after), _ENTRIES_PER_READ))
-        return page, Seal(log.ends.last, log.ends.last_hash, public_key)
+        rows = stored_rows(index, txn) if len(page) < _ENTRIES_PER_READ else {}
+        return page, rows, Seal(log.ends.last, log.ends.last_hash, public_key, written_at=now)
 
     with (
         new_output(to, is_folder=False, replaces=partial(_is_log_by, public_key)) as path,
         path.open("wb") as file,
     ):
         while True:
-            page, seal = index.read(next_page)
+            page, rows, seal = index.read(next_page)
             if page and page[0].sequence != after + 1:
                 # A sweep has trimmed the log, so the chain now starts here.
                 count = file.seek(0)
@@ -63,6 +93,9 @@ def write_erasure_log(index: Index, to: Location) -> int:
             if len(page) < _ENTRIES_PER_READ:
                 break
             after = page[-1].sequence
+        sealed = [_sealer(index).seal(msgspec.msgpack.encode(each), _PLACE) for each in rows.items()]
+        file.writelines(msgspec.json.encode(_FingerprintLine(each)) + b"\n" for each in sealed)
+        seal = msgspec.structs.replace(seal, fingerprints=_digest(sealed))
         seal = msgspec.structs.replace(seal, signature=audit.sign(index, _PURPOSE, seal.message))
         file.write(msgspec.json.encode(seal) + b"\n")
         file.flush()
@@ -70,14 +103,17 @@ def write_erasure_log(index: Index, to: Location) -> int:
     return count
 
 
-def read_erasure_log(location: Location, public_key: str, after: float) -> tuple[list[AuditEntry], Seal]:
-    """Check the whole log, and give its seal and its entries beyond the sequence `after`."""
+def read_erasure_log(location: Location, public_key: str, after: float) -> ErasureLog:
+    """Check the whole log, and give it without its entries up to the sequence `after`."""
     path = to_path("erasures", location)
     later: list[AuditEntry] = []
     previous: list[AuditEntry] = []
+    sealed: list[bytes] = []
     last_line = 1, ""
     for index, line in enumerate(_lines(path)):
-        if index:
+        if last_line[1].startswith('{"fingerprint"'):
+            sealed.append(_parse(path, *last_line, _FingerprintLine).fingerprint)
+        elif index:
             entry = _parse(path, *last_line, AuditEntry)
             if first_break([*previous, entry]) is not None:
                 raise BadSignature(_PURPOSE, f"line {last_line[0]} was changed after it was signed")
@@ -88,7 +124,17 @@ def read_erasure_log(location: Location, public_key: str, after: float) -> tuple
     audit.check_signature(_PURPOSE, seal.message, seal.signature, seal.public_key, public_key)
     if previous and previous[0].hash != seal.last_hash:
         raise BadSignature(_PURPOSE, "its last entries were removed after it was signed")
-    return later, seal
+    if (sealed or seal.written_at) and not (seal.written_at and seal.fingerprints == _digest(sealed)):
+        raise BadSignature(_PURPOSE, "its fingerprints were changed after it was signed")
+    return ErasureLog(later, sealed, seal)
+
+
+def _sealer(index: Index) -> Sealer:
+    return Sealer(index.secret("logged fingerprints"))
+
+
+def _digest(sealed: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in sealed)).hexdigest()
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:

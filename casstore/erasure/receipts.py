@@ -52,6 +52,8 @@ class Receipt(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What a legal hold kept."""
     retained: tuple[Item, ...]
     """What the `compliance` class kept, and what was too damaged to search or erase."""
+    blocked: tuple[bool, ...] | msgspec.UnsetType = msgspec.UNSET
+    """Only for a scrub: whether each text is kept out of later writes. One that is too short is not."""
     audit_id: str = ""
     audit_hash: str = ""
     """With `audit_id`, identifies the erasure's last audit record."""

@@ -1,38 +1,55 @@
-"""`scrub`: removing a secret that redaction missed, by rewriting documents and replacing payloads."""
+"""`scrub` and `rescan`: removing what redaction missed, by rewriting documents and replacing payloads."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
+
+from msgspec.structs import replace
 
 from casstore_index.audit import Detail
 from casstore_index.directory import Address
 from casstore_index.engine import Tier
-from casstore_index.errors import LegalHold, PayloadNotFound, PayloadRevoked, StoreCorrupt, ValidationError
+from casstore_index.errors import (
+    LegalHold,
+    PayloadNotFound,
+    PayloadRevoked,
+    StoreCorrupt,
+    ValidationError,
+)
 from casstore_index.index import Index
 from casstore_index.scope import Scope
 from casstore_index.shredder import Shredder
+from casstore_index.tables import name_of
 from casstore_index.transaction import Transaction
 from casstore_index.types import Principal
-from casstore_redaction import Policy
+from casstore_redaction import Policy, Redacted
+from casstore_redaction.blocks import MARGIN
+from casstore_redaction.layouts import looks_like_json
 from casstore_redaction.rules.custom import reach
 from casstore_redaction.spans import join_ranges
+from casstore_redaction.structured import with_distinct_keys
 
 from ..blobs.collect import dead_uploads
 from ..blobs.read import BLOCK_BYTES, read_from
 from ..blobs.write import Content, Upload
 from ..contract import format_ref
 from ..core.batches import in_batches
+from ..core.blocklist import EVERYONE, with_matcher
+from ..core.fingerprints import FingerprintKey
 from ..core.markers import common_ends
 from ..core.owner import Owner, archive_prefix, open_session, session_address
 from ..core.scopes import OpenScope, open_any
 from ..core.services import Kind, Services
+from ..core.tables import RECORDS, Spelling
 from ..core.values import to_bytes
 from ..payloads.rows import Found, all_of, look_up
+from .blocking import block
 from .copies import replace_payloads
-from .documents import Rewritten, Version, documents, rewrite
+from .documents import Place, Rewritten, Version, documents, move_to_vault, rewrite
 from .receipts import Item, Receipt
 from .retention import drop_if_abandoned
 from .revoke import mark_revoked, payloads_item
@@ -40,26 +57,50 @@ from .steps import Erasure, Step, damaged_reason, held_reason, locks_to_rekey
 
 T = TypeVar("T")
 
+Texts = str | bytes | Iterable[str | bytes]
+
 _READ_BYTES = 4 * BLOCK_BYTES
 
 
 MIN_SECRET_BYTES = 6
 """Anything shorter would also destroy text that only happens to contain it."""
 
+# An audit record is at most 1 KiB.
+_CHECKS_PER_RECORD = 8
+# Numbering the keys that became equal takes the whole text, so JSON up to this size is not streamed.
+_WHOLE_JSON_BYTES = 256 * BLOCK_BYTES
+
 # The end of each cleaned copy waits in memory until it is published, so this bounds a step's copies.
 _STEP_BYTES = 64 * BLOCK_BYTES
 _LEAST_COPY_BYTES, _MOST_COPY_BYTES = 4096, 16 * BLOCK_BYTES
 
 
+class Removal(NamedTuple):
+    """What to remove. The policy must not call the host, since it runs in transactions."""
+
+    policy: Policy
+    reach: int
+    """The most text that one match can depend on."""
+    keeps_values: bool = False
+    """Whether what exact records lose goes to the vault."""
+    blocked: Policy | None = None
+    """What must not go there even so."""
+
+    @classmethod
+    def of_secrets(cls, services: Services, texts: Sequence[bytes], spellings: Sequence[Spelling]) -> Self:
+        """A text's fingerprint is applied beside it, so that a restore removes what the scrub did."""
+        policy = Policy(secrets=texts, builtin=False)
+        if spellings:
+            policy = with_matcher(policy, services.blocklist.matcher(spellings))
+        return cls(policy, max(map(reach, [*texts, *(bytes(each.size) for each in spellings)])))
+
+
 class Leak:
-    """Removes one secret from successive documents, searching only what each does not share with the last.
+    """Applies a policy to successive documents, searching only what each does not share with the last."""
 
-    `policy` must redact that secret and nothing else.
-    """
-
-    def __init__(self, policy: Policy, secret: bytes) -> None:
-        self._policy = policy
-        self._reach = reach(secret)
+    def __init__(self, removal: Removal) -> None:
+        self._policy = removal.policy
+        self._reach = removal.reach
         self._edit: tuple[int, int, bytes] | None = None
         """The one range that covers every change to the previous document, and its replacement."""
         self._kind = b"", False
@@ -90,12 +131,20 @@ class Leak:
         return any(self._policy.classify(data[low:high]) for low, high in stretches)
 
     def _redact(self, data: bytes) -> bytes:
-        cleaned = self._policy.redact(data)
+        cleaned = _redact_whole(self._policy, data).data
         self._edit = None
         if cleaned != data:
             head, tail = common_ends(data, cleaned)
             self._edit = head, len(data) - tail, cleaned[head : len(cleaned) - tail]
         return cleaned
+
+
+def _redact_whole(policy: Policy, data: bytes) -> Redacted:
+    """Stored bytes do not say whether they were a JSON value, so any that look like one are treated so."""
+    redacted = policy.sanitize(data)
+    if redacted.counts and looks_like_json(data):
+        return Redacted(with_distinct_keys(redacted.data), redacted.counts)
+    return redacted
 
 
 @dataclass(frozen=True)
@@ -131,11 +180,17 @@ def upload_cleaned(
             raise PayloadNotFound(format_ref(id))
         return _block(start, found)
 
+    blocks = (services.index.read(partial(read, start)) for start in _starts(size))
+    first, whole = next(blocks, b""), None
+    if size <= _WHOLE_JSON_BYTES and looks_like_json(first):
+        whole = _redact_whole(policy, b"".join([first, *blocks]))
+        first, policy = whole.data, Policy.off()
     upload = Upload(_CopyTarget(services.index, address), policy, services.limits.chunk_bytes)
     uploads.enter_context(closing(upload))
-    for start in _starts(size):
-        upload.write(services.index.read(partial(read, start)))
-    return upload.finish()
+    upload.write(first)
+    for data in blocks:
+        upload.write(data)
+    return upload.finish() if whole is None else replace(upload.finish(), redactions=whole.counts)
 
 
 def _starts(size: int) -> range:
@@ -147,6 +202,7 @@ def _block(start: int, found: Found) -> bytes:
 
 
 class _Survey(NamedTuple):
+    policy: Policy
     sizes: dict[bytes, int]
     """The sizes of the payloads that hold the secret, by id."""
     in_documents: bool
@@ -157,42 +213,102 @@ class _Survey(NamedTuple):
     found: list[Item]
 
 
-def scrub_session(owner: Owner, text: str | bytes, dry_run: bool) -> Receipt:
+def scrub_session(owner: Owner, texts: Texts, dry_run: bool) -> Receipt:
     """Scrub one session. Only an admin's scrub covers its archives, which may be an earlier owner's."""
-    erasure = Erasure(owner.services, "scrub", dry_run)
-    scrub = Scrub(erasure, text, owner.principal, with_archives=owner.is_admin)
+    secrets = _to_secrets(texts)
     if holds := owner.read(lambda session: session.custody.holds):
         raise LegalHold(holds)
-    return scrub.run()
+    return _scrub_texts(Erasure(owner.services, "scrub", dry_run), secrets, owner.principal, owner.is_admin)
 
 
-def scrub_store(services: Services, text: str | bytes, dry_run: bool) -> Receipt:
-    return Scrub(Erasure(services, "scrub", dry_run), text, None).run()
+def scrub_store(services: Services, texts: Texts, dry_run: bool) -> Receipt:
+    return _scrub_texts(Erasure(services, "scrub", dry_run), _to_secrets(texts), None, True)
+
+
+def rescan(erasure: Erasure) -> Receipt:
+    """Apply the rules of the store's policy, and the blocklist, to all that is stored."""
+    blocklist, rules = erasure.services.blocklist, erasure.services.policy.rules_only()
+    blocklist.refresh()
+
+    def removal(owner: Principal) -> Removal:
+        return Removal(blocklist.policy(owner, rules), MARGIN, True, blocklist.alone(owner))
+
+    def begin(step: Step) -> None:
+        step.then(Shredder.spare_the_reserve)
+        step.record("rescan", EVERYONE, detail | {"rules": rules_digest(rules)})
+
+    detail: Detail = {"run": os.urandom(8).hex()}
+    erasure.step(begin, [])
+    return Scrub(erasure, removal, detail, None).run()
+
+
+def rules_digest(policy: Policy) -> str:
+    return policy.rules_only().snapshot().policy_digest[:16]
+
+
+def to_secret(field: str, text: object) -> bytes:
+    if len(secret := to_bytes(field, text).strip()) < MIN_SECRET_BYTES:
+        raise ValidationError(field, f"must be at least {MIN_SECRET_BYTES} bytes, besides white space")
+    return secret
+
+
+def check_of(key: FingerprintKey, run: str, secret: bytes) -> int:
+    """Sixteen bits: enough for a restore to refuse a wrong text, and too few to single out the right one."""
+    return int.from_bytes(key.digest(name_of("check", run, secret))[:2])
+
+
+def _to_secrets(texts: Texts) -> list[bytes]:
+    is_several = isinstance(texts, Iterable) and not isinstance(texts, str | bytes | bytearray | memoryview)
+    if not (secrets := [to_secret("text", text) for text in (texts if is_several else [texts])]):
+        raise ValidationError("text", "must be a text, or a list of at least one")
+    return secrets
+
+
+def _scrub_texts(
+    erasure: Erasure, secrets: list[bytes], session: Principal | None, with_archives: bool
+) -> Receipt:
+    """Block and record first: no write may pass the search, and a backup may hold what it does not find."""
+    services, run, whose = erasure.services, os.urandom(8).hex(), session or EVERYONE
+    spellings = list(map(services.blocklist.key.spellings, secrets))
+    checks = [check_of(services.blocklist.key, run, secret) for secret in secrets]
+    detail: Detail = {"run": run, "whole_store": int(session is None), "archives": int(with_archives)}
+
+    def begin(step: Step) -> None:
+        step.then(Shredder.spare_the_reserve)
+        block(step, whose, run, spellings)
+        for first in range(0, len(checks), _CHECKS_PER_RECORD):
+            own: Detail = {"first": first, "checks": checks[first : first + _CHECKS_PER_RECORD]}
+            step.record("scrub", whose, detail | own)
+
+    erasure.blocked = tuple(map(bool, spellings))
+    erasure.step(begin, None if any(spellings) else [])
+    services.blocklist.refresh()
+    removal = Removal.of_secrets(services, secrets, [each for forms in spellings for each in forms])
+    return Scrub(erasure, lambda owner: removal, detail, session, with_archives=with_archives).run()
 
 
 class Scrub:
-    """One scrub, of a session or of the whole store. A held scope is reported and left alone.
+    """One scrub or rescan, of a session or of the whole store. A held scope is reported and left alone.
 
-    Scopes are searched, and payloads copied, before the write lock is taken.
+    Scopes are searched, and payloads copied, before the write lock is taken. `removal` says what to remove
+    from an owner's scopes, and `detail` goes into each audit record.
     """
 
     def __init__(
-        self, erasure: Erasure, text: str | bytes, session: Principal | None, *, with_archives: bool = True
+        self,
+        erasure: Erasure,
+        removal: Callable[[Principal], Removal],
+        detail: Detail,
+        session: Principal | None,
+        *,
+        with_archives: bool = True,
     ) -> None:
-        secret = to_bytes("text", text).strip()
-        if len(secret) < MIN_SECRET_BYTES:
-            raise ValidationError("text", f"must be at least {MIN_SECRET_BYTES} bytes, besides white space")
-        self._secret = secret
-        self._policy = Policy(secrets=[secret], builtin=False)
         self._erasure = erasure
         self._index = erasure.services.index
+        self._removal = removal
+        self._detail = detail
         self._session = session
         self._with_archives = with_archives
-        self._detail: Detail = {
-            "run": os.urandom(8).hex(),
-            "whole_store": int(session is None),
-            "archives": int(with_archives),
-        }
 
     def run(self) -> Receipt:
         erasure, done = self._erasure, set[Address]()
@@ -203,14 +319,7 @@ class Scrub:
                     done.add(address)
                     with erasure.passing_damage("text"):
                         self._scrub(address)
-        # Record even a scrub that found nothing: a backup may hold the secret, and its restore must ask.
-        if erasure.last_entry is None:
-            erasure.step(self._record_no_finding, [])
         return erasure.receipt()
-
-    def _record_no_finding(self, step: Step) -> None:
-        step.then(Shredder.spare_the_reserve)
-        step.record("scrub", self._session or Principal(), self._detail)
 
     def _addresses(self, txn: Transaction) -> list[Address]:
         if self._session is None:
@@ -231,12 +340,12 @@ class Scrub:
         if erasure.dry_run:
             erasure.erased += survey.found
         elif survey.found or survey.has_leftovers:
-            replace = partial(self._replace, address, survey)
+            attempt = partial(self._replace, address, survey)
             for ids in _batches(survey.sizes):
-                erasure.in_shrinking_batches(ids, len(ids), replace)
+                erasure.in_shrinking_batches(ids, len(ids), attempt)
             if not survey.sizes:
                 with erasure.owning_up():
-                    replace([])
+                    attempt([])
 
     def _replace(self, address: Address, survey: _Survey, ids: Sequence[bytes]) -> None:
         """One step, which frees the originals' room for the next. The first also cleans the documents."""
@@ -245,7 +354,7 @@ class Scrub:
             for id in ids:
                 with suppress(PayloadNotFound, PayloadRevoked):  # It was erased since the survey.
                     size = survey.sizes[id]
-                    copies[id] = upload_cleaned(services, self._policy, address, id, size, uploads)
+                    copies[id] = upload_cleaned(services, survey.policy, address, id, size, uploads)
             is_first = not ids or ids[0] == next(iter(survey.sizes))
             work = partial(self._apply, address, copies, survey.in_documents and is_first)
             self._erasure.try_step(work, locks_to_rekey(address))
@@ -254,27 +363,27 @@ class Scrub:
         opened = open_any(self._index, txn, address, 0)
         if opened is None:
             return None
-        scope, payloads, damaged = opened.scope, [], []
+        scope, policy, payloads, damaged = opened.scope, self._removal(opened.owner).policy, [], []
         for found in all_of(opened.session) if opened.session else ():
             try:
-                if found.row.is_readable and holds_secret(self._policy, found):
+                if found.row.is_readable and holds_secret(policy, found):
                     payloads.append(found)
             except StoreCorrupt as error:
                 damaged.append(payloads_item("text", opened.owner, [found], reason=damaged_reason(error)))
-        rewritten = self._rewrite(scope, only_count=True)
+        rewritten = self._rewrite(opened, only_count=True)
         places, damaged = rewritten.places, damaged + rewritten.retained(opened.owner)
         items = _items(opened, payloads, places)
         if opened.holds:
-            return _Survey({}, False, False, items, damaged, [])
+            return _Survey(policy, {}, False, False, items, damaged, [])
         has_leftovers = scope.entry.marked or bool(dead_uploads(self._index.engine, scope))
         sizes = {found.id: found.row.size for found in payloads}
-        return _Survey(sizes, bool(places), has_leftovers, [], damaged, items)
+        return _Survey(policy, sizes, bool(places), has_leftovers, [], damaged, items)
 
     def _apply(self, address: Address, copies: dict[bytes, Content], in_documents: bool, step: Step) -> None:
         opened = open_any(self._index, step.txn, address, step.now)
         if opened is None:
             return
-        places = self._rewrite(opened.scope, only_count=bool(opened.holds)).places if in_documents else {}
+        places = self._rewrite(opened, only_count=bool(opened.holds)).places if in_documents else {}
         # The title is in the head, which may just have been rewritten.
         session = opened.session and open_session(self._index, step.txn, address, step.now)
         found = (look_up(session, id) for id in copies) if session else ()
@@ -285,18 +394,24 @@ class Scrub:
         step.erased += _items(opened, payloads, places)
         if session and payloads:
             replace_payloads(session, payloads, copies)
-            mark_revoked(step, session, payloads, "scrub", self._detail)
+            mark_revoked(step, session, payloads, self._erasure.action, self._detail)
         elif places:
-            step.record("scrub", opened.owner, self._detail)
+            step.record(self._erasure.action, opened.owner, self._detail)
         step.purge(opened.scope)
 
-    def _rewrite(self, scope: Scope, only_count: bool) -> Rewritten:
-        return rewrite(
-            scope,
-            self._erasure.services.vault,
-            documents(scope),
-            Leak(self._policy, self._secret).remove,
-            only_count=only_count,
+    def _rewrite(self, opened: OpenScope, only_count: bool) -> Rewritten:
+        scope, vault, removal = opened.scope, self._erasure.services.vault, self._removal(opened.owner)
+        exact: list[Place] = []
+        others: list[Place] = []
+        for place in documents(scope):
+            is_exact = removal.keeps_values and place.table is RECORDS and not place.row.is_plain
+            (exact if is_exact else others).append(place)
+        moved = move_to_vault(
+            scope, vault, exact, Leak(removal).remove, removal.blocked, only_count=only_count
+        )
+        lost = rewrite(scope, vault, others, Leak(removal).remove, only_count=only_count)
+        return Rewritten(
+            dict(Counter(lost.places) + Counter(moved.places)), lost.unsearched + moved.unsearched
         )
 
 

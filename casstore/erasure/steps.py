@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
+from msgspec import UNSET, UnsetType
+
 from casstore_index.audit import AuditEntry, Detail
 from casstore_index.directory import Address
 from casstore_index.errors import StoreCorrupt, StoreFull
@@ -111,6 +113,7 @@ class Erasure(Outcome):
         self.dry_run = dry_run
         self.is_audited = is_audited
         self.now = services.clock()
+        self.blocked: tuple[bool, ...] | UnsetType = UNSET
 
     def step(self, work: Callable[[Step], T], locks: Sequence[Address] | None) -> T:
         with self.owning_up():
@@ -203,6 +206,7 @@ def _receipt(erasure: Erasure, outcome: Outcome, last_entry: AuditEntry | None) 
         erased=tuple(outcome.erased),
         held=tuple(outcome.held),
         retained=tuple(outcome.retained),
+        blocked=erasure.blocked,
         audit_id=entry.id,
         audit_hash=entry.hash,
     )

@@ -63,7 +63,7 @@ class _BagImporter:
             self._warnings += _left_out(part)
         for part in parts:
             source = PartSource(self._bag, part.folder, self._meter)
-            with _malformed(part.folder):
+            with _malformed(part.folder), self._services.blocklist.unchanged():
                 audit_id = (self._session if part.kind == "session" else self._catalog)(part, source)
         return replace(
             self._report,

@@ -22,7 +22,7 @@ from casstore_index.scope import Scope
 from casstore_index.tables import name_of
 from casstore_index.transaction import Transaction
 from casstore_index.types import AuditAction
-from casstore_redaction import Redacted
+from casstore_redaction import Policy, Redacted
 
 from ..blobs.read import BLOCK_BYTES
 from ..blobs.tree import Draft, Subtree, draft_document, draft_payload
@@ -72,7 +72,9 @@ class _Batcher:
 
     def __init__(self, owner: Owner, known: Mapping[str, ImportMark]) -> None:
         self._owner = owner
-        self._policy = owner.services.policy
+        self._policy = owner.policy
+        self._marks_policy = owner.services.policy
+        """Without the blocked secrets, so that a source still matches its marks after a scrub."""
         self._chunk_bytes = owner.services.limits.chunk_bytes
         self._known = known
         self._title = ""
@@ -87,9 +89,11 @@ class _Batcher:
         """Yield every batch but `last`, which is left for the transaction that publishes the import."""
         start = 0
         for record in records:
-            outline, messages = self._redact(record)
+            outline, messages = self._redact(self._marks_policy, record)
             if not self._is_new(record, outline, messages):
                 continue
+            if self._policy is not self._marks_policy:
+                outline, messages = self._redact(self._policy, record)
             if self.size - start >= _BATCH_BYTES or len(self._lines) + len(self.last.times) >= _BATCH_ITEMS:
                 yield self._complete()
                 self.last, start = _NewBatch(), self.size
@@ -113,7 +117,9 @@ class _Batcher:
                 return draft_document(self._policy.sanitize(title.encode()))
         return None
 
-    def _redact(self, record: ImportRecord) -> tuple[Redacted, list[tuple[Message, Redacted]]]:
+    def _redact(
+        self, policy: Policy, record: ImportRecord
+    ) -> tuple[Redacted, list[tuple[Message, Redacted]]]:
         if not isinstance(record, ImportRecord):
             raise ValidationError("records", f"must each be an ImportRecord, not {type(record).__name__}")
         if not isinstance(record.time, datetime | None):
@@ -128,8 +134,8 @@ class _Batcher:
             check_retention(message.retention)
             if message.tool_call_id != "":
                 check_identifier("message.tool_call_id", message.tool_call_id)
-        contents = [(message, redact(self._policy, message.content)) for message in messages]
-        return self._policy.sanitize_value(outline), contents
+        contents = [(message, redact(policy, message.content)) for message in messages]
+        return policy.sanitize_value(outline), contents
 
     def _is_new(
         self, record: ImportRecord, outline: Redacted, messages: list[tuple[Message, Redacted]]
@@ -205,7 +211,8 @@ def import_records(
     if not isinstance(again, bool):
         raise ValidationError("again", "must be True or False")
     try:
-        row = _Importer(owner, key, again).run(records)
+        with owner.services.blocklist.unchanged():
+            row = _Importer(owner, key, again).run(records)
     except _Excluded:
         return skipped(owner.principal.session_id)
     except _Known as known:

@@ -155,7 +155,9 @@ class Commands:
             error = str(error) or type(error).__name__
         if not isinstance(error, str | None):
             raise ValidationError("error", f"must be text or an exception, not {type(error).__name__}")
-        return self._finish(id, fingerprint, CommandResult(self._owner.services.policy, result, error or ""))
+        return self._owner.services.blocklist.enforce(
+            lambda: self._finish(id, fingerprint, CommandResult(self._owner.policy, result, error or ""))
+        )
 
     def get(self, id: str) -> CommandRecord | None:
         """The command's record, or None if it was never admitted."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any, TypeVar
 
 from msgspec.structs import astuple
@@ -13,7 +14,7 @@ from casstore_index.transaction import Transaction
 from ..blobs.tree import draft_document
 from ..contract import check_identifier, marshal_canonical, new_id
 from ..core.owner import OpenSession, Owner
-from ..core.services import Services, to_datetime
+from ..core.services import to_datetime
 from ..core.settings import to_seconds
 from ..core.tables import Labels, Origin
 from ..core.values import check_count, optional_identifier, redact_json
@@ -55,14 +56,19 @@ class Journal:
         value, as of the batch's last event; it replaces the stream's unless that is of a later one.
         `execution_id` is for the events that name none, and defaults to the stream's id.
         """
-        services = self._owner.services
         execution_id = (
             self.stream_id if execution_id is None else check_identifier("execution_id", execution_id)
         )
-        batch = _EventBatch(services, self.stream_id, execution_id, events)
+        append = partial(self._append, _listed(events), checkpoint, execution_id)
+        return self._owner.services.blocklist.enforce(append)
+
+    def _append(
+        self, events: list[JournalEvent], checkpoint: object, execution_id: str
+    ) -> list[JournalEvent]:
+        batch = _EventBatch(self._owner, self.stream_id, execution_id, events)
         state = None
         if checkpoint is not None:
-            state = draft_document(redact_json(services.policy, "checkpoint", [checkpoint])[0])
+            state = draft_document(redact_json(self._owner.policy, "checkpoint", [checkpoint])[0])
         elif not batch.items:
             return self._read(lambda stream: [])
 
@@ -151,14 +157,12 @@ class Journal:
 
 
 class _EventBatch:
-    def __init__(
-        self, services: Services, stream_id: str, execution_id: str, events: Iterable[JournalEvent]
-    ) -> None:
-        self._events = _listed(events)
+    def __init__(self, owner: Owner, stream_id: str, execution_id: str, events: list[JournalEvent]) -> None:
+        self._events, services = events, owner.services
         self._chunk_bytes = services.limits.chunk_bytes
         self.now = to_datetime(services.clock())
         labels = _labels_of(self._events, stream_id, execution_id)
-        payloads = redact_json(services.policy, "payload", [event.payload for event in self._events])
+        payloads = redact_json(owner.policy, "payload", [event.payload for event in self._events])
         self.items = [
             PackedEvent(
                 new_id() if event.event_id == "" else check_identifier("event_id", event.event_id),

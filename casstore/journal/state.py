@@ -44,7 +44,7 @@ class HostState:
 
     def __init__(self, services: Services, host_name: str | None) -> None:
         self._index = services.index
-        self._policy = services.policy
+        self._blocklist = services.blocklist
         self._host_name = host_name
         self._address = self._index.address(Kind.HOST_STATE)
         self._thread = threading.local()
@@ -67,10 +67,12 @@ class HostState:
                 if race == _RACES:
                     beacon_id = stack.enter_context(closing(self._index.engine.light_beacon())).id
                 seen = self._look_in_turn(beacon_id)
+                stamp = self._blocklist.stamp
                 content = self._edit(fn, seen.document)
-                swap = partial(self._swap, seen, draft_document(content), beacon_id)
+                swap = partial(self._swap, seen, stamp, draft_document(content), beacon_id)
                 if self._index.write(swap, [self._address]):
                     break
+                self._blocklist.refresh()
         return parse_json(content.data), seen.revision + 1
 
     def wait(self, revision: int, timeout: float | timedelta | None = None) -> tuple[Document, int] | None:
@@ -117,18 +119,24 @@ class HostState:
             self._thread.is_editing = False
         if not isinstance(returned, dict | None):
             raise ValidationError("fn", f"must return a dict or None, not {type(returned).__name__}")
-        (content,) = redact_json(self._policy, "state", [document if returned is None else returned])
+        (content,) = redact_json(
+            self._blocklist.policy(), "state", [document if returned is None else returned]
+        )
         if content.withheld:  # Storing that would lose the whole document, and bar every later update.
             raise PayloadHashOnly(len(content.data))
         return content
 
-    def _swap(self, seen: _LastRead, draft: Draft, beacon_id: bytes, txn: Transaction) -> bool:
+    def _swap(self, seen: _LastRead, stamp: bytes, draft: Draft, beacon_id: bytes, txn: Transaction) -> bool:
         """Store the draft if nothing has changed since `seen`. Otherwise a beacon claims the next turn."""
         scope = txn.ensure(self._address)
         state = scope.get(STATE, ())
         if state is None or self._is_claimed_against(state, beacon_id):
             return False
-        is_current = (state.revision, scope.key_id) == (seen.revision, seen.key_id)
+        is_current = (state.revision, scope.key_id, txn.directory.stamp()) == (
+            seen.revision,
+            seen.key_id,
+            stamp,
+        )
         if is_current:
             if state.document is not None:
                 scope.mark()

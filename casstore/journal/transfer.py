@@ -33,7 +33,7 @@ def restore_stream(
     check_identifier("execution_id", execution.execution_id)
     if checkpoint:
         check_count("checkpoint.sequence", checkpoint.sequence)
-        (state,) = redact_json(owner.services.policy, "checkpoint", [checkpoint.state])
+        (state,) = redact_json(owner.policy, "checkpoint", [checkpoint.state])
         draft = draft_document(WITHHELD if checkpoint.hash_only else state)
 
     def start(session: OpenSession) -> None:
@@ -64,7 +64,7 @@ def restore_commands(owner: Owner, records: Iterable[CommandRecord]) -> None:
         for record in batch:
             check_identifier("execution_id", record.execution_id)
             check_command(record.command_id, record.fingerprint)
-        outcomes = [CommandResult(owner.services.policy, record.result, record.error) for record in batch]
+        outcomes = [CommandResult(owner.policy, record.result, record.error) for record in batch]
         owner.write(partial(_put_commands, batch, outcomes))
 
 

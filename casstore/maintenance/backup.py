@@ -1,31 +1,36 @@
 """Backup, and a restore that does not bring erased data back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
+from datetime import datetime
 from functools import partial
 
 from casstore_index.audit import AuditEntry, AuditLog
-from casstore_index.errors import SecretsNeeded, ValidationError
+from casstore_index.errors import ValidationError
 from casstore_index.local.folder import open_folder
 from casstore_index.local.upkeep import copy_to_folder
 from casstore_index.transaction import Transaction
 from casstore_index.types import Record
+from casstore_redaction import Policy
 
 from ..core import audit
+from ..core.fingerprints import FingerprintKey
 from ..core.locations import copier, is_url, settings_at
 from ..core.outputs import Location, new_output, to_path
 from ..core.services import Services
 from ..core.vault import Vault, VaultKey
-from ..erasure.log import read_erasure_log
+from ..erasure.blocking import replace_all
+from ..erasure.log import ErasureLog, read_erasure_log
 from .replay import replay
-
-Secrets = Sequence[str | bytes | None]
+from .scrubs import Secrets, scrubbed_by_run
 
 
 class RestoreReport(Record, frozen=True):
     replayed: int
     """The audit records that the backup lacked."""
     warnings: list[str]
+    log_written_at: datetime | None = None
+    """Whatever was erased after this is back. For a log of release 0.1, the time of its last record."""
 
 
 def copy(
@@ -50,36 +55,45 @@ def restore(
     key: bytes | str | None,
     vault_key: VaultKey,
     secrets: Secrets,
+    policy: Policy | None,
     clock: Callable[[], float],
 ) -> RestoreReport:
     if is_url("backup", source) or is_url("to", to):
         raise ValidationError("to", "and the backup must be folders; restore into one, and then copy that")
+    if not isinstance(policy, Policy | None):
+        raise ValidationError("policy", f"must be a Policy, not {type(policy).__name__}")
     path, settings = to_path("backup", source), settings_at(source)
     with closing(open_folder(path, key, create=False)) as original:
         log = original.read(lambda txn: AuditLog(txn.view(audit.audit_address(original))).ends)
-        entries = (
-            [] if erasures is None else _later(erasures, audit.public_key(original), log.last, log.last_hash)
+        later = (
+            None
+            if erasures is None
+            else _later(erasures, audit.public_key(original), log.last, log.last_hash)
         )
-        texts = _texts_by_run(entries, secrets)
+        entries, rows = (later.entries, later.fingerprints(original)) if later else ([], None)
+        scrubs = scrubbed_by_run(FingerprintKey(original), entries, (rows or {}).values(), secrets)
         with new_output(to, is_folder=True) as folder:
             copy_to_folder(original, folder)
             with closing(open_folder(folder, key, create=False)) as index:
                 services = Services(
                     index,
-                    settings.policy,
+                    policy or settings.policy,
                     settings.limits,
                     settings.lifetimes,
                     clock,
                     Vault(index, vault_key),
                 )
-                warnings = replay(services, entries, texts)
+                if rows is not None:
+                    replace_all(services, rows)
+                warnings = replay(services, entries, scrubs)
                 index.write(partial(_continue_log, services, entries, clock()), None)
-    return RestoreReport(len(entries), warnings)
+    last_time = entries[-1].created_at if entries else None
+    return RestoreReport(len(entries), warnings, (later.seal.written_at or last_time) if later else None)
 
 
-def _later(erasures: Location, public_key: str, last: int, last_hash: str) -> list[AuditEntry]:
-    """The entries after the backup's last, which must follow from it without a gap."""
-    later, seal = read_erasure_log(erasures, public_key, after=last)
+def _later(erasures: Location, public_key: str, last: int, last_hash: str) -> ErasureLog:
+    """The log from after the backup's last entry, which must follow from it without a gap."""
+    later, _, seal = log = read_erasure_log(erasures, public_key, after=last)
     if seal.last_sequence < last:
         raise ValidationError("erasures", "is older than the backup; use the newest erasure log")
     follows = (later[0].sequence - 1, later[0].previous) if later else (seal.last_sequence, seal.last_hash)
@@ -89,17 +103,7 @@ def _later(erasures: Location, public_key: str, last: int, last_hash: str) -> li
             "does not continue from this backup, so erasures may be missing: the log starts too late, "
             "or the backup was itself used as a store, if only for an export",
         )
-    return later
-
-
-def _texts_by_run(entries: list[AuditEntry], secrets: Secrets) -> dict[object, str | bytes | None]:
-    runs = {entry.detail["run"]: entry for entry in reversed(entries) if entry.action == "scrub"}
-    firsts = sorted(runs.values(), key=lambda entry: entry.sequence)
-    if isinstance(secrets, str | bytes) or not isinstance(secrets, Sequence) or len(secrets) > len(firsts):
-        raise ValidationError("secrets", f"must be a list with one text for each of {len(firsts)} scrub(s)")
-    if len(secrets) < len(firsts):
-        raise SecretsNeeded([f"{entry.id} at {entry.created_at:%Y-%m-%d %H:%M} UTC" for entry in firsts])
-    return {entry.detail["run"]: text for entry, text in zip(firsts, secrets, strict=True)}
+    return log
 
 
 def _continue_log(services: Services, entries: list[AuditEntry], now: float, txn: Transaction) -> None:

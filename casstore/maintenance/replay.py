@@ -25,30 +25,30 @@ from ..erasure.endings import end_session
 from ..erasure.holds import add_hold, remove_hold
 from ..erasure.retention import clear_leftovers, put_rule
 from ..erasure.revoke import revoke_in
-from ..erasure.scrub import Scrub
+from ..erasure.scrub import Removal, Scrub, rescan, rules_digest
 from ..erasure.steps import Erasure, Step
 from ..erasure.subjects import ERASE_SUBJECT, drop_damaged, erase_catalog, requeue
 from ..importers.rollback import roll_back_in
 from ..payloads.rows import all_of
 from .queued import CANCELLED, CARRIED_OUT, replay_queued
+from .scrubs import Scrubbed
 
 
-def replay(
-    services: Services, entries: list[AuditEntry], texts: dict[object, str | bytes | None]
-) -> list[str]:
+def replay(services: Services, entries: list[AuditEntry], scrubs: dict[str, list[Scrubbed]]) -> list[str]:
     """Repeat the entries, and return warnings.
 
     They run in the log's order and at its times, so that each erasure meets the same holds as before.
     """
     warnings: list[str] = []
-    texts = dict(texts)
+    runs: set[str] = set()
     for entry in _with_revocations_joined(entries):
         as_then = replace(services, clock=entry.created_at.timestamp, actor=entry.actor)
         erasure = Erasure(as_then, entry.action, is_audited=False)
         if entry.action in _ACTIONS:
             warnings += erasure.step(partial(_replay, entry), None)
-        elif entry.action == "scrub" and entry.detail["run"] in texts:
-            warnings += _scrub(erasure, entry, texts.pop(entry.detail["run"]))
+        elif entry.action in ("scrub", "rescan") and (run := str(entry.detail["run"])) not in runs:
+            runs.add(run)
+            warnings += _scrub(erasure, entry, scrubs[run]) if run in scrubs else _rescan(erasure, entry)
         elif entry.action == "rotate-key":
             warnings.append(
                 f"{entry.id} replaced the master key that the restored store has; rotate it again"
@@ -77,12 +77,26 @@ def _serials(entry: AuditEntry) -> list[int]:
     return serials
 
 
-def _scrub(erasure: Erasure, entry: AuditEntry, text: str | bytes | None) -> list[str]:
-    if text is None:
+def _scrub(erasure: Erasure, entry: AuditEntry, scrubbed: list[Scrubbed]) -> list[str]:
+    texts = [each.text for each in scrubbed if each.text]
+    spellings = [spelling for each in scrubbed for spelling in each.spellings]
+    if texts or spellings:
+        removal = Removal.of_secrets(erasure.services, texts, spellings)
+        session = None if entry.detail["whole_store"] else Principal(entry.workspace_id, entry.session_id)
+        Scrub(erasure, lambda owner: removal, {}, session, with_archives=bool(entry.detail["archives"])).run()
+    if not all(each.is_known for each in scrubbed):
         return [f"scrub {entry.id} was skipped, so its secret may be in the restored store"]
-    session = None if entry.detail["whole_store"] else Principal(entry.workspace_id, entry.session_id)
-    receipt = Scrub(erasure, text, session, with_archives=bool(entry.detail["archives"])).run()
-    return [] if receipt.erased else [f"the text given for scrub {entry.id} is not in the backup"]
+    if any(each.text and each.check is None for each in scrubbed):
+        found = "" if erasure.erased else ", and it is not in the backup"
+        return [f"the log has nothing by which to check the text given for scrub {entry.id}{found}"]
+    return []
+
+
+def _rescan(erasure: Erasure, entry: AuditEntry) -> list[str]:
+    rescan(erasure)
+    if entry.detail.get("rules") != rules_digest(erasure.services.policy):
+        return [f"rescan {entry.id} may have had other rules than this restore; rescan the store with them"]
+    return []
 
 
 def _replay(entry: AuditEntry, step: Step) -> list[str]:

@@ -1,21 +1,25 @@
 """The calls that store payloads, from whatever a caller passes as data to a published ref."""
 
 import io
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import closing, suppress
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, Protocol, Self
 
+from msgspec.structs import replace
+
+from casstore_index.blob import Withheld
 from casstore_index.errors import ValidationError
 from casstore_index.transaction import Embargoed, Transaction
 from casstore_index.types import ContentRef, Record
 
 from ..blobs.read import BLOCK_BYTES
 from ..blobs.tree import Draft, draft_document
-from ..blobs.write import Content, Upload, content_of
+from ..blobs.write import Content, Upload, content_of, read_draft
 from ..contract import format_ref, ref_id
+from ..core.blocklist import Outdated
 from ..core.owner import OpenSession, Owner
 from ..core.values import check_count, to_bytes
 from .rows import Found, NewPayload, check_retention, find, publish
@@ -55,7 +59,7 @@ class Intake:
     def take(self, data: Data) -> Content:
         services = self._owner.services
         if (small := _if_small(data)) is not None:
-            return content_of(services.policy.sanitize(small), services.limits.chunk_bytes)
+            return content_of(self._owner.policy.sanitize(small), services.limits.chunk_bytes)
         upload = _start_upload(self._owner)
         self._uploads.append(upload)
         for piece in pieces(data):
@@ -68,7 +72,7 @@ class Intake:
         waiting, size = list[bytes](), 0
 
         def take_waiting() -> None:
-            redacted = services.policy.sanitize_many(waiting)
+            redacted = self._owner.policy.sanitize_many(waiting)
             contents.extend([content_of(each, services.limits.chunk_bytes) for each in redacted])
             waiting.clear()
 
@@ -86,7 +90,7 @@ class Intake:
 
 
 def _start_upload(owner: Owner) -> Upload:
-    return Upload(owner, owner.services.policy, owner.services.limits.chunk_bytes)
+    return Upload(owner, owner.policy, owner.services.limits.chunk_bytes)
 
 
 def _draft_name(owner: Owner, name: object) -> Draft | None:
@@ -98,7 +102,7 @@ def _draft_name(owner: Owner, name: object) -> Draft | None:
     data = to_bytes("name", name)
     if len(data) > _MAX_NAME_BYTES:
         raise ValidationError("name", f"must be at most {_MAX_NAME_BYTES} bytes of UTF-8")
-    return draft_document(owner.services.policy.sanitize(data))
+    return draft_document(owner.policy.sanitize(data))
 
 
 def pieces(data: Data) -> Iterator[bytes | memoryview]:
@@ -164,13 +168,22 @@ class SmallPut(NamedTuple):
 
 
 def put(owner: Owner, data: Data, name: str, retention: str) -> ContentRef:
+    if (small := _if_small(data)) is not None:
+        return owner.services.blocklist.enforce(partial(_put_small, owner, small, name, retention))
+    stamp = owner.services.blocklist.recent_stamp()
     retention, name_draft = check_retention(retention), _draft_name(owner, name)
     with Intake(owner) as intake:
-        return _store(owner, [new_payload(owner, intake.take(data), retention, name_draft)])[0]
+        return _store(owner, stamp, [new_payload(owner, intake.take(data), retention, name_draft)])[0]
+
+
+def _put_small(owner: Owner, data: bytes, name: str, retention: str) -> ContentRef:
+    retention, name_draft = check_retention(retention), _draft_name(owner, name)
+    content = content_of(owner.policy.sanitize(data), owner.services.limits.chunk_bytes)
+    return owner.write(partial(_publish, [new_payload(owner, content, retention, name_draft)]))[0]
 
 
 def put_many(owner: Owner, items: Iterable[Data] | Mapping[str, Data], retention: str) -> list[ContentRef]:
-    retention = check_retention(retention)
+    retention, stamp = check_retention(retention), owner.services.blocklist.recent_stamp()
     if isinstance(items, Whole | io.IOBase) or not isinstance(items, Iterable):
         raise ValidationError("items", "must be an iterable of payloads, or a mapping from names to them")
     names = [_draft_name(owner, name) for name in items] if isinstance(items, Mapping) else None
@@ -178,15 +191,25 @@ def put_many(owner: Owner, items: Iterable[Data] | Mapping[str, Data], retention
         contents = intake.take_many(items.values() if isinstance(items, Mapping) else map(_not_a_pair, items))
         named = zip(contents, names or [None] * len(contents), strict=True)
         payloads = [new_payload(owner, content, retention, name) for content, name in named]
-        return _store(owner, payloads) if payloads else []
+        return _store(owner, stamp, payloads) if payloads else []
 
 
 def put_together(puts: Sequence[SmallPut]) -> list[ContentRef]:
     """Store puts to any sessions of one store in one transaction.
 
-    If any of them would have to wait, nothing is stored and the result is empty.
+    If any would have to wait, or to be redacted otherwise, nothing is stored and the result is empty.
     """
+    blocklist = puts[0].owner.services.blocklist
+    try:
+        return blocklist.as_of(blocklist.stamp, partial(_put_together, puts))
+    except (Embargoed, Outdated):
+        return []
+
+
+def _put_together(puts: Sequence[SmallPut]) -> list[ContentRef]:
     first, payloads = puts[0].owner, defaultdict[Owner, list[NewPayload]](list)
+    if any(put.owner.policy is not first.policy for put in puts):
+        return []
     contents = Intake(first).take_many([put.data for put in puts])
     for (owner, _, name, retention), content in zip(puts, contents, strict=True):
         payloads[owner].append(
@@ -198,15 +221,13 @@ def put_together(puts: Sequence[SmallPut]) -> list[ContentRef]:
         refs = {owner: iter(run(txn)) for owner, run in writes.items()}
         return [next(refs[put.owner]) for put in puts]
 
-    try:
-        return first.index.try_write(write, [owner.address for owner in writes])
-    except Embargoed:
-        return []
+    return first.index.try_write(write, [owner.address for owner in writes])
 
 
 def offload(owner: Owner, data: Data, max_bytes: int, name: str) -> Offloaded:
     """Bytes that are not UTF-8 are stored however few they are, because text could not carry them."""
     check_count("max_bytes", max_bytes)
+    stamp = owner.services.blocklist.recent_stamp()
     name_draft = _draft_name(owner, name)
     start, rest = bytearray(), pieces(data)
     for piece in rest:
@@ -215,12 +236,12 @@ def offload(owner: Owner, data: Data, max_bytes: int, name: str) -> Offloaded:
             break
         start += piece
     else:
-        redacted = owner.services.policy.sanitize(bytes(start))
+        redacted = owner.policy.sanitize(bytes(start))
         if len(redacted.data) <= max_bytes and not redacted.withheld:
             with suppress(UnicodeDecodeError):
                 return Offloaded(redacted.data.decode())
         content = content_of(redacted, owner.services.limits.chunk_bytes)
-        ref = _store(owner, [new_payload(owner, content, "session", name_draft)])[0]
+        ref = _store(owner, stamp, [new_payload(owner, content, "session", name_draft)])[0]
 
     budget = max(min(max_bytes, PREVIEW_BYTES), MIN_PREVIEW_BYTES)
     return Offloaded(owner.read(lambda session: preview_of(find(owner, session, ref), budget)), ref)
@@ -237,6 +258,7 @@ class PayloadWriter(io.BufferedIOBase):
 
     def __init__(self, owner: Owner, name: str, retention: str) -> None:
         self._owner = owner
+        self._stamp = owner.services.blocklist.recent_stamp()
         self._retention = check_retention(retention)
         self._name = _draft_name(owner, name)
         owner.read(lambda session: None)  # A caller that may not write should learn so before it starts.
@@ -268,7 +290,7 @@ class PayloadWriter(io.BufferedIOBase):
             super().close()
             with closing(self._upload):
                 payload = new_payload(self._owner, self._upload.finish(), self._retention, self._name)
-                self.ref = _store(self._owner, [payload])[0]
+                self.ref = _store(self._owner, self._stamp, [payload])[0]
 
     def abort(self) -> None:
         """Close without storing anything."""
@@ -287,8 +309,32 @@ def _not_a_pair(item: Data) -> Data:
     return item
 
 
-def _store(owner: Owner, payloads: list[NewPayload]) -> list[ContentRef]:
-    return owner.write(partial(_publish, payloads))
+def _store(owner: Owner, stamp: bytes, payloads: list[NewPayload]) -> list[ContentRef]:
+    """`stamp` is the blocklist's, from before the payloads were redacted."""
+    blocklist = owner.services.blocklist
+    try:
+        return blocklist.as_of(stamp, lambda: owner.write(partial(_publish, payloads)))
+    except Outdated:
+        stamp = blocklist.refresh()
+    with Intake(owner) as intake:
+        return _store(owner, stamp, [_redacted_again(owner, intake, payload) for payload in payloads])
+
+
+def _redacted_again(owner: Owner, intake: Intake, payload: NewPayload) -> NewPayload:
+    """A stream cannot be read twice, so what may hold a newly blocked secret is read back from its draft."""
+    blocked, content, name = owner.services.blocklist.alone(owner.principal), payload.content, payload.name
+    if blocked is None:
+        return payload
+
+    def read(draft: Draft) -> Iterator[bytes]:
+        return read_draft(draft, lambda work: owner.read(lambda session: work(session.scope)))
+
+    if name is not None and not isinstance(name, Withheld):
+        name = draft_document(blocked.sanitize(b"".join(read(name))))
+    if any(piece.counts for piece in blocked.stream().through(read(content.draft))):
+        cleaned = intake.take(read(content.draft))
+        content = replace(cleaned, redactions=Counter(content.redactions) + Counter(cleaned.redactions))
+    return new_payload(owner, content, payload.retention, name)
 
 
 def _publish(payloads: list[NewPayload], session: OpenSession) -> list[ContentRef]:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable
+from functools import partial
 from typing import Self
 
 import msgspec
@@ -82,8 +83,23 @@ def commit(
     binding: BindingRevision | None,
     summary: object,
 ) -> Revision:
+    write = partial(
+        _add_turn, handle, _check_messages(messages), context, operation_id, expected, binding, summary
+    )
+    return handle.owner.services.blocklist.enforce(write)
+
+
+def _add_turn(
+    handle: Handle,
+    listed: list[Message],
+    context: Whole | None,
+    operation_id: str | None,
+    expected: Revision | None,
+    binding: BindingRevision | None,
+    summary: object,
+) -> Revision:
     owner, seen = handle.owner, handle.seen
-    policy, incarnation = owner.services.policy, None
+    policy, incarnation = owner.policy, None
     if operation_id is not None:
         check_identifier("operation_id", operation_id)
     if expected is not None:
@@ -92,7 +108,7 @@ def commit(
         expected, incarnation = seen.revision, seen.incarnation if seen.revision != Revision() else None
     if binding is not None:
         check_record("binding", binding, BindingRevision)
-    listed, data = _check_messages(messages), None if context is None else to_bytes("context", context)
+    data = None if context is None else to_bytes("context", context)
     _check_limits(owner.services.limits, listed, data, summary)
     new_context = None if data is None else policy.sanitize(data)
     context_draft = None if new_context is None else handle.contexts.draft(new_context)
@@ -201,7 +217,7 @@ def _check_limits(limits: Limits, messages: list[Message], context: bytes | None
 
 def _prepare(owner: Owner, intake: Intake, messages: list[Message]) -> list[Prepared]:
     """Redact and draft the messages' content. Text and bytes are scanned for secrets in one batch."""
-    policy, chunk_bytes = owner.services.policy, owner.services.limits.chunk_bytes
+    policy, chunk_bytes = owner.policy, owner.services.limits.chunk_bytes
     plain = iter(intake.take_many([each.content for each in messages if isinstance(each.content, Whole)]))
     turn = []
     for message in messages:
@@ -260,7 +276,7 @@ def apply(handle: Handle, request: CommitRequest | AdvanceRequest) -> Applied:
         is_advance=isinstance(request, AdvanceRequest),
     )
     if isinstance(request, CommitRequest):
-        return _commit(handle, request, operation)
+        return owner.services.blocklist.enforce(partial(_commit, handle, request, operation))
     return Applied(handle.move(operation, lambda session: _switch(session, request)), {})
 
 
@@ -273,7 +289,7 @@ def _switch(session: OpenSession, request: AdvanceRequest) -> None:
 
 def _commit(handle: Handle, request: CommitRequest, operation: Operation) -> Applied:
     owner, checkpoint = handle.owner, request.checkpoint
-    policy, id, summary = owner.services.policy, checkpoint.id, checkpoint.summary_metadata
+    policy, id, summary = owner.policy, checkpoint.id, checkpoint.summary_metadata
     if id.session_id != request.session_id:
         raise ValidationError("checkpoint.session_id", "must be the request's session")
     if id.idempotency_key != request.operation_id:

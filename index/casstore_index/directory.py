@@ -4,6 +4,7 @@ Its rows are sealed under a key derived from the root. They outlive erasure in f
 keyed hashes, counters and times from a secret epoch, and never a name.
 """
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -24,6 +25,7 @@ _COUNTER = b"a"
 _BEHIND = b"b"
 _ENTRY = b"d"
 _FREE = b"f"
+_STAMP = b"k"
 _MEMBER = b"m"
 _WIPE = b"o"
 _FILED = b"t"
@@ -162,6 +164,14 @@ class Directory:
             self._put(_BEHIND, 0)
         else:
             self._buffer.changes[_BEHIND] = None
+
+    def stamp(self) -> bytes:
+        """Changes with each `restamp`, and is empty before the first. It is cheap enough for every write."""
+        return self._buffer.get(_STAMP) or b""
+
+    def restamp(self) -> None:
+        """Do this under the whole store's lock, since writers read the stamp without one."""
+        self._put(_STAMP, os.urandom(8))
 
     def addresses(
         self, kind: bytes = b"", group: bytes | None = None, limit: int | None = None

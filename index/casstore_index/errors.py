@@ -367,12 +367,12 @@ class BadSignature(CasstoreError):
 
 
 class SecretsNeeded(CasstoreError):
-    """A restore must repeat scrubs, whose text no log keeps. Nothing was restored."""
+    """A restore must repeat scrubs, of texts that have no fingerprint. Nothing was restored."""
 
     def __init__(self, scrubs: list[str]) -> None:
         super().__init__(
-            f"the log has {len(scrubs)} scrub(s) made after the backup ({'; '.join(scrubs)}); "
-            "give the text of each, in this order"
+            f"{len(scrubs)} text(s) scrubbed after the backup have no fingerprint ({'; '.join(scrubs)}); "
+            "give each, in this order"
         )
         self.scrubs = scrubs
 

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from functools import partial
+from typing import Protocol
 
 from .scanner import Hit, LazyScanner, Scanner
 from .spans import CERTAIN, MARKER_OPENING, Find, Search, Span, Trigger, merge, regex
@@ -11,6 +13,16 @@ _MAX_DECODINGS = 3
 """How many encodings deep a secret is still seen, such as base64 in a URL in UTF-16."""
 
 _LONGEST_MARKER = 80
+
+
+class Rules(Protocol):
+    """What a finder asks of a `RuleSet`, or of rules that scan in a way of their own."""
+
+    def scan(self, text: bytes | memoryview, /) -> list[Hit]: ...
+
+    def hides_later_hits(self, hit: Hit) -> bool: ...
+
+    def confirm(self, text: bytes, hits: list[Hit], find: Find) -> list[Span]: ...
 
 
 class RuleSet:
@@ -61,7 +73,7 @@ class Finder:
 
     def __init__(
         self,
-        rule_sets: Sequence[RuleSet],
+        rule_sets: Sequence[Rules],
         readers: Sequence[Callable[[bytes], Iterable[Span]]],
         allowed: Callable[[bytes], bool] | None,
         rule_names: Iterable[str],
@@ -74,6 +86,11 @@ class Finder:
         self._readers = readers
         self._allowed = allowed
         self._rule_names = {name.encode() for name in rule_names}
+
+    def with_rules(self, rules: Rules) -> "Finder":
+        finder = copy(self)
+        finder._rule_sets = [*self._rule_sets, rules]
+        return finder
 
     def scan(self, text: bytes) -> list[list[Hit]] | None:
         """Each rule set's hits, or None if the text is surely clean."""

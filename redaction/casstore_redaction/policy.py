@@ -7,7 +7,7 @@ import msgspec
 
 from .blocks import BLOCK, MARGIN, Blocks, redact_large, redact_small
 from .errors import ValidationError
-from .finder import Finder
+from .finder import Finder, Rules
 from .options import WITHHELD_RULE, Options
 from .results import Finding, PolicySnapshot, Redacted, join
 from .rules import builtin_names, custom
@@ -111,6 +111,16 @@ class Policy:
     def replace(self, **changes: Any) -> "Policy":
         """A policy like this one, with some of the constructor's arguments changed."""
         return _restore(self._options.arguments() | changes, self._metadata_only)
+
+    def with_rules(self, rules: Rules, reach: int) -> "Policy":
+        """For the store: this policy and `rules`, whose matches fit in `reach`. A copy loses `rules`."""
+        policy = self.replace()
+        policy._finder, policy._margin = self._get_finder().with_rules(rules), max(self._margin, reach)
+        return policy
+
+    def rules_only(self) -> "Policy":
+        """For the store: this policy's rules, without the host's functions, and withholding nothing."""
+        return _restore(self._options.arguments() | {"classifier": None, "redactor": None}, False)
 
     def sanitize(self, data: bytes) -> Redacted:
         """Apply the rules, then the host's classifier and redactor. No content makes this raise."""

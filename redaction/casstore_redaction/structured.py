@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import msgspec
 
 from .errors import ValidationError
 from .rules import wrappers
-from .spans import regex
+from .spans import MARKER_OPENING, regex
 
 MAX_NESTING = 512
 
@@ -84,9 +85,28 @@ def is_json(data: bytes) -> bool:
 
 
 def with_distinct_keys(data: bytes) -> bytes:
-    """Number the keys that redaction made equal, so that no entry is lost when the JSON is parsed."""
-    has_redacted_key = regex(rb'\[redacted:[^"]{0,256}+":').search(data)
-    return _dump(_load(data, _distinct)) if has_redacted_key else data
+    """Number the keys that redaction made equal, so that no entry is lost when the JSON is parsed.
+
+    Nothing else changes, and `data` may be JSON Lines.
+    """
+    if not regex(rb'\[redacted:(?:[^"\\\[]|\\.|\[(?!redacted:))*+"\s*:').search(data):
+        return data
+    open_objects: list[set[bytes]] = [set()]
+
+    def number(token: re.Match[bytes]) -> bytes:
+        if token[0] == b"{":
+            open_objects.append(set())
+        elif token[0] == b"}" and len(open_objects) > 1:
+            open_objects.pop()
+        elif token[2]:
+            key, keys = token[1], open_objects[-1]
+            while key in keys and MARKER_OPENING in key:
+                key += b"#%d" % len(keys)
+            keys.add(key)
+            return b'"%b"%b' % (key, token[2])
+        return token[0]
+
+    return regex(rb'[{}]|"((?:[^"\\\n]++|\\.)*+)"?(\s*+:)?').sub(number, data)
 
 
 def _distinct(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:

@@ -100,6 +100,28 @@ def test_scrub_finds_a_secret_of_several_lines_under_either_line_ending(cli, sto
     assert [chat.stat(ref).revoked for ref in refs] == [True, True]
 
 
+def test_scrub_takes_several_files_and_blocks_each_until_its_fingerprint_goes(cli, chat, ref, tmp_path):
+    other = chat.put("a-second-leaked-text")
+    (tmp_path / "a").write_text(SECRET)
+    (tmp_path / "b").write_text("a-second-leaked-text")
+    assert (
+        cli("scrub", "-y", "-f", tmp_path / "a", "-f", tmp_path / "b", "--json").json["blocked"] == [True] * 2
+    )
+    assert chat.stat(ref).revoked and chat.stat(other).revoked
+    assert SECRET.encode() not in chat.get(chat.put(SECRET))
+    first, second = cli("fingerprints", "--json").json
+    cli("fingerprints", "--remove", first["id"])
+    assert second["id"] in cli("fingerprints").out and chat.get(chat.put(SECRET)) == SECRET.encode()
+
+
+def test_rescan_applies_a_rule_that_was_added(cli, chat, ref, tmp_path, monkeypatch):
+    (tmp_path / "rules.toml").write_text('[redaction]\npatterns = ["horse-[a-z]+"]')
+    monkeypatch.setenv("CASSTORE_SETTINGS", str(tmp_path / "rules.toml"))
+    assert "would erase" in cli("rescan", "--dry-run").out and not chat.stat(ref).revoked
+    cli("rescan", "--yes")
+    assert b"horse" not in chat.get(chat.stat(ref).replacement)
+
+
 def test_scrub_asks_a_terminal_for_the_secret(cli, chat, ref, monkeypatch):
     monkeypatch.setattr(getpass, "getpass", lambda *prompt: SECRET)
     cli("scrub", stdin="y\n", terminal=True)

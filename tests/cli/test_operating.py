@@ -95,17 +95,17 @@ def test_a_restore_does_not_bring_erased_data_back_unless_told_to(cli, refused, 
 
 
 @pytest.mark.parametrize("way", ["file", "terminal", "skip"])
-def test_a_restore_asks_for_the_text_of_a_later_scrub(cli, refused, chat, monkeypatch, way):
-    ref = chat.put(SECRET)
+def test_a_restore_asks_for_a_scrubbed_text_without_a_fingerprint(cli, refused, chat, monkeypatch, way):
+    ref = chat.put(short := SECRET[:10])
     cli("backup", "backup")
-    cli("scrub", "--yes", stdin=SECRET)
+    assert "has no fingerprint" in cli("scrub", "--yes", stdin=short).err
     cli("erasure-log", "erasures.jsonl")
     restore = "restore", "backup", "new", "--erasures", "erasures.jsonl"
     assert "--secret-file" in refused(*restore)
-    monkeypatch.setattr(getpass, "getpass", lambda *prompt: SECRET)
+    monkeypatch.setattr(getpass, "getpass", lambda *prompt: short)
     options = {"file": ["--secret-file", "-"], "terminal": [], "skip": ["--skip-scrubs"]}[way]
-    done = cli(*restore, *options, stdin=SECRET, terminal=way == "terminal")
-    assert ("was skipped" in done.err) == (way == "skip")
+    done = cli(*restore, *options, stdin=short, terminal=way == "terminal")
+    assert ("was skipped" in done.err) == (way == "skip") and "the erasure log is from" in done.err
     assert cli("stat", ref, "--store", "new", "--json").json["revoked"] == (way != "skip")
 
 

@@ -31,6 +31,7 @@ def fill(store, scratch):
     chat.revoke(chat.put("revoked"))
     chat.put("a leaked-text, since scrubbed")
     chat.scrub("leaked-text")
+    store.admin.scrub("a-text-that-is-blocked-0123456789")
     chat.records.write(put=[("notes", "text", "one"), ("notes", ("json", 2), {"two": 2})])
     chat.commands("run").run("done", "f", lambda: {"result": 1})
     chat.commands("run").begin("pending", "f")

@@ -179,8 +179,9 @@ class TestWhatCannotBeReplayed:
         assert receipts[0].erased == ()
         with pytest.raises(casstore.SecretsNeeded) as caught:
             restore(secrets=[MARKER])
-        assert [each.split()[0] for each in caught.value.scrubs] == [each.audit_id for each in receipts]
-        for secrets in MARKER, None, [MARKER] * 4, [MARKER, "x", None]:
+        begun = [entry.id for entry in store.admin.audit() if "checks" in entry.detail]
+        assert [each.split()[0] for each in caught.value.scrubs] == begun[1:] != []
+        for secrets in MARKER, None, [MARKER, "swordfish", "absent", "one more"], [MARKER, "x", None]:
             with pytest.raises(casstore.ValidationError):
                 restore(secrets=secrets)
         assert sorted(path.name for path in tmp_path.iterdir() if "store" not in path.name) == [
@@ -188,10 +189,7 @@ class TestWhatCannotBeReplayed:
             "log",
         ]
         report, restored = restore(secrets=[MARKER, None, "absent"])
-        assert ["was skipped" in report.warnings[0], "not in the backup" in report.warnings[1]] == [
-            True,
-            True,
-        ]
+        assert ["was skipped" in warning for warning in report.warnings] == [True]
         assert MARKER not in chat_of(restored).records.get("notes", "a")
 
     def test_it_warns_of_a_quote_whose_payload_the_backup_lacks(self, store, chat, restore, tmp_path):

@@ -79,7 +79,7 @@ class Arrival:
 
     def store(self, listing: Listing[E], put: Callable[[OpenSession, list[E]], object]) -> None:
         """Redact and save the listing's content, and have `put` make rows of each batch of entries."""
-        policy, document = self.owner.services.policy, Document()
+        policy, document = self.owner.policy, Document()
 
         def draft(entry: ListingEntry, data: Plain) -> Draft:
             if isinstance(data, Withheld):

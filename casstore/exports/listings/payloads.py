@@ -110,7 +110,8 @@ def _take(arrival: Arrival, intake: Intake, entry: PayloadEntry[Plain]) -> NewPa
     blocks, is_json = _sized(arrival.source.blocks(entry.file), entry.size), entry.file.endswith(JSON_SUFFIX)
     if is_json or entry.size <= BLOCK_BYTES:
         data = b"".join(blocks)
-        redacted = redact_json(services.policy, data) if is_json else services.policy.sanitize(data)
+        policy = arrival.owner.policy
+        redacted = redact_json(policy, data) if is_json else policy.sanitize(data)
         content = content_of(redacted, services.limits.chunk_bytes)
     else:
         content = intake.take(blocks)

@@ -18,6 +18,7 @@ from ..spans import (
     Search,
     Span,
     Trigger,
+    View,
     join_ranges,
     regex,
     unescaped,
@@ -33,6 +34,12 @@ _FIELD_END = rb"[\0\x1f]+"
 
 
 KNOWN_RULE = "known-secret"
+
+_GUTTER = (
+    rb"(\n[ \t]*+(?:(?:[\w./-]+?[:-])??\d++(?:[\t:-]|\xe2\x86\x92| *+(?:\||\xe2\x94\x82)| |(?=[\r\n]))"
+    rb"|[\w/-]++\.[\w./]++[:-]|[<>+-]))"
+)
+"""A line break and what a tool puts before the next line: its number, its file's name, or a diff's mark."""
 
 _FRAGMENT = 8
 _SHORTEST_ENCODED = 6
@@ -187,6 +194,23 @@ def _search(spellings: dict[bytes, bool], size: int, text: bytes, hits: list[int
         if joined.text != decoded.text:
             long = {spelling: base64 for spelling, base64 in spellings.items() if len(spelling) >= _FRAGMENT}
             yield from decoded.to_source(joined.to_source(_occurrences(long, joined.text)), start)
+            yield from decoded.to_source(_across_gutters(spellings, decoded.text), start)
+
+
+def unnumbered(text: bytes) -> View:
+    return View.rewriting(text, _GUTTER, lambda _: b"")
+
+
+def _across_gutters(spellings: dict[bytes, bool], text: bytes) -> Iterator[Span]:
+    """A gutter's own white space cannot be told from the secret's, so none is compared."""
+    lines = unnumbered(text)
+    if lines.text == text:
+        return iter(())
+    dense = View.rewriting(lines.text, rb"(\s+)", lambda _: b"")
+    squeezed = {b"".join(spelling.split()): base64 for spelling, base64 in spellings.items()}
+    long = {spelling: base64 for spelling, base64 in squeezed.items() if len(spelling) >= _SHORTEST_ENCODED}
+    found = lines.to_source(dense.to_source(_occurrences(long, dense.text)))
+    return (span for span in found if b"\n" in text[span.start : span.end])
 
 
 def _occurrences(spellings: dict[bytes, bool], text: bytes) -> Iterator[Span]:
