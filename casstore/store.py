@@ -212,6 +212,7 @@ def restore(
     vault_key: bytes | str | None = None,
     secrets: Secrets = (),
     policy: Policy | None = None,
+    actor: str | None = None,
 ) -> RestoreReport:
     """Make a new store from a backup, and repeat on it the erasures and holds that came later.
 
@@ -222,4 +223,6 @@ def restore(
     """
     from .maintenance.backup import restore
 
-    return restore(backup, to, erasures, key, given_vault_key(vault_key), secrets, policy, time.time)
+    return restore(
+        backup, to, erasures, key, given_vault_key(vault_key), secrets, policy, time.time, actor_name(actor)
+    )

@@ -63,6 +63,9 @@ def scrub(options: SharedOptions, paths: tuple[str, ...], consent: Consent) -> i
         if not is_blocked:
             source = "the secret" if path == "-" else f"the secret in {path}"
             say(f"{source} has no fingerprint, so it can be stored again, and a restore will ask for it")
+    if receipt.held and session is None and not receipt.dry_run:
+        advice = "" if all(receipt.blocked or ()) else "; scrub again then for a secret with no fingerprint"
+        say(f"what is held is queued, and goes in the first sweep after the release{advice}")
     if receipt.erased and not receipt.dry_run:
         say("exports and backups are separate copies, and may still hold it")
     elif not receipt.erased and receipt.complete:
@@ -183,7 +186,7 @@ def sweep(options: SharedOptions, consent: Consent) -> int:
     for own in store.admin.queued_receipts():
         if own.time >= receipt.time and not receipt.dry_run:
             say(f"carried out a queued {own.action}; see casstore queue --receipt-of {own.audit_id}")
-    return INCOMPLETE if any(item.kind == "leftovers" for item in receipt.retained) else 0
+    return INCOMPLETE if any(item.kind in ("leftovers", "text") for item in receipt.retained) else 0
 
 
 def _name(session: casstore.Session) -> str:

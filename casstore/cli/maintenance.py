@@ -212,7 +212,9 @@ def restore(
     if options.store not in (None, to):
         raise click.UsageError("restore makes its store in FOLDER, and takes no other --store")
     policy = casstore.load_settings(expanded(settings)).policy if settings else None
-    attempt = partial(casstore.restore, source, to, erasures=erasures, key=options.key, policy=policy)
+    attempt = partial(
+        casstore.restore, source, to, erasures=erasures, key=options.key, actor=options.actor, policy=policy
+    )
     secrets: list[str | None] = [read_text(path, "the secret") for path in paths]
     while True:
         try:

@@ -54,7 +54,7 @@ def queue(
 
 def _waiting_row(queued: casstore.QueuedErasure) -> tuple[str, ...]:
     owner = wording.owner(queued.workspace or "", "", queued.subject or "")
-    what = ", ".join(filter(None, [queued.name and repr(queued.name), owner]))
+    what = ", ".join(filter(None, [queued.name and repr(queued.name), owner])) or "the whole store"
     holds = ", ".join(queued.holds) or "the next sweep"
     return queued.id, wording.minute(queued.requested_at), queued.actor, queued.action, what, holds
 

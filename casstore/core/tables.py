@@ -245,10 +245,12 @@ class QueueRow(Row):
     requested: float
     actor: str
     targets: list[Target]
+    texts: int = 0
+    """How many a scrub was given. Its `name` is its run, by which its fingerprints are found."""
 
     @property
     def about(self) -> Principal:
-        return Principal(self.workspace, self.name, self.subject)
+        return Principal(self.workspace, "" if self.texts else self.name, self.subject)
 
     @property
     def instance(self) -> WorktreeInstance:

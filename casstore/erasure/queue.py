@@ -55,6 +55,7 @@ def enqueue(
     about: Principal,
     targets: Iterable[Target],
     instance: WorktreeInstance = NO_WORKTREE,
+    texts: int = 0,
 ) -> Detail:
     """Queue the targets, if there are any, and give what the erasure's audit record must say of that.
 
@@ -64,7 +65,7 @@ def enqueue(
         return {}
     names = about.workspace_id, about.session_id, about.subject_id, instance.worktree, instance.id
     id = "queued_" + step.services.index.address(Kind.AUDIT, action, *names)[1:9].hex()
-    new = QueueRow(action, *names, step.now, step.services.actor, [])
+    new = QueueRow(action, *names, step.now, step.services.actor, [], texts)
 
     def put(txn: Shredder) -> None:
         scope = txn.ensure(audit_address(step.services.index))
@@ -87,7 +88,7 @@ def queued_erasures(services: Services) -> list[QueuedErasure]:
             action=row.action,
             workspace=row.workspace or None,
             subject=row.subject or None,
-            name=row.name or row.worktree or None,
+            name=row.about.session_id or row.worktree or None,
             requested_at=to_datetime(row.requested),
             actor=row.actor,
             holds=sorted({hold for each in row.targets for hold in holds.on(each.address, each.subject)}),

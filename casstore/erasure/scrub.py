@@ -44,12 +44,14 @@ from ..core.markers import common_ends
 from ..core.owner import Owner, archive_prefix, open_session, session_address
 from ..core.scopes import OpenScope, open_any
 from ..core.services import Kind, Services
-from ..core.tables import RECORDS, Spelling
+from ..core.tables import RECORDS, QueueRow, Spelling, Target
 from ..core.values import to_bytes
 from ..payloads.rows import Found, all_of, look_up
-from .blocking import block
+from .blocking import block, stored_rows
 from .copies import replace_payloads
 from .documents import Place, Rewritten, Version, documents, move_to_vault, rewrite
+from .holds import HoldsByAddress
+from .queue import enqueue
 from .receipts import Item, Receipt
 from .retention import drop_if_abandoned
 from .revoke import mark_revoked, payloads_item
@@ -284,7 +286,40 @@ def _scrub_texts(
     erasure.step(begin, None if any(spellings) else [])
     services.blocklist.refresh()
     removal = Removal.of_secrets(services, secrets, [each for forms in spellings for each in forms])
-    return Scrub(erasure, lambda owner: removal, detail, session, with_archives=with_archives).run()
+    Scrub(erasure, lambda owner: removal, detail, session, with_archives=with_archives).run()
+    if session is None:
+        queue_held(erasure, run, len(secrets))
+    return erasure.receipt()
+
+
+def queue_held(erasure: Erasure, run: str, texts: int) -> None:
+    """Queue what holds kept from a scrub of the whole store."""
+
+    def work(step: Step) -> None:
+        queued = enqueue(step, "scrub", Principal(session_id=run), erasure.waiting, texts=texts)
+        step.record("queue-scrub", Principal(), {"run": run, **queued})
+
+    if erasure.waiting:
+        erasure.step(work, [])
+
+
+def scrub_again(erasure: Erasure, row: QueueRow) -> None:
+    """Carry out a queued scrub by its fingerprints, in the whole store, as held sessions may have forks."""
+    services, run = erasure.services, row.name
+    rows = services.index.read(partial(stored_rows, services.index)).values()
+    known = {number: each.spellings for each in rows for its_run, number in each.scrubs if its_run == run}
+    if known:
+        removal = Removal.of_secrets(services, [], [each for forms in known.values() for each in forms])
+        detail: Detail = {"run": run, "whole_store": 1, "archives": 1}
+        erasure.step(lambda step: step.record("scrub", EVERYONE, detail), [])
+        Scrub(erasure, lambda owner: removal, detail, None).run()
+        queue_held(erasure, run, row.texts)
+    else:
+        holds = services.index.read(partial(HoldsByAddress, services.index))
+        erasure.waiting += [each for each in row.targets if holds.on(each.address, each.subject)]
+    if lacking := row.texts - len(known):
+        reason = f"{lacking} of a queued scrub's texts had no fingerprint to search by; scrub them again"
+        erasure.retained.append(Item(kind="text", reason=reason))
 
 
 class Scrub:
@@ -336,6 +371,7 @@ class Scrub:
         if survey is None:
             return
         erasure.held += survey.held
+        erasure.waiting += [Target(address, item.subject_id) for item in survey.held]
         erasure.retained += survey.unsearched
         if erasure.dry_run:
             erasure.erased += survey.found
@@ -390,6 +426,7 @@ class Scrub:
         payloads = [each for each in found if each and each.row.is_readable]
         if opened.holds:  # A hold was placed after the survey.
             step.held += _items(opened, payloads, places)
+            step.waiting += [Target(address, item.subject_id) for item in step.held]
             return
         step.erased += _items(opened, payloads, places)
         if session and payloads:

@@ -57,6 +57,7 @@ def restore(
     secrets: Secrets,
     policy: Policy | None,
     clock: Callable[[], float],
+    actor: str,
 ) -> RestoreReport:
     if is_url("backup", source) or is_url("to", to):
         raise ValidationError("to", "and the backup must be folders; restore into one, and then copy that")
@@ -82,6 +83,7 @@ def restore(
                     settings.lifetimes,
                     clock,
                     Vault(index, vault_key),
+                    actor=actor,
                 )
                 if rows is not None:
                     replace_all(services, rows)

@@ -19,11 +19,12 @@ from ..erasure import subjects
 from ..erasure.holds import HoldsByAddress
 from ..erasure.queue import queue_in
 from ..erasure.receipts import Item
+from ..erasure.scrub import scrub_again
 from ..erasure.steps import Erasure, Step, damaged_reason
 
 CARRIED_OUT, CANCELLED = "queued-erasure", "cancel-erasure"
 
-# Each erases what a target names, or reports it as held and waiting, as the first attempt did.
+# Each erases what a target names, or reports it as held and waiting. A scrub does not go by targets.
 _ERASERS: dict[str, Callable[[Step, QueueRow, Target], None]] = {
     subjects.ERASE_SUBJECT: subjects.erase_target,
     deletion.DELETE_SNAPSHOT: deletion.erase_target,
@@ -49,9 +50,12 @@ def due_erasures(sweep: Erasure) -> list[Callable[[], None]]:
 def _carry_out(sweep: Erasure, id: bytes, row: QueueRow) -> None:
     erasure = Erasure(sweep.services, row.action, sweep.dry_run)
     try:
-        for target in row.targets:
-            _take_turn(erasure, id, row, target)
-        if len(erasure.waiting) < len(row.targets):
+        if row.action in _ERASERS:
+            for target in row.targets:
+                _take_turn(erasure, id, row, target)
+        elif sweep.services.index.read(lambda txn: queue_in(sweep.services, txn).get(QUEUE, id)):
+            scrub_again(erasure, row)
+        if set(row.targets) - set(erasure.waiting):
             erasure.step(partial(_conclude, erasure, id, row), [])
     finally:
         sweep.erased += erasure.erased
@@ -127,5 +131,7 @@ def replay_queued(step: Step, entry: AuditEntry) -> None:
     if entry.action == CANCELLED:
         _cancel(id, step)
     elif row := queue_in(step.services, step.txn).get(QUEUE, id):
-        _erase(id, row.targets, step)
-        _dequeue(step, id, set(row.targets) - set(step.waiting))
+        if row.action in _ERASERS:  # A scrub is repeated from its own records.
+            _erase(id, row.targets, step)
+        holds = HoldsByAddress(step.services.index, step.txn)
+        _dequeue(step, id, {each for each in row.targets if not holds.on(each.address, each.subject)})

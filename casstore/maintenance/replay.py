@@ -25,7 +25,7 @@ from ..erasure.endings import end_session
 from ..erasure.holds import add_hold, remove_hold
 from ..erasure.retention import clear_leftovers, put_rule
 from ..erasure.revoke import revoke_in
-from ..erasure.scrub import Removal, Scrub, rescan, rules_digest
+from ..erasure.scrub import Removal, Scrub, queue_held, rescan, rules_digest
 from ..erasure.steps import Erasure, Step
 from ..erasure.subjects import ERASE_SUBJECT, drop_damaged, erase_catalog, requeue
 from ..importers.rollback import roll_back_in
@@ -44,6 +44,8 @@ def replay(services: Services, entries: list[AuditEntry], scrubs: dict[str, list
     for entry in _with_revocations_joined(entries):
         as_then = replace(services, clock=entry.created_at.timestamp, actor=entry.actor)
         erasure = Erasure(as_then, entry.action, is_audited=False)
+        if entry.action == "release-hold":
+            runs.clear()  # A queued scrub may now go on, under the same run.
         if entry.action in _ACTIONS:
             warnings += erasure.step(partial(_replay, entry), None)
         elif entry.action in ("scrub", "rescan") and (run := str(entry.detail["run"])) not in runs:
@@ -84,6 +86,8 @@ def _scrub(erasure: Erasure, entry: AuditEntry, scrubbed: list[Scrubbed]) -> lis
         removal = Removal.of_secrets(erasure.services, texts, spellings)
         session = None if entry.detail["whole_store"] else Principal(entry.workspace_id, entry.session_id)
         Scrub(erasure, lambda owner: removal, {}, session, with_archives=bool(entry.detail["archives"])).run()
+        if session is None and (spellings or "checks" in entry.detail):  # Release 0.1 queued nothing.
+            queue_held(erasure, str(entry.detail["run"]), len(scrubbed))
     if not all(each.is_known for each in scrubbed):
         return [f"scrub {entry.id} was skipped, so its secret may be in the restored store"]
     if any(each.text and each.check is None for each in scrubbed):

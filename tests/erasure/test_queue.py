@@ -10,6 +10,8 @@ from tests.erasure.support import MARKER, TEXT, TREE, catalog_of, chat_of
 from tests.forensics import recover
 from tests.support import DAY, KEY
 
+SECRET = f"{MARKER}-4fk29dls03mvn58x"
+
 
 def block_a_subject(store):
     chat_of(store).put(TEXT)
@@ -42,8 +44,15 @@ def block_a_worktree(store):
     yield catalog.worktrees.finish_deletion(TREE)
 
 
+def block_a_scrub(store):
+    chat_of(store).put(f"we saw {SECRET}")
+    catalog_of(store).save("notes", f"and again {SECRET}")
+    yield
+    yield store.admin.scrub(SECRET)
+
+
 every_kind = pytest.mark.parametrize(
-    "block", [block_a_subject, block_a_snapshot, block_a_projection, block_a_worktree]
+    "block", [block_a_subject, block_a_snapshot, block_a_projection, block_a_worktree, block_a_scrub]
 )
 
 
@@ -177,3 +186,27 @@ def test_a_session_that_is_damaged_by_its_turn_is_erased_unread(store, location)
     store.admin.release_hold(hold)
     store.admin.sweep()
     assert len(store.admin.queued_receipts()[0].erased) == 2 and MARKER not in recover(location)
+
+
+def test_a_queued_scrub_keeps_no_text_and_reaches_a_later_fork(store, chat, location):
+    chat.put(f"we saw {SECRET}")
+    hold = store.admin.hold(session=chat.id, workspace="acme")
+    assert store.admin.scrub(SECRET).held
+    chat.fork("fork")
+    store.admin.release_hold(hold)
+    chat.erase()
+    store.session("fork", workspace="acme", subject="alice").fork("second")
+    store.admin.sweep()
+    assert store.admin.queued_receipts()[0].complete and SECRET not in recover(location)
+
+
+@pytest.mark.parametrize("others", [[], [SECRET]])
+def test_a_queued_scrub_owns_up_to_a_text_without_a_fingerprint(store, chat, location, others):
+    chat.put(f"hunter2 and {SECRET}")
+    hold = store.admin.hold(subject="alice")
+    store.admin.scrub(["hunter2", *others])
+    store.admin.release_hold(hold)
+    assert not store.admin.sweep().complete
+    (own,) = store.admin.queued_receipts()
+    assert not own.complete and "scrub them again" in own.retained[0].reason
+    assert (SECRET in recover(location)) == (not others)
