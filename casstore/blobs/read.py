@@ -47,11 +47,13 @@ def read_many(scope: Scope, blobs: Sequence[Blob]) -> list[bytes | None]:
     leaves = [blob for blob in blobs if isinstance(blob, Chunk) and not blob.is_node]
     batch = io.BytesIO(_open(scope, leaves))
     return [
-        None
+        open_inline(blob)
+        if isinstance(blob, Inline)
+        else None
         if isinstance(blob, Withheld)
-        else batch.read(blob.size)
-        if isinstance(blob, Chunk) and not blob.is_node
         else read(scope, blob)
+        if blob.is_node
+        else batch.read(blob.size)
         for blob in blobs
     ]
 

@@ -323,7 +323,7 @@ class Payload(Row):
     redactions: dict[str, int] | None = None
     retention: str = RetentionClass.SESSION.value
     replacement: bytes = b""
-    """The cleaned copy that a scrub made."""
+    """The cleaned copy that a scrub or a revocation made."""
     is_imported: bool = False
     """Whether only imports have stored it, so that a rollback may erase it."""
 

@@ -1,11 +1,11 @@
 """Rewriting the content that a scope's rows hold, whatever kind of row holds it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from casstore_index.blob import Blob, Chunk, Withheld
-from casstore_index.scope import Scope
+from casstore_index.scope import AnyRow, Scope
 from casstore_index.tables import Table
 from casstore_index.types import Principal
 from casstore_redaction import Policy, Redacted
@@ -57,9 +57,13 @@ class Version(NamedTuple):
 
 def documents(scope: Scope) -> list[Place]:
     """Every place that holds content, except payloads' own content, which cannot change under its ref."""
+    return documents_in(scope.all_rows())
+
+
+def documents_in(rows: Iterable[AnyRow]) -> list[Place]:
     return [
         Place(table, key, row, field, blob)
-        for table, key, row in scope.all_rows()
+        for table, key, row in rows
         if table is not UPLOADS
         for field, blob in table.blobs(row)
         if not ((table is PAYLOADS and field == "content") or isinstance(blob, Withheld))
@@ -90,7 +94,7 @@ def rewrite(
     """Replace each document with what `clean` returns. The caller must purge the scope afterwards."""
     changed: Counter[str] = Counter()
     document, unsearched = Document(), 0
-    for place, version in _versions(
+    for place, version in versions(
         scope, [each for each in places if each.table is RECORDS and each.row.secrets]
     ):
         surviving, is_searched = vault.surviving(
@@ -102,7 +106,7 @@ def rewrite(
             if not only_count:
                 place.row.secrets, place.row.loss = surviving, max(place.row.loss, Loss.ERASED)
                 scope.put(RECORDS, place.key, place.row)
-    for place, version in _versions(scope, places):
+    for place, version in versions(scope, places):
         if (cleaned := clean(version)) != version.data:
             changed[place.table.name] += 1
             if not only_count:
@@ -131,7 +135,7 @@ def move_to_vault(
     A record stays as it is if this process lacks its vault key.
     """
     changed, unsearched, document = 0, 0, Document()
-    for place, version in _versions(scope, places):
+    for place, version in versions(scope, places):
         row, cleaned = place.row, clean(version)
         if cleaned == version.data and not (blocked and row.secrets):
             continue
@@ -157,7 +161,7 @@ def move_to_vault(
     return Rewritten({RECORDS.name: changed} if changed else {}, unsearched)
 
 
-def _versions(scope: Scope, places: list[Place]) -> Iterator[tuple[Place, Version]]:
+def versions(scope: Scope, places: list[Place]) -> Iterator[tuple[Place, Version]]:
     """Read the documents: small ones in batches, then trees in the order in which they were written."""
     small: list[Place] = []
     trees: list[tuple[Place, Chunk]] = []

@@ -1,4 +1,4 @@
-"""Removing revoked payloads' text from documents that quote it, however they escape and space it.
+"""Removing whole revoked payloads from texts that quote them, however they escape and space them.
 
 Both sides are compared *flat*: with JSON's escapes decoded, however deeply they nest, and without white
 space or backslashes. So one search finds a text raw, in a string, in a string within a string, and indented.
@@ -131,6 +131,10 @@ class Quotes:
         """The length of the longest needle whose clues have all been seen. Others do not widen a search."""
         self._cuts: list[_Cut] = []
 
+    def touch(self, data: bytes) -> bool:
+        """A quick test, which any text passes that has a quote."""
+        return bool(self._suspects(Flattened(data)))
+
     def remove(self, version: Version) -> bytes:
         data, known = version.data, []
         inset = [(start + _EDGE_BYTES, end - _EDGE_BYTES, shift) for start, end, shift in version.shared]
@@ -151,6 +155,11 @@ class Quotes:
     def _scan(self, text: Flattened) -> set[int]:
         return {clue for _, clue in self._scanner.scan(text.flat)} if self._scanner else set()
 
+    def _suspects(self, text: Flattened) -> list[tuple[int, int]]:
+        """The needles that have all their clues in the text."""
+        clues = Counter(chain.from_iterable(self._holders[clue] for clue in self._scan(text)))
+        return sorted(needle for needle, count in clues.items() if count == 3)
+
     def _note(self, clues: set[int]) -> None:
         for needle in chain.from_iterable(self._holders[clue] for clue in clues - self._seen):
             self._seen_by_needle[needle] += 1
@@ -160,8 +169,7 @@ class Quotes:
 
     def _search(self, data: bytes, low: int, high: int) -> Iterator[_Cut]:
         text = Flattened(data[low:high])
-        clues = Counter(chain.from_iterable(self._holders[clue] for clue in self._scan(text)))
-        for number, form in sorted(needle for needle, count in clues.items() if count == 3):
+        for number, form in self._suspects(text):
             needle = self._needles(number)[form]
             for start, end in text.find(needle.flat):
                 start, end = start + low, end + low
@@ -220,10 +228,10 @@ def _merged(cuts: list[_Cut]) -> list[_Cut]:
 
 
 def _apply(data: bytes, cuts: list[_Cut]) -> bytes:
-    if not _is_text(data):
-        return _splice(data, [_padded(data, start, end) for start, end, _ in cuts])
-    cleaned = _splice(data, cuts)
-    if all(mark for _, _, mark in cuts) or not (count := _count_json(data)) or _count_json(cleaned) == count:
+    if not is_text(data):
+        return splice(data, [_padded(data, start, end) for start, end, _ in cuts])
+    cleaned = splice(data, cuts)
+    if all(mark for _, _, mark in cuts) or not (count := count_json(data)) or count_json(cleaned) == count:
         return cleaned
     # The text runs across the document's structure. That stays, and each string and number in the text goes.
     unsafe = [cut for cut in cuts if not cut[2]]
@@ -233,7 +241,7 @@ def _apply(data: bytes, cuts: list[_Cut]) -> bytes:
         for scalar in _SCALARS.finditer(data)
         if (index := bisect_right(ends, scalar.start())) < len(ends) and unsafe[index][0] < scalar.end()
     ]
-    return _splice(data, _merged(sorted(blanks + [cut for cut in cuts if cut[2]])))
+    return splice(data, _merged(sorted(blanks + [cut for cut in cuts if cut[2]])))
 
 
 def _padded(data: bytes, start: int, end: int) -> _Cut:
@@ -245,7 +253,7 @@ def _padded(data: bytes, start: int, end: int) -> _Cut:
     return start, end, MARK.ljust(end - start, b"*")
 
 
-def _splice(data: bytes, cuts: list[_Cut]) -> bytes:
+def splice(data: bytes, cuts: list[_Cut]) -> bytes:
     pieces: list[bytes] = []
     position = 0
     for start, end, mark in cuts:
@@ -254,13 +262,13 @@ def _splice(data: bytes, cuts: list[_Cut]) -> bytes:
     return b"".join([*pieces, data[position:]])
 
 
-def _is_text(data: bytes) -> bool:
+def is_text(data: bytes) -> bool:
     with suppress(UnicodeDecodeError):
         return b"\0" not in data and (data.isascii() or bool(data.decode(errors="surrogatepass")))
     return False
 
 
-def _count_json(data: bytes) -> int:
+def count_json(data: bytes) -> int:
     """How many JSON values `data` holds: one, or one on each line. Zero if it is not JSON."""
     for values in [data], list(filter(bytes.strip, data.split(b"\n"))):
         with suppress(ValueError, RecursionError):

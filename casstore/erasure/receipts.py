@@ -51,7 +51,7 @@ class Receipt(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
     held: tuple[Item, ...]
     """What a legal hold kept."""
     retained: tuple[Item, ...]
-    """What the `compliance` class kept, and what was too damaged to search or erase."""
+    """What the `compliance` class kept, what still holds much of a revoked payload, and what was damaged."""
     blocked: tuple[bool, ...] | msgspec.UnsetType = msgspec.UNSET
     """Only for a scrub: whether each text is kept out of later writes. One that is too short is not."""
     audit_id: str = ""

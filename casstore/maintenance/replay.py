@@ -30,6 +30,7 @@ from ..erasure.steps import Erasure, Step
 from ..erasure.subjects import ERASE_SUBJECT, drop_damaged, erase_catalog, requeue
 from ..importers.rollback import roll_back_in
 from ..payloads.rows import all_of
+from ..turns.commits import latest
 from .queued import CANCELLED, CARRIED_OUT, replay_queued
 from .scrubs import Scrubbed
 
@@ -61,12 +62,13 @@ def replay(services: Services, entries: list[AuditEntry], scrubs: dict[str, list
 
 
 def _with_revocations_joined(entries: list[AuditEntry]) -> Iterator[AuditEntry]:
-    """Merge consecutive records of revoking from one session, so that it is searched only once."""
-    for incarnation, group in groupby(
-        entries, lambda each: each.action == "revoke" and each.detail["incarnation"]
+    """Merge the records of one revocation. Its cleaned copies depend on which payloads went together."""
+    for is_revocation, group in groupby(
+        entries,
+        lambda each: each.action == "revoke" and (each.detail["incarnation"], each.detail.get("run")),
     ):
         run = list(group)
-        if incarnation:
+        if is_revocation:
             serials = [serial for each in run for serial in _serials(each)]
             detail: Detail = {"serials": serials, "quotes": int(any(each.detail["quotes"] for each in run))}
             run = [msgspec.structs.replace(run[0], detail=run[0].detail | detail)]
@@ -135,7 +137,8 @@ def _expire(kind: bytes, step: Step, entry: AuditEntry) -> None:
 def _revoke(step: Step, entry: AuditEntry) -> list[str] | None:
     serials = set(_serials(entry))
     for session in list(_holders(step, entry)):
-        revoke_in(step, session, [found for found in all_of(session) if found.row.serial in serials])
+        named = (latest(found) for found in all_of(session) if found.row.serial in serials)
+        revoke_in(step, session, list({found.id: found for found in named}.values()))
         if entry.detail.get("quotes") and session.head.ended is None and max(serials) > session.head.payloads:
             return [
                 f"{entry.id} revoked a payload newer than the backup, which an older context may still quote"

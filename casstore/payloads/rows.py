@@ -51,7 +51,7 @@ class PayloadInfo(Record, frozen=True):
     redactions: dict[str, int]
     """How many secrets were removed, by rule."""
     replacement: str | None = None
-    """After a scrub, the ref of the cleaned copy."""
+    """The ref of the cleaned copy that a scrub or a revocation made."""
 
 
 class NewPayload(msgspec.Struct, frozen=True, gc=False):

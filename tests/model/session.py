@@ -1,11 +1,23 @@
 """The model of one session: plain values, and the documented rules for what it holds."""
 
 import hashlib
+import json
 import re
 from dataclasses import dataclass, field, replace
 
 from casstore import BindingRevision, Principal, Revision, WorktreeInstance
-from tests.model.texts import REDACTED_TOKEN, REVOKED, SCRUBBED, TOKEN, replaced, shaped
+from casstore.core.markers import follow
+from casstore.erasure.documents import Version
+from tests.model.texts import (
+    REDACTED_TOKEN,
+    SCRUBBED,
+    TOKEN,
+    as_bytes,
+    cleaned_value,
+    cleaner_of,
+    replaced,
+    shaped,
+)
 
 MIN_QUOTE_BYTES = 32
 
@@ -27,6 +39,10 @@ class Document:
 
     def remove(self, text, mark):
         before, self.value = self.value, replaced(self.value, text, mark)
+        return self.value != before
+
+    def clean(self, cleaner):
+        before, self.value = self.value, cleaned_value(cleaner, self.value)
         return self.value != before
 
 
@@ -64,10 +80,25 @@ class ExactRecord(Document):
         elif super().remove(text, mark):
             marker = re.escape(REDACTED_TOKEN)
             self.text = re.sub(re.escape(text).replace(marker, f"(?:{marker}|{TOKEN.pattern})"), mark, before)
-            if self.form == "json" and self.value == mark:
-                self.text, self.form = mark, "text"
         self.is_erased_from |= self.text != before
         return self.text != before
+
+    def clean(self, cleaner):
+        """A secret stays if its marker does."""
+        before = as_bytes(self.value)
+        if not super().clean(cleaner):
+            return False
+        marker, after = re.escape(REDACTED_TOKEN), as_bytes(self.value)
+        spans = follow([each.span() for each in re.finditer(marker.encode(), before)], before, after)
+        values = re.findall(f"{marker}|{TOKEN.pattern}", self.text)
+        kept = {span[0]: value for span, value in zip(spans, values, strict=True) if span}
+        exact = re.sub(marker.encode(), lambda each: kept.get(each.start(), REDACTED_TOKEN).encode(), after)
+        if isinstance(self.value, dict):
+            self.text = json.loads(exact)["said"][0]
+        else:
+            self.text, self.form = exact.decode(), "text" if self.form == "json" else self.form
+        self.is_erased_from = True
+        return True
 
 
 @dataclass
@@ -213,30 +244,44 @@ class Session:
         self.events.append(Event(role, data, form, now, source))
 
     def revoke(self, *contents):
-        doomed = [data for data in dict.fromkeys(contents) if data in self.readable()]
-        for data in sorted(doomed, key=len, reverse=True):
+        """The store's own cleaner says what a text loses. The model says which texts, and what follows."""
+        latest = dict.fromkeys(self.latest(data) for data in contents if data in self.payloads)
+        doomed = [data for data in latest if data in self.readable()]
+        for data in doomed:
             self.payloads[data].revoked = True
-            if len(data) >= MIN_QUOTE_BYTES and b"\0" not in data:
-                self._remove(data.decode(), REVOKED)
+        if not (sources := [data for data in doomed if len(data) >= MIN_QUOTE_BYTES]):
+            return
+        cleaner = cleaner_of(sources)
+        self._change(lambda document: document.clean(cleaner))
+        forms = {event.data: event.form for event in self.events if event.form != "ref"}
+        for data in self.readable():
+            cleaned = cleaner.clean(Version(data), is_state=forms.get(data) == "json")
+            if cleaned != data and (data in forms or cleaner.is_derived(data, cleaned)):
+                self._replace(data, cleaned)
 
     def scrub(self, secret):
         """Says whether the secret was anywhere."""
-        changed = self._remove(secret, SCRUBBED)
-        for data, payload in self.readable().items():
+        changed = self._change(lambda document: document.remove(secret, SCRUBBED))
+        for data in self.readable():
             if (cleaned := replaced(data, secret, SCRUBBED)) != data:
-                if cleaned in self.payloads:
-                    self.store(cleaned, 0, "", payload.retention, payload.is_imported)
-                else:
-                    self.payloads[cleaned] = replace(payload, name=Document(payload.name.value))
-                payload.revoked, payload.replacement, changed = True, cleaned, True
-                for event in self.events:
-                    event.data = cleaned if event.data == data else event.data
+                self._replace(data, cleaned)
+                changed = True
         return changed
 
-    def _remove(self, text, mark):
-        changed = [document.remove(text, mark) for document in self._documents()]
+    def _replace(self, data, cleaned):
+        payload = self.payloads[data]
+        if cleaned in self.payloads:
+            self.store(cleaned, 0, "", payload.retention, payload.is_imported)
+        else:
+            self.payloads[cleaned] = replace(payload, name=Document(payload.name.value))
+        payload.revoked, payload.replacement = True, cleaned
+        for event in self.events:
+            event.data = cleaned if event.data == data else event.data
+
+    def _change(self, edit):
+        changed = [edit(document) for document in self._documents()]
         for checkpoint in self.checkpoints:
-            if checkpoint.context.remove(text, mark) | checkpoint.summary.remove(text, mark):
+            if edit(checkpoint.context) | edit(checkpoint.summary):
                 changed.append(True)
                 if done := self.operations.get(checkpoint.operation_id):
                     self.operations[checkpoint.operation_id] = None, done[1]

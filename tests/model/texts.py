@@ -3,16 +3,21 @@
 import json
 import re
 from dataclasses import dataclass
+from functools import partial
 
 from hypothesis import strategies as st
 
+from casstore.erasure.cleaner import Cleaner
+from casstore.erasure.documents import Version
+from casstore.erasure.excerpts import Excerpts
+from casstore.erasure.quotes import Quotes
+from casstore.erasure.shingles import Shingles
 from tests.support import github_token, noise, prose
 
 CHUNK_BYTES = 1024
 MISSED_SECRETS = "marzipan-41", "liquorice-77"
 """No rule knows these, so they stay until a scrub."""
 SCRUBBED = "[redacted:known-secret]"
-REVOKED = "[revoked]"
 TOKEN, REDACTED_TOKEN = re.compile(r"ghp_\w{36}"), "[redacted:github]"
 FORMS = "text", "bytes", "json"
 
@@ -93,6 +98,25 @@ def replaced(value, old, new):
         case dict():
             return {key: replaced(item, old, new) for key, item in value.items()}
     return value
+
+
+def cleaner_of(payloads):
+    """The machine writes no previews, so no heading occurs."""
+    shingles = Shingles([partial(list, [data]) for data in payloads], 0, ())
+    return Cleaner(Quotes([partial(bytes, data) for data in payloads]), Excerpts(shingles, {b"[ctxp_": 0}))
+
+
+def cleaned_value(cleaner, value):
+    if not value:
+        return value
+    cleaned = cleaner.clean(Version(as_bytes(value)))
+    return (
+        cleaned.decode()
+        if isinstance(value, str)
+        else cleaned
+        if isinstance(value, bytes)
+        else json.loads(cleaned)
+    )
 
 
 def _texts(phrases, least, most):
