@@ -96,6 +96,25 @@ def test_secrets_are_redacted_or_scrubbed_and_the_types_stay(store, saver, holde
     )
 
 
+@pytest.mark.parametrize("holder", HOLDERS.values(), ids=HOLDERS)
+def test_a_rescan_changes_no_state_and_a_scrubbed_secret_is_not_saved_again(store, open_store, saver, holder):
+    secret = "correct-horse-battery"
+    stored(saver, holder(secret))
+    assert open_store(policy=Policy(patterns=[r"correct-\w+-\w+"])).admin.rescan().complete
+    assert secret not in everything_in(store.session("t")) and loaded(saver)[:2] == [holder(secret)] * 2
+    store.admin.scrub(secret)
+    marked = holder(Policy(secrets=[secret]).redact_value(secret))
+    assert stored(CasstoreSaver(store, allow_markers=True), holder(secret)) == [marked] * 3
+
+
+def test_a_thread_loads_with_both_values_after_their_keys_are_scrubbed(store, saver):
+    value = {"a@example.org": 1, "b@example.org": Model(note="two")}
+    stored(saver, value)
+    store.admin.scrub(list(value))
+    for left in loaded(CasstoreSaver(store, allow_markers=True)):
+        assert list(left.values()) == list(value.values()) and "example" not in repr(left)
+
+
 class Phrase(pydantic.SecretStr):
     pass
 
