@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -28,6 +29,9 @@ with casstore.needs_extra("openai-agents", "CasstoreSession"):
 __all__ = ["CasstoreSession"]
 
 _IsExpired = Callable[[TResponseInputItem], bool]
+
+_last_load: ContextVar[tuple[object, bytes]] = ContextVar("casstore's last load of items")
+"""Which session this task last loaded, and in what era. Another task's read must not excuse a run's write."""
 
 
 class _Entry(msgspec.Struct, gc=False):
@@ -80,15 +84,20 @@ class CasstoreSession(SessionABC):
         """Where the host may also keep the conversation's payloads."""
         self._records = self.session.records.exact(vault=restore, strict=False)
         self._restores = restore
+        self._identity = object()
+        """Replaced when this object erases its session, which is then free to begin again."""
         self._allows_markers = allow_markers
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The newest `limit` items, oldest first. A negative limit is none, as in `SQLiteSession`."""
-        is_guarded = not (self._allows_markers or _is_a_check_of_the_tail(limit))
+        is_a_load = not _is_a_check_of_the_tail(limit)
+        is_guarded = is_a_load and not self._allows_markers
         limit = resolve_session_limit(limit, self.session_settings)
         if window := self._take_history_window():
             window.limit = limit
-        entries = await aio.run(self._newest, limit)
+        era, entries = await aio.run(lambda: (self._records.era(), self._newest(limit)))
+        if is_a_load:
+            _last_load.set((self._identity, era))
         for call in _pending_calls(entries) if is_guarded else ():
             if call.unrestored:
                 needs_key = self._restores and call.unrestored.needs_key
@@ -98,7 +107,7 @@ class CasstoreSession(SessionABC):
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         if items:
-            await await_session_mutation(aio.run(self._write, list(items)))
+            await await_session_mutation(aio.run(self._write, list(items), since=self._era_loaded()))
 
     async def pop_item(self) -> TResponseInputItem | None:
         return await self._pop_item_with_validation()
@@ -145,8 +154,14 @@ class CasstoreSession(SessionABC):
 
     async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
         """For manual compaction, which would otherwise clear the session and then add to it."""
-        await await_session_mutation(aio.run(self._write, list(items), clear=[ITEMS]))
+        await await_session_mutation(
+            aio.run(self._write, list(items), clear=[ITEMS], since=self._era_loaded())
+        )
         return True
+
+    def _era_loaded(self) -> bytes | None:
+        identity, era = _last_load.get((None, b""))
+        return era if era and identity is self._identity else None
 
     # What runs on a worker thread
 
@@ -202,6 +217,7 @@ class CasstoreSession(SessionABC):
         with suppress(casstore.LegalHold, casstore.SessionNotFound):
             if not self.session.info().payloads and self._records.groups() in ([], [ITEMS]):
                 self.session.erase()
+                self._identity = object()
                 return
         self._records.write(clear=[ITEMS])
 

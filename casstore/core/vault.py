@@ -43,6 +43,8 @@ class VaultKey(NamedTuple):
 
 def given_vault_key(key: bytes | str | None) -> VaultKey:
     is_in_a_file = key is None and _VARIABLE not in os.environ
+    if is_in_a_file and (path := key_file_named_by(_VARIABLE)) and not os.access(path, os.R_OK):
+        raise ValidationError(f"{_VARIABLE}_FILE", "names a file that is missing or cannot be read")
     return VaultKey(
         given_key(key, "vault_key", _VARIABLE), key_file_named_by(_VARIABLE) if is_in_a_file else None
     )

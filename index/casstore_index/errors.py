@@ -185,6 +185,7 @@ class PayloadHashOnly(CasstoreError):
 
 VAULT_KEY_REMEDY = (
     "if it was saved with a vault key, give that as vault_key=, CASSTORE_VAULT_KEY or CASSTORE_VAULT_KEY_FILE"
+    " (a host that cannot make one in its user's data folder keeps no secrets until it is given one)"
 )
 
 

@@ -8,6 +8,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from casstore import JournalEvent, Message, SessionNotFound, StaleState
 from casstore.adapters.langgraph import CasstoreSaver
+from casstore.adapters.openai_agents import CasstoreSession
 from tests.adapters.saver.graphs import STATES, dialogue, echo, say, texts, thread
 from tests.erasure.support import MARKER, TEXT, chat_of
 from tests.forensics import recover
@@ -139,3 +140,24 @@ def test_a_run_does_not_write_back_what_was_revoked_under_it(store):
         graph.invoke({"messages": [HumanMessage("more")]}, thread(), durability="sync")
     assert MARKER not in recover(store.location)
     say(echo(saver), thread(), "after")
+
+
+@pytest.mark.parametrize("is_polled", [False, True])
+def test_an_agents_run_is_stopped_though_another_task_has_read_since(store, is_polled):
+    session, item = CasstoreSession("t", store), {"role": "user", "content": TEXT}
+
+    async def run():
+        await session.add_items([item])
+        loaded = await session.get_items()
+        store.admin.erase_subject("default")
+        if is_polled:
+            assert await asyncio.create_task(session.get_items()) == []
+        with pytest.raises(StaleState):
+            await session.add_items(loaded)
+        assert await session.get_items() == []
+        await session.add_items([item])
+        await session.get_items()
+        await asyncio.create_task(session.clear_session())
+        await session.add_items([item])
+
+    asyncio.run(run())

@@ -155,7 +155,7 @@ def test_the_environment_gives_the_key(open_store, chat, tmp_path, monkeypatch):
     monkeypatch.setenv("CASSTORE_VAULT_KEY_FILE", str(tmp_path / "key"))
     assert load(chat_in(open_store())) == ENV
     monkeypatch.setenv("CASSTORE_VAULT_KEY_FILE", str(tmp_path / "missing"))
-    with pytest.raises(casstore.WrongKey, match="CASSTORE_VAULT_KEY_FILE"):
+    with pytest.raises(casstore.ValidationError, match="CASSTORE_VAULT_KEY_FILE"):
         open_store()
     monkeypatch.setenv("CASSTORE_VAULT_KEY", VAULT_KEY.hex())
     assert load(chat_in(open_store())) == ENV

@@ -22,15 +22,15 @@ from ..decoders.graph_layout import (
     ancestry,
 )
 from . import guard, values
-from .thread import KnownMessages, Thread
+from .thread import KnownMessages, Stakes, Thread
 from .values import ChannelEncoder, decode
 
 
 class CheckpointDecoder:
     def __init__(
-        self, serde: SerializerProtocol, thread: Thread, seen: KnownMessages, is_guarded: bool
+        self, serde: SerializerProtocol, thread: Thread, seen: KnownMessages, stakes: Stakes
     ) -> None:
-        self._is_guarded = is_guarded
+        self._stakes = stakes
         self._serde = serde
         self._thread = thread
         self._seen = seen
@@ -50,9 +50,8 @@ class CheckpointDecoder:
         stored = self._thread.numbered(VALUES, numbers.values())
         documents = [stored[number] for number in numbers.values()] + [write[2] for write in writes]
         decoded = iter(decode(self._serde, self._thread, self._seen, documents))
-        if self._is_guarded:
-            channels = [*numbers, *(write[1] for write in writes)]
-            guard.check(self._thread, self._seen, zip(channels, documents, strict=True))
+        channels = [*numbers, *(write[1] for write in writes)]
+        guard.check(self._thread, self._seen, self._stakes, zip(channels, documents, strict=True))
         values = {
             channel: _TranscriptRef(*at) if isinstance(at, tuple) else next(decoded) if at else None
             for channel, at in sources.items()

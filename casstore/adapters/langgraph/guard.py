@@ -9,9 +9,9 @@ from typing import Any
 
 import casstore
 
-from ..decoders.graph_layout import MESSAGES, Document, named, numbers_in
+from ..decoders.graph_layout import MESSAGES, Document, Stored, named, numbers_in
 from .plain import is_opaque
-from .thread import KnownMessages, Thread, UnrestoredDocument
+from .thread import KnownMessages, Stakes, Thread, UnrestoredDocument
 
 # A task that was sent, what a person was asked to approve, and their answer.
 _CALL_CHANNELS = frozenset({"__pregel_tasks", "__interrupt__", "__resume__"})
@@ -20,47 +20,60 @@ _ROLES = frozenset({"human", "ai", "tool", "system", "chat", "function", "remove
 # A pending call is followed only by the results of the calls that were made with it.
 _LAST_MESSAGES = 256
 
-_GO_ON = "resume from an earlier checkpoint, or make the saver with allow_markers=True"
+_GO_ON = "use a saver with allow_markers=True to reject the call or correct the state, or delete the thread"
 
 
-def check(thread: Thread, seen: KnownMessages, loaded: Iterable[tuple[str, Document]]) -> None:
+def stakes_of(stored: Stored) -> Stakes:
+    """A run is paused if some node is due, or has asked a question."""
+    channels = [*stored.outline.sources, *(channel for _, channel, _ in stored.writes)]
+    is_due = any(name.startswith("branch:to:") or name == "__interrupt__" for name in channels)
+    return Stakes.PAUSED if is_due else Stakes.IDLE
+
+
+def check(
+    thread: Thread, seen: KnownMessages, stakes: Stakes, loaded: Iterable[tuple[str, Document]]
+) -> None:
     """`loaded` has each channel's document, in the order in which a run applies them."""
+    if stakes is Stakes.NONE:
+        return
     latest: dict[str, list[int]] = {}
     for channel, document in loaded:
         if seen.unrestored:
             latest.setdefault(channel, []).extend(numbers_in(document))
         if isinstance(document, UnrestoredDocument):
-            _check_value(thread, channel, document)
+            _check_value(thread, stakes, channel, document)
     for numbers in latest.values():
         if seen.unrestored.intersection(last := numbers[-_LAST_MESSAGES:]):
             stored = thread.numbered(MESSAGES, last)
-            _check_calls(thread, [(stored[number], named(stored[number])[1]) for number in last])
+            _check_calls(thread, stakes, [(stored[number], named(stored[number])[1]) for number in last])
 
 
-def _check_value(thread: Thread, channel: str, document: UnrestoredDocument) -> None:
+def _check_value(thread: Thread, stakes: Stakes, channel: str, document: UnrestoredDocument) -> None:
     value, is_call = named(document)[1], channel in _CALL_CHANNELS
     if isinstance(value, list) and not is_call:
-        _check_calls(thread, [(document, item) for item in value])
-    # What was erased, or redacted one way, was meant to go. That stops a call, but not the rest of the state.
-    is_missed = document.source.needs_key and thread.restores
+        _check_calls(thread, stakes, [(document, item) for item in value])
+    # What was erased, or redacted one way, was meant to go. So a new run may start from it, but a paused one,
+    # whose next node acts on the state as it was left, may not go on.
+    is_missed = stakes is Stakes.PAUSED or (document.source.needs_key and thread.restores)
     if channel not in _HISTORY_CHANNELS and (is_call or is_missed):
         outside = list(_outside_messages(value, with_state=is_missed))
         if is_opaque(document[1]) or casstore.find_markers(outside):
             _refuse(thread, "a pending call" if is_call else f"the channel {channel!r}", document)
 
 
-def _check_calls(thread: Thread, messages: list[tuple[Document, Any]]) -> None:
-    """Look at the calls of the last message that is not a tool's result."""
+def _check_calls(thread: Thread, stakes: Stakes, messages: list[tuple[Document, Any]]) -> None:
+    """Look at the calls that only their results follow, or in a paused run, at the model's last ones."""
     answered = set()
     for document, message in reversed(messages):
         if not _is_message(message):
             return
-        if "tool_call_id" not in message:
+        if "tool_call_id" in message:
+            answered.add(str(message["tool_call_id"]))
+        elif stakes is Stakes.IDLE or message.get("role", message.get("type")) in ("ai", "assistant"):
             pending = [call for call in message.get("tool_calls") or () if _id_of(call) not in answered]
             if isinstance(document, UnrestoredDocument) and casstore.find_markers(pending):
                 _refuse(thread, "a pending call", document)
             return
-        answered.add(str(message["tool_call_id"]))
 
 
 def _outside_messages(value: Any, with_state: bool) -> Iterator[Any]:

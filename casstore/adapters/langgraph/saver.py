@@ -24,11 +24,11 @@ import casstore
 from casstore import aio
 
 from ..decoders import graph_layout as layout
-from . import checkpoints, upkeep, values
+from . import checkpoints, guard, upkeep, values
 from .checkpoints import CheckpointDecoder
 from .eras import Eras
 from .owners import Owner, Threads
-from .thread import KnownMessages, Thread, ThreadChange
+from .thread import KnownMessages, Stakes, Thread, ThreadChange
 from .values import ChannelEncoder
 
 
@@ -99,15 +99,15 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
     ) -> Mapping[str, DeltaChannelHistory]:
         if (thread := self._threads.of(config)) is None:
             return {channel: {"writes": []} for channel in channels}
-        place, is_guarded = (_ns(config), get_checkpoint_id(config)), self._is_guarded(thread, config)
+        place, stakes = (_ns(config), get_checkpoint_id(config)), self._stakes(thread, config)
         return thread.read(
-            lambda seen: CheckpointDecoder(self.serde, thread, seen, is_guarded).histories(*place, channels)
+            lambda seen: CheckpointDecoder(self.serde, thread, seen, stakes).histories(*place, channels)
         )
 
     def get_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
         thread = self._threads.require(config)
-        is_guarded = self._is_guarded(thread, config)
-        return thread.read(lambda seen: values.read(self.serde, thread, seen, _ns(config), ref, is_guarded))
+        stakes = self._stakes(thread, config)
+        return thread.read(lambda seen: values.read(self.serde, thread, seen, _ns(config), ref, stakes))
 
     def put(
         self,
@@ -224,8 +224,10 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
 
         return thread.write(encode, (_ns(config), *topic), era)
 
-    def _is_guarded(self, thread: Thread, config: RunnableConfig) -> bool:
-        return not (self._allows_markers or get_checkpoint_id(config) in thread.listed)
+    def _stakes(self, thread: Thread, config: RunnableConfig) -> Stakes:
+        return (
+            Stakes.NONE if self._allows_markers else thread.stakes.get(get_checkpoint_id(config), Stakes.IDLE)
+        )
 
     def _load(
         self, thread: Thread, ns: str, id: str | None, filter: dict[str, Any] | None, seen: KnownMessages
@@ -233,8 +235,9 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
         """A listing has a `filter`. Nothing acts on what it loads, so that may have markers."""
         if not (stored := thread.checkpoint(ns, id)):
             return None
-        (thread.listed.discard if filter is None else thread.listed.add)(stored.id)
-        decoder = CheckpointDecoder(self.serde, thread, seen, filter is None and not self._allows_markers)
+        is_harmless = filter is not None or self._allows_markers
+        stakes = thread.stakes[stored.id] = Stakes.NONE if is_harmless else guard.stakes_of(stored)
+        decoder = CheckpointDecoder(self.serde, thread, seen, stakes)
         checkpoint, metadata = decoder.fields(stored)
         if any(metadata.get(name) != value for name, value in (filter or {}).items()):
             return None

@@ -9,6 +9,7 @@ import secrets
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any, TypeVar
 
 import casstore
@@ -24,6 +25,17 @@ _TICKS_KEPT = 64
 
 class Vanished(Exception):
     """A record that another one names is not there."""
+
+
+class Stakes(Enum):
+    """What may come of a load, and so what it must not have a marker in."""
+
+    NONE = auto()
+    """It is only looked at, or the host allows markers."""
+    IDLE = auto()
+    """A new run may start from it."""
+    PAUSED = auto()
+    """A run may go on from it."""
 
 
 class UnrestoredDocument(list[Any]):
@@ -91,8 +103,8 @@ class Thread:
         self.session = session
         self.records = session.records.exact(vault=restores, strict=False)
         self.restores = restores
-        self.listed: set[str] = set()
-        """Checkpoints that were last loaded for a listing, and so are not about to be resumed."""
+        self.stakes: dict[str | None, Stakes] = {}
+        """Those of each checkpoint's last load, for the loads of its channels' histories that follow it."""
         self.id = id
         self.memory = Memory(None)
         self._lock = threading.Lock()

@@ -31,7 +31,7 @@ from ..decoders import graph_layout as layout
 from ..decoders.graph_layout import MESSAGES, Document, Plan, PlanTag, named, numbers_in
 from . import guard
 from .plain import flatten, is_opaque, mask, revive
-from .thread import KnownMessages, Thread, ThreadChange, UnrestoredDocument
+from .thread import KnownMessages, Stakes, Thread, ThreadChange, UnrestoredDocument
 
 # These are nothing but their fields, which a subclass need not be.
 _CLASSES: tuple[type[messages.BaseMessage], ...] = (
@@ -227,13 +227,12 @@ def read(
     seen: KnownMessages,
     ns: str,
     ref: _TranscriptRef,
-    is_guarded: bool,
+    stakes: Stakes,
 ) -> _Transcript:
     numbers = _transcript_numbers(thread, ns, ref.transcript_id) or []
     document = list_document(_up_to(numbers, ref.head))
     (values,) = decode(serde, thread, seen, [document])
-    if is_guarded:
-        guard.check(thread, seen, [("", document)])
+    guard.check(thread, seen, stakes, [("", document)])
     entries = [_TranscriptEntry(seq, getattr(value, "id", ""), value) for seq, value in enumerate(values, 1)]
     return _Transcript(ref.transcript_id, entries, len(numbers) > ref.head)
 

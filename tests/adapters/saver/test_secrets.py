@@ -15,8 +15,9 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 
 import casstore
 from casstore import NotRestored
@@ -147,11 +148,15 @@ def test_a_pending_call_is_guarded_when_no_key_can_help(store, cause):
     assert not caught.value.needs_key
 
 
-def test_a_call_that_waits_only_in_the_messages_is_guarded(store, keyless, state):
+@pytest.mark.parametrize("remarks", [[], [HumanMessage("Looks good.")]])
+def test_a_call_that_waits_only_in_the_messages_is_guarded(store, keyless, state, remarks):
     def build(saver):
         call = {"name": "run_sql", "args": {"statement": SQL}, "id": "call"}
         graph = StateGraph(state).add_sequence(
-            [("model", lambda _: {"messages": [AIMessage("", tool_calls=[call])]}), ("tools", lambda _: {})]
+            [
+                ("model", lambda _: {"messages": [AIMessage("", tool_calls=[call]), *remarks]}),
+                ("tools", lambda _: {}),
+            ]
         )
         return graph.add_edge(START, "model").compile(saver, interrupt_before=["tools"])
 
@@ -202,6 +207,28 @@ def test_state_outside_the_messages_is_exact_or_refused(store, keyless, value):
     with pytest.raises(NotRestored, match="the channel 'value'"):
         build(keyless).get_state(thread())
     assert build(keyless, restore=False).get_state(thread()).values["value"] != value
+
+
+@pytest.mark.parametrize("pause", ["interrupt", "before", "task"])
+@pytest.mark.parametrize("cause", ["one-way redaction", "scrub"])
+def test_a_paused_graph_does_not_go_on_with_a_marker_in_its_state(store, pause, cause):
+    ran, saver = [], CasstoreSaver(store, restore=cause == "scrub")
+
+    def run(state):
+        ran.append((pause == "before" or interrupt("ok?")) and state["value"])
+
+    if pause == "task":
+        plan = task(lambda: SQL)
+        graph = entrypoint(saver)(lambda _: run({"value": plan().result()}))
+    else:
+        builder = StateGraph(Settings).add_node(run).add_edge(START, "run")
+        graph = builder.compile(saver, interrupt_before=["run"] * (pause == "before"))
+    graph.invoke({"value": SQL * (pause != "task")}, thread())
+    if cause == "scrub":
+        store.admin.scrub(PASSWORD)
+    with pytest.raises(NotRestored):
+        graph.invoke(None if pause == "before" else Command(resume=True), thread())
+    assert ran == []
 
 
 def test_metadata_is_redacted_for_good(store):
