@@ -115,7 +115,7 @@ class Head(Row):
     newest: bytes = b""
     """The block of `SERIALS` that the last serial number falls in."""
     revocations: int = 0
-    """How many revocations have taken quotes out of its state."""
+    """How many erasures have taken text out of its state that a writer could put back."""
 
     @property
     def era(self) -> bytes:

@@ -429,6 +429,9 @@ class Scrub:
             step.waiting += [Target(address, item.subject_id) for item in step.held]
             return
         step.erased += _items(opened, payloads, places)
+        if session and places and not all(self._erasure.blocked):  # No fingerprint stops a run that has it.
+            session.head.revocations += 1
+            session.save_head()
         if session and payloads:
             replace_payloads(session, payloads, copies)
             mark_revoked(step, session, payloads, self._erasure.action, self._detail)

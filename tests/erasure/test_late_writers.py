@@ -31,6 +31,7 @@ ERASURES = {
     "subject": lambda store: store.admin.erase_subject("alice"),
     "session": lambda store: chat_of(store).erase(),
     "session, begun again": lambda store: (chat_of(store).erase(), chat_of(store).commit([], "new")),
+    "scrub of a short text": lambda store: store.admin.scrub([MARKER, TEXT[:8]]),
     "revoke": lambda store: chat_of(store).revoke(chat_of(store).put(TEXT)),
 }
 
