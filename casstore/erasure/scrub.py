@@ -429,7 +429,8 @@ class Scrub:
             step.waiting += [Target(address, item.subject_id) for item in step.held]
             return
         step.erased += _items(opened, payloads, places)
-        if session and places and not all(self._erasure.blocked):  # No fingerprint stops a run that has it.
+        # No fingerprint stops a run that has an unblocked text. Only a scrub that was given texts has any.
+        if session and places and not all(self._erasure.blocked or ()):
             session.head.revocations += 1
             session.save_head()
         if session and payloads:
