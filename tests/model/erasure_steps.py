@@ -72,6 +72,8 @@ class ErasureSteps(Machine):
     def scrub_everywhere(self, secret, dry_run):
         with self.doing(lambda: self.store.admin.scrub(secret, dry_run=dry_run), dry_run) as receipt:
             self.erase_in_model(World.scrub, secret)
+            if not dry_run:
+                self.scrubbed[self.store.admin.audit()[-1].detail["run"]] = secret
             self.check_receipt(receipt, dry_run)
         self.compare()
 
@@ -166,8 +168,12 @@ class ErasureSteps(Machine):
     @rule(seconds=st.sampled_from([0, 0, 98, 119, 31 * DAY, YEAR - 2]), dry_run=SELDOM)
     def wait_and_sweep(self, seconds, dry_run):
         self.clock.now += seconds
-        world = self.world
+        world, last = self.world, max((entry.sequence for entry in self.store.admin.audit()), default=0)
         with self.doing(lambda: self.store.admin.sweep(dry_run=dry_run), dry_run) as receipt:
+            for run in {
+                each.detail["run"] for each in self.store.admin.audit(last) if each.action == "scrub"
+            }:
+                self.erase_in_model(World.scrub_again, self.scrubbed[run])
             before = dict(world.sessions)
             self.erase_in_model(World.carry_out, self.now)
             queued = before.keys() - world.sessions.keys()

@@ -78,6 +78,15 @@ class ExactSteps(ErasureSteps):
         if not (dry_run or self.world.holds):
             assert secret not in self.found_secrets(VAULT_KEY)
 
+    @rule(who=PICKS, value=VALUES)
+    def scrub_under_a_hold(self, who, value):
+        self.write_exactly(who, {("plan", "a"): value}, uses_vault=True)
+        self.hold(who, of_subject=True)
+        self.scrub_everywhere(self.secrets[-1], dry_run=False)
+        self.release_holds(keeps_one=False)
+        self.wait_and_sweep(0, dry_run=False)
+        assert self.secrets[-1] not in self.found_secrets(VAULT_KEY)
+
     def finish(self):
         """After a sweep, the vault key finds just the secrets that records still have."""
         assert self.found_secrets(vault_key=None) == set()

@@ -47,6 +47,8 @@ class Machine(RuleBasedStateMachine):
         self.store = self.open(self.location)
         self.world, self.compared = World(), World()
         self.backup = None
+        self.scrubbed = {}
+        """The text of each scrub of the whole store, by its run."""
         self.erasures = []
         """What a restore must repeat on the backup: each a method of `World`, and its arguments."""
 

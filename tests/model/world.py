@@ -100,6 +100,10 @@ class World:
                     for copy in catalog.copies.values():
                         copy.remove(secret, SCRUBBED)
 
+    def scrub_again(self, secret):
+        """A sweep does this by the fingerprint, so a restore needs no text for it."""
+        self.scrub(secret)
+
     def erase_catalog(self, owner):
         self.catalogs.pop(owner, None)
 
