@@ -26,7 +26,7 @@ def builtin_rules() -> list[Trigger | Search]:
         *private_keys.TRIGGERS,
         *positions.triggers(_POSITIONS),
         named.SEARCH,
-        mentions.SEARCH,
+        *mentions.SEARCHES,
         tables.SEARCH,
         *cookies.TRIGGERS,
         kubernetes.TRIGGER,

@@ -70,7 +70,7 @@ _SYNTAX = either(
 _NO_ASSIGNMENT = either(
     rb"(?<!;)\0(?:OLD)?PWD\0",  # a folder, except in a connection string
     rb"\0PASS\0:",  # a test's verdict
-    rb":\0[^\0]*\0:\Z",  # a part of an ARN
+    rb":!?\0[^\0]*\0:\Z",  # a part of an ARN or of a list of ciphers
     rb"::\0[^\0]*\0[\\\"']",
     rb"checksum/\0",
     rb"/\0passwd\0 ",  # a file that a command is given
@@ -235,6 +235,8 @@ def _quoted(site: _Site) -> list[Value] | None:
     low, high = quoted
     if text[low - 1] == ord("`") and b" " in text[low:high]:
         return []  # a command's output
+    if regex(QUOTE + rb" ?[=!]==").match(text, high):
+        return []  # one side of a comparison
     is_setting = site.label.startswith(b"--") or (gap[0] == b"=" and site.label.isupper())
     syntax = Syntax.SETTING if is_setting else Syntax.LOOSE if gap["loose"] or gap["space"] else Syntax.QUOTED
     values = [Value(min(_after_scheme(site, low), high), high, syntax)]

@@ -15,7 +15,7 @@ _BREAK = rb"(?:[\r\n]|\\+[nr])"
 _LINE_NUMBER = rb"\d+(?:[\t\xe2]|\\+(?:t|u2192))"
 _CLOSING = rb"[\\\"'\]]* ?"
 _FILLER = b"(?:%b)+" % either(
-    rb"[^\w.\r\n;/,()-]|[ \n+<]-|\.=|\\t|\) ",
+    rb"[^\w.\r\n\x1b;/,()-]|[ \n+<]-|\.=|\\t|\) ",
     rb"[,()] ?[bu@]?[\\\"']|[buN][\\\"']",
     rb"(?:is|was|to|or|As|str|[Ss]tring|\d):? ",
     rb"[:(\[>]%b+|%b" % (_BREAK, _LINE_NUMBER),
@@ -24,20 +24,26 @@ _FILLER = b"(?:%b)+" % either(
 _ODDITY = b"(?:%b)" % either(
     rb"[A-Za-z]\d[^.(_,;) ]|\d[A-Za-z\d][^(]",
     rb"[A-Z][a-z][A-Z]|[a-z][A-Z]{2}|[A-Z]{2}[a-z][A-Z\d]",
-    rb"\w[!#$%&*+@^~|?]\w",
+    rb"\w[!#$%&*+@^~|?]\w|/[A-Z\d]\w*/",
 )
-_TELLING = rb"(?:\w+:)?[\w+/=~!#$%&*@^|?-]*" + _ODDITY
+_TELLING = rb"(?:\w+:)?[\w+=~!#$%&*@^|?-]*(?:/[\w+]*)?" + _ODDITY
 """The start of a value, up to something that names seldom have."""
 _PLAIN_START = rb"[^\s\\\"'*$<{\[]"
 """Masks and references open otherwise, and a log may have one on every line."""
 
-_NAME = rb"(?i:password|passwd|passphrase|passcode|secret|token|key|credentials?|authorization)"
+_PAIR = (
+    rb"(?:[\"'<,\r\n]|\\+[nr\"])(?:[^A-Za-z_.]|\\[nrtu]|name>|key>)*"
+    rb"(?:(?:Parameter)?[Vv]alue[\\\"]*[:=>]|default *=|content=|string>)"
+)
+_BLOCK = rb": [|>]"
+
+_NAME = rb"(?i:password|passwd|passphrase|passcode|secret|token|key|credentials?|authorization|_pass)"
 _ENDING = any_of(vocabulary.NEUTRAL_ENDINGS - {b"key", b"b"} | {b"b64", b"base64"})
 _SHORT_NAME = rb"(?:(?i:pass|pwd?|psk|auth|jwt|bearer|_pat)|_SALT)"
 _VARIABLE = rb"(?:PASSWORD|_PASS|SECRET|TOKEN|API_KEY)"
 
 BESIDE = (
-    _NAME + rb"(?:s|(?:_[A-Z0-9]+)+|\d)?" + _FILLER + _TELLING,
+    _NAME + rb"(?:s|(?:_[A-Z0-9]+)+|\d)?(?:%b)" % either(_FILLER + _TELLING, _PAIR, _BLOCK, PACKED_GAP),
     rb"(?i:(?:word|secret|token|key)[_-]?%b)%b[:=>][^\w.\r\n]*%b" % (_ENDING, _CLOSING, _TELLING),
     # These are words of their own too, so a sign must follow at once.
     _SHORT_NAME + rb"(?:[:=>\"'\\\x1f]| [:=])[^\w.\r\n]*" + _TELLING,
@@ -51,11 +57,7 @@ BESIDE = (
     _VARIABLE
     + rb"(?:(?:[A-Z0-9_]*=|: )[\\\"']*%b[^\s]{3}" % _PLAIN_START
     + rb"|\\*\"(?:, *\\*\"[a-z]+[A-Z]| *\}|,?%b))" % _BREAK,
-    # The rest of a pair, a YAML block, an element with attributes, and MessagePack
-    rb"(?i:password|passphrase|secret|token|key|authorization|_pass)(?:"
-    + rb"(?:[\"'<,\r\n]|\\+[nr\"])(?:[^\w.]|\\[nrt]|name>|key>|%b)*" % _LINE_NUMBER
-    + rb"(?:(?:Parameter)?[Vv]alue[\\\"]*[:=>]|default *=|content=|string>)"
-    + rb"|: [|>]| \w+=\\*\"[^<>\n]*>[^\s<]|%b)" % PACKED_GAP,
+    rb"(?:[Pp]assword|Secret|Token|Key) \w+=\\*\"[^<>\n]*>[^\s<]",  # an element with attributes
     # A flag, whose value may be the next item of a list
     rb"--(?:[a-z]+-)*(?:password|secret|token|key)(?: [^\s-]|(?:\\*\",)?%b+ +[\\\"-])" % _BREAK,
     rb"(?i:authorization)%b[:=,][\\\"'\[ ]*\w+ [^\s{$\"']{8}" % _CLOSING,
@@ -73,19 +75,24 @@ _SPOKEN = b"(?i:%b)" % either(
     b"password|passphrase|passcode| pass|pwd?|secret|token| key",
     b"creds|credentials|log ?in|sign in|ssh in| bearer ",
 )
-_BELOW = _BREAK + rb"+[ `]*" + _TELLING
+_SWITCH = rb"(?:[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]{2}|[A-Z][a-z][A-Z])"
+_NOISY = rb"[\\\"'`]*[\w+/=:~-]*(?:%b[\w+/-]*%b|\w[!#$%%&*?@^]+\w|[a-z]\d+[!#$%%&*?@^])" % (_SWITCH, _SWITCH)
+"""More telling still, since prose is full of words such as "OAuth2"."""
+_BELOW = rb"%b+ *%b[^\s\\]*(?:%b|\\*\"|\z)" % (_BREAK, _NOISY, _BREAK)
 _IN_SENTENCE = either(
-    rb"(?:'s|[:,.?])?(?: [^\s=(;{]+| \([a-z ]+\):?)* [\\\"'`]*" + _TELLING,
+    rb"(?:'s|[:,.?])?(?: [^\s=(;{]+| \([a-z ]+\):?)* " + _NOISY,
     rb" ?[\xe3-\xef]",  # Chinese, Japanese, Korean, or their punctuation
     rb" (?:is|->) (?:[^\s]*[!#$%&*+;<>?@^|~\[{]|[A-Za-z]+\d|\\*[\"'])",
     rb"[a-z ,'()-]*[:.] *" + _BELOW,
 )
 
 NEARBY = (
-    *(b"(?i)" + exactly(name) for name in sorted(FOREIGN)),  # these are rare enough to need no value
     b"%b(?:%b)" % (_SPOKEN, _IN_SENTENCE),
-    IS_THE + rb"(?:\w+ )*(?i:password|passphrase|pw|secret|token|key)",
+    IS_THE + rb"(?:\w+ ){0,2}(?i:password|passphrase|pw|secret|token|key)",
     rb"(?:(?:admin|root)(?::| / )|(?: account|[Uu]sername:?)(?: [^\s=(;{]+)* )[\w:/-]*\w[!#$%&*?@^]",
     rb"(?:\$ [a-z]|cat |printenv |echo \\*\"?\$|base64 -)(?:[^\n\\]|\\[^n])*" + _BELOW,
 )
 """A name with a telling word in its sentence, or on the line below."""
+
+IN_ANOTHER_LANGUAGE = tuple(b"(?i)" + exactly(name) for name in sorted(FOREIGN))
+"""These names are rare enough to need no value."""

@@ -19,20 +19,18 @@ from .names import (
     LIKELY_TOKEN,
     PASSWORD,
     Name,
-    any_of,
     classify_name,
     name_around,
     split_name,
 )
-from .values import Syntax, is_secret
+from .values import BASE64, Syntax, is_secret
 
 _LOOKBACK = 200
+_LONGEST_KEYWORD, _LONGEST_WORD = 16, 4096
 _MOST_WORDS = 10
 
-_KEYWORD = rb"(%b)|pass|pwd?|secret|token|key|cred|log ?in|sign in|ssh in|bearer|%b" % (
-    any_of(FOREIGN),
-    any_of(vocabulary.ACCOUNTS),
-)
+_KEYWORD = rb"pass|pw|secret|token|key|cred|log ?in|sign in|ssh in|bearer|" + b"|".join(sorted(vocabulary.ACCOUNTS))
+_FOREIGN_LENGTHS = sorted(set(map(len, FOREIGN)), reverse=True)
 # Spaces, quotes, arrows, and the scripts and punctuation that may have no space before a value
 _BETWEEN = (
     rb"(?:'s|[:,.?]|(?=[ \x80-\xff]|\\*[\"'`] ))"
@@ -44,7 +42,7 @@ _USER = rb"[a-z][a-z\d_.@-]{1,31}[:/](?=[^\s/]{8})"
 _HEX = rb"[0-9a-f-]+|[0-9A-F-]+"
 _NO_SECRET = (
     rb"[a-z_.-]{3,}=[^=]|[\w.+-]+@[\w-]+\.[a-z.]+\Z|.*://|.*\w/[a-z]{3,}[/.]"  # a setting, or an address
-    rb"|[\w.\[\]]*\(\\*[\"']|[_$][A-Za-z$_]+\d?\Z|\$_|[A-Za-z][a-z]++(?:[A-Z][a-z]++)++\$\d\Z"  # code
+    rb"|[\w.\[\]]*\(\\*[\"']|[_$][A-Za-z$_]+\d?\Z"  # code
     rb"|\(?[A-Z][A-Za-z]*\d*(?:[-+/][A-Z\d]+[a-z]*\d*)+\)?\Z(?<![A-Za-z\d]{12})"  # a standard's name
     rb"|(?:req|key|user|acct|msg|run|job|call)_"  # an id
 )
@@ -57,7 +55,7 @@ _BEFORE = (
 )
 _BELOW = (
     rb"((?:[^\r\n\\]|\\++(?![nr])){0,120}+)%b{1,3}+[ \t`]*+" % NEXT_LINE
-    + rb"([!#-&(-\[\]-_a-~]{8,512}+)`?[ \t]*+(?:%b|\\*\"[,}]|\Z)" % LINE_BREAK
+    + rb"([!#-&(-\[\]-_a-~]{8,4096}+)`?[ \t]*+(?:%b|\\*\"[,}]|\Z)" % LINE_BREAK
 )
 _ANNOUNCEMENT = rb"(?: [A-Za-z ,'()-]*)?[:.] *"
 _COMMAND = rb"(?:\A\S*|\"|\] ?)\$ [a-z]|\b(?:cat|echo|printenv|base64) "
@@ -77,23 +75,33 @@ Mention = tuple[int, int, Name]
 Word = tuple[int, int, _Lead]
 
 
-def _search(text: bytes, hits: list[int], _: Find) -> Iterator[Span]:
-    """Try each name shortly before a hit."""
-    searched = scanned = 0
+def _search_english(text: bytes, hits: list[int], _: Find) -> Iterator[Span]:
+    """Try each name shortly before the word that a hit lies in."""
+    searched = 0
     for hit in hits:
         if hit <= searched:
             continue
-        low, scanned = max(searched, hit - _LOOKBACK, scanned - 32), hit
+        lead = text[max(searched, hit - _LONGEST_WORD) : hit - 2]
+        low = max(searched, hit - len(lead) + len(lead.rstrip(BASE64)) - _LOOKBACK)
         for keyword in regex(_KEYWORD).finditer(text[low:hit].lower()):
             start, end = low + keyword.start(), low + keyword.end()
-            if start < searched:
-                continue
-            searched = end
-            if mention := (_in_another_language if keyword[1] else _in_english)(text, start, end):
-                beside = named_secrets(text, *mention) if keyword[1] else []
-                for span in beside or _nearby(text, *mention):
+            if start >= searched and (mention := _in_english(text, start, end)):
+                searched = mention[1]
+                for span in _nearby(text, *mention):
                     yield span
                     searched = max(searched, span.end)
+        searched = max(searched, hit - _LONGEST_KEYWORD)
+
+
+def _search_foreign(text: bytes, hits: list[int], _: Find) -> Iterator[Span]:
+    searched = 0
+    for hit in hits:
+        lead = text[max(searched, hit - _FOREIGN_LENGTHS[0]) : hit].lower()
+        size = next((size for size in _FOREIGN_LENGTHS if size <= len(lead) and lead[-size:] in FOREIGN), 0)
+        if size and (mention := _in_another_language(text, hit - size, hit)):
+            for span in named_secrets(text, *mention) or _nearby(text, *mention):
+                yield span
+                searched = max(searched, span.end)
 
 
 def _in_another_language(text: bytes, start: int, end: int) -> Mention | None:
@@ -133,7 +141,10 @@ def _nearby(text: bytes, start: int, end: int, name: Name) -> Iterator[Span]:
         if name.rule == PASSWORD and (user := regex(_USER).match(text, low, high)):
             low = user.end()
         word = text[low:high]
-        if regex(_NO_SECRET).match(word) or (is_account and not regex(_WITH_SYMBOL).fullmatch(word)):
+        if regex(_NO_SECRET).match(word):
+            continue
+        needs_symbol = is_account or (name is LIKELY_PASSWORD and lead is _Lead.NONE)
+        if needs_symbol and not regex(_WITH_SYMBOL).fullmatch(word):
             continue
         if regex(_HEX).fullmatch(word) and (lead is _Lead.NONE or (b"-" in word and not name.is_sure)):
             continue  # an id
@@ -190,4 +201,4 @@ def _word_below(text: bytes, start: int, end: int) -> Iterator[Word]:
         yield *below.span(2), _Lead.LINK
 
 
-SEARCH = Search(hints.NEARBY, _search)
+SEARCHES = Search(hints.NEARBY, _search_english), Search(hints.IN_ANOTHER_LANGUAGE, _search_foreign)

@@ -86,6 +86,7 @@ _NEVER = either(
     rb"0x[0-9a-f]{1,8}\Z|\(?[A-Z]{0,4}#\d+\)?\Z",  # codes and references
     rb"(?:required|nullable|sometimes|string|confirmed)[|,]",  # validation rules
     rb"(?:min|max|between|size|digits|len)[:=]\d|(?:same|different|required_with):",
+    rb"void 0|\d*\*[A-Z]+\Z",  # JavaScript's undefined, and a grammar's repeat
     rb"\d+/\d*[smhd](?:/|\Z)",  # a rate
     rb".*(?:\[A-Z|\[a-z|\[0-9|A-Za-z|\(\?(?::|P<|i\))[\w\\\[]{2}|\\[wds][+*{])",  # patterns
     rb"\(?\.[*+][/)$]|/\^\[",
@@ -114,9 +115,11 @@ _LABELS = either(
 _NOT_TOKENS = either(
     rb"(?:[\d.:+TZ-]{1,32}|0x[0-9A-Fa-f]{1,40}|[0-9a-f]+\.\.[0-9a-f]+)\Z",
     rb"[a-z]+=[a-z]|HTTP/\d|[A-Z]{3,}(?:_[A-Z0-9]+){2,}\Z|\([a-z-]{4}|.*aws4_request|alias/|.*[\x80-\xff]",
+    rb"\d{4}_[a-z]+_|[a-z\d-]+-(?:and|or|with)-",  # a migration, or a mode
 )
 _VARIABLES = either(
     rb"[A-Z][A-Z\d]*(?:_[A-Z\d]+)*_[A-Z]{3,}\d?\Z",  # a constant
+    rb"[A-Za-z][a-z]++(?:[A-Z][a-z]++)++\$\d\Z",  # as a bundler renames it
     rb"[\w.$]*(?:[a-z\d](?:Key|Token)|[A-Za-z\d]Password|[._](?:key|token|secret|password))\(?\Z",
 )
 _WORDY_VARIABLES = either(
@@ -232,7 +235,7 @@ def is_code(value: bytes) -> bool:
     if not regex(_CODE).search(value) or regex(rb"[A-Z][A-Za-z.]+\d{2,}[!?#]?").fullmatch(value):
         return False
     is_call = regex(rb"[a-z_]{3}[\w.]*[(\[](?:[)\]]?\Z|[\\\"'])").match(value)
-    callee = regex(rb"[A-Za-z_][\w.:]{5,}(?=[(\[])").match(value)
+    callee = regex(rb"[A-Za-z_$][\w.:]{5,}(?=[(\[])").match(value)
     return is_call is not None or wordiness(value) > -DOUBTFUL or bool(callee and wordiness(callee[0]) > -4)
 
 

@@ -98,7 +98,7 @@ LOOKUPS = _words(
 DETERMINERS = _words("the this that my our your his her their new another following")
 """After these, a bare "key" in a sentence may be a credential."""
 COPULAS = _words("is was are ist lautet es est è é era adalah là jest är er")
-LINKS = _words("be to use using with try instead now as")
+LINKS = _words("be to use using with try instead now as and /")
 """These lead up to the thing itself too."""
 IDENTIFIERS = _words(
     "id ids uuid guid commit revision branch tag git sha sha1 sha256 sha1sum sha256sum shasum md5 md5sum "
