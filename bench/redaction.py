@@ -1,20 +1,26 @@
 """Redaction beside SHA-256, which the store must also run over every byte.
 
 `python -m bench.redaction FOLDER...` lists what the default policy would remove from the files there.
+With `--tables` before the folders, it measures the tables of `casstore_redaction.rules.surprise` on them.
 """
 
 import hashlib
 import json
+import math
 import random
+import re
 import sys
 import sysconfig
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from pydoc_data.topics import topics
 
 from casstore import Policy
+from casstore_redaction.rules import surprise
 
 from .harness import KIB, MIB, Figure, Run, seconds
 
@@ -32,8 +38,10 @@ _NEAR_MATCHES = (
 
 
 def _files(folder: Path, pattern: str, size: int) -> bytes:
-    data = bytearray()
-    for path in sorted(folder.rglob(pattern)):
+    """A sample from all over a folder."""
+    data, paths = bytearray(), sorted(folder.rglob(pattern))
+    random.Random(0).shuffle(paths)
+    for path in paths:
         if path.is_file() and "site-packages" not in path.relative_to(folder).parts:
             data += path.read_bytes()
         if len(data) >= size:
@@ -58,6 +66,22 @@ def _log_line(rng: random.Random, number: int) -> str:
     return f"2026-03-01T12:{number % 60:02}:07Z {rng.choice(['INFO', 'WARN', 'DEBUG'])} {request} {outcome}"
 
 
+def _ci_line(rng: random.Random, number: int) -> str:
+    """A line as a hosted runner logs it: a timestamp, and a test runner's or a package manager's output."""
+    name = "_".join(re.findall("[a-z]+", _prose(rng, 5)))
+    common = [
+        f"tests/unit/test_{name[:12]}.py::test_{name} PASSED [{number % 100:3}%]",
+        f"\x1b[32;1m        PASS\x1b[0m [   0.{number % 999:03}s] \x1b[35;1mcore\x1b[0m {name}",
+        "." * 72 + f" [{number % 100:3}%]",
+        f"#{number % 40} sha256:{rng.getrandbits(256):064x} 3.1MB / 29.1MB",
+        f"  Downloading https://files.example.org/packages/{name}-1.{number % 30}.0-py3-none-any.whl",
+        _prose(rng, 12),
+    ]
+    rare = ["  token: ***", f"Cache restored from key: Linux-deps-{rng.getrandbits(256):064x}"]
+    line = rng.choice(rare if number % 200 == 0 else common)
+    return f"2026-03-01T12:{number % 60:02}:07.{rng.randrange(10**7):07}Z {line}"
+
+
 def _message(rng: random.Random, number: int) -> dict[str, object]:
     usage = {"input_tokens": number, "output_tokens": number % 700}
     return {
@@ -77,9 +101,14 @@ def _race(run: Run, work: str, ours: Callable[[], object], peer: str, theirs: Ca
 def figures(run: Run) -> Iterator[Figure]:
     policy, size = Policy(), run.scaled(24 * MIB, 2 * MIB)
     source = _files(Path(sysconfig.get_path("stdlib")), "*.py", size)
+    installed = Path(sysconfig.get_path("purelib"))
+    authentication = _files(installed, "*auth*.py", size) + _files(installed, "*auth*/*.py", size)
     corpora = {
         "source": source,
+        "installed packages": _files(installed, "*.py", size),
+        "authentication code": (authentication * (size // len(authentication) + 1))[:size],
         "logs": _lines(_log_line, size),
+        "CI logs": _lines(_ci_line, size),
         "JSON": _lines(lambda rng, number: json.dumps(_message(rng, number)), size),
     }
     if run.corpus:
@@ -87,7 +116,7 @@ def figures(run: Run) -> Iterator[Figure]:
     for name, data in corpora.items():
         work = f"redact {len(data) // MIB} MiB of {name}"
         figure = _race(run, work, partial(policy.sanitize, data), "SHA-256", partial(hashlib.sha256, data))
-        yield replace(figure, target=0.4)
+        yield replace(figure, target=0.15 if name == "authentication code" else 0.4)
 
     unit = b"".join(_NEAR_MATCHES)
     tenth = unit * (run.scaled(100 * KIB, 4 * KIB) // len(unit))
@@ -124,5 +153,23 @@ def list_matches(folders: list[str]) -> None:
     print(f"{matches} matches in {size / 1e6:.0f} MB")
 
 
+def measure_tables(folders: list[str]) -> None:
+    """Count the pairs in each distinct run of code between spaces and quotes, but for the random ones."""
+    runs: set[bytes] = set()
+    for path in (path for folder in folders for path in Path(folder).rglob("*")):
+        if path.is_file() and re.fullmatch(r"\.(py|js|ts|go|rb|php|rs|h|pm|ya?ml|conf)", path.suffix):
+            runs.update(re.findall(rb"[!#-&(-_a-~]+(?: [a-z]+\b)?", path.read_bytes()))
+    plain = [run for run in runs if 4 <= len(run) <= 96 and not re.search(rb"(?:[A-Za-z]+\d+){3}", run)]
+    for symbols, read in ((surprise.LETTERS, surprise.spelling), (surprise.SHAPES, surprise.outline)):
+        pairs = Counter(pair for run in plain for pair in pairwise(read(run)))
+        for first in symbols:
+            counts = [pairs[first, second] + 1 for second in symbols]
+            print("".join(f"{min(15, round(math.log2(sum(counts) / count))):x}" for count in counts), end=" ")
+        print()
+
+
 if __name__ == "__main__":
-    list_matches(sys.argv[1:])
+    if sys.argv[1:2] == ["--tables"]:
+        measure_tables(sys.argv[2:])
+    else:
+        list_matches(sys.argv[1:])

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import random
 from urllib.parse import quote
 
 import pytest
@@ -132,3 +133,32 @@ def test_a_named_secret_is_seen_through_an_encoding(text):
 def test_tokens_side_by_side_all_go(separator):
     output = redacted(POLICY, separator.join(token for _, token in TOKENS))
     assert [rule for rule, token in TOKENS if token[-8:] in output] == []
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "DB_PASSWORD=«any:16»⏎",
+        "password: «any:16»⏎",
+        'password = "«any:16»"',
+        "postgres://app:«any:16»@db/shop",
+    ],
+)
+def test_a_password_with_any_symbols_nearly_always_goes_whole(template):
+    cases = [fill(template, seed) for seed in range(500)]
+    assert sum(case.is_clean(POLICY.redact(case.text.encode())) for case in cases) >= 480
+
+
+def test_a_plain_word_is_not_removed_where_it_recurs():
+    assert (
+        redacted(POLICY, "DB_PASSWORD=postgres\npull postgres")
+        == "DB_PASSWORD=[redacted:password]\npull postgres"
+    )
+
+
+def test_a_short_name_that_noise_happens_to_spell_is_left():
+    rng = random.Random(0)
+    for chance in (b"PW=k3Jx9", b"pwd:a1B2c3d4", b"PSK=x9#q"):
+        noise = b"\1" + rng.randbytes(500) + b"\xff%b\xff" % chance + rng.randbytes(500)
+        assert POLICY.redact(noise) == noise
+    assert POLICY.redact(b"\1HOME=/root\0PW=k3Jx9\0") == b"\1HOME=/root\0PW=*****\0"

@@ -70,7 +70,7 @@ BESIDE = (
 )
 """A name with its value beside it."""
 
-IS_THE = rb"(?: is| as| was| be|'s) (?:the|my|our|your) "
+IS_THE = rb"(?: is| as| was| be| for|'s) (?:the|my|our|your) "
 _SPOKEN = b"(?i:%b)" % either(
     b"password|passphrase|passcode| pass|pwd?|secret|token| key",
     b"creds|credentials|log ?in|sign in|ssh in| bearer ",

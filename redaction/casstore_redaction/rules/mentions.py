@@ -29,12 +29,15 @@ _LOOKBACK = 200
 _LONGEST_KEYWORD, _LONGEST_WORD = 16, 4096
 _MOST_WORDS = 10
 
-_KEYWORD = rb"pass|pw|secret|token|key|cred|log ?in|sign in|ssh in|bearer|" + b"|".join(sorted(vocabulary.ACCOUNTS))
+_KEYWORD = rb"pass|pw|secret|token|key|cred|log ?in|sign in|ssh in|bearer|" + b"|".join(
+    sorted(vocabulary.ACCOUNTS)
+)
 _FOREIGN_LENGTHS = sorted(set(map(len, FOREIGN)), reverse=True)
 # Spaces, quotes, arrows, and the scripts and punctuation that may have no space before a value
 _BETWEEN = (
     rb"(?:'s|[:,.?]|(?=[ \x80-\xff]|\\*[\"'`] ))"
-    rb"(?:[ \t]|[-=]+>(?= )|\\*+[\"'`](?![,}]|\\*\")|\*\*|[\xe0-\xef][\x80-\xbf]{2}|\xc2[\xa0\xab\xbb])++"
+    rb"(?:[ \t]|[-=]+>(?= )|\\*+[\"'`](?![,}]|\\*\")|\*\*"
+    rb"|[\xe0-\xef][\x80-\xbf]{2}|\xc2[\xa0\xab\xbb]){1,32}+"
     rb"|(?<=[\x80-\xff])(?=[!-~])|(?:(?<=admin)|(?<=root)):"
 )
 _NOT_PROSE = rb"\A\$\Z|[=\[\]{}<>;|]|\w\("
@@ -42,9 +45,10 @@ _USER = rb"[a-z][a-z\d_.@-]{1,31}[:/](?=[^\s/]{8})"
 _HEX = rb"[0-9a-f-]+|[0-9A-F-]+"
 _NO_SECRET = (
     rb"[a-z_.-]{3,}=[^=]|[\w.+-]+@[\w-]+\.[a-z.]+\Z|.*://|.*\w/[a-z]{3,}[/.]"  # a setting, or an address
-    rb"|[\w.\[\]]*\(\\*[\"']|[_$][A-Za-z$_]+\d?\Z"  # code
+    rb"|[\w.\[\]]*\(\\*[\"']|[_$][A-Za-z$_]+\d?\Z|.*&#"  # code
     rb"|\(?[A-Z][A-Za-z]*\d*(?:[-+/][A-Z\d]+[a-z]*\d*)+\)?\Z(?<![A-Za-z\d]{12})"  # a standard's name
-    rb"|(?:req|key|user|acct|msg|run|job|call)_"  # an id
+    rb"|(?:req|key|user|acct|msg|run|job|call)_|[a-z]{1,4}_[0-9a-f]{1,16}\Z"  # an id
+    rb"|[a-z]{3,}-[a-z]{3,}-[a-z\d-]+\Z"  # a resource's name
 )
 _WITH_SYMBOL = rb"(?=.*\d)(?=.*\w[!#$%&*?@^])[\w!#$%&*?@^+-]+"
 _STATED = rb"[A-Za-z]{5,}\d+[!?]?|.* .*"
@@ -57,7 +61,7 @@ _BELOW = (
     rb"((?:[^\r\n\\]|\\++(?![nr])){0,120}+)%b{1,3}+[ \t`]*+" % NEXT_LINE
     + rb"([!#-&(-\[\]-_a-~]{8,4096}+)`?[ \t]*+(?:%b|\\*\"[,}]|\Z)" % LINE_BREAK
 )
-_ANNOUNCEMENT = rb"(?: [A-Za-z ,'()-]*)?[:.] *"
+_ANNOUNCEMENT = rb"(?:,? [A-Za-z ,'()-]*)?[:.] *"
 _COMMAND = rb"(?:\A\S*|\"|\] ?)\$ [a-z]|\b(?:cat|echo|printenv|base64) "
 
 
@@ -81,7 +85,7 @@ def _search_english(text: bytes, hits: list[int], _: Find) -> Iterator[Span]:
     for hit in hits:
         if hit <= searched:
             continue
-        lead = text[max(searched, hit - _LONGEST_WORD) : hit - 2]
+        lead = text[max(searched, hit - _LONGEST_WORD) : hit - 8]
         low = max(searched, hit - len(lead) + len(lead.rstrip(BASE64)) - _LOOKBACK)
         for keyword in regex(_KEYWORD).finditer(text[low:hit].lower()):
             start, end = low + keyword.start(), low + keyword.end()
@@ -124,6 +128,8 @@ def _in_english(text: bytes, start: int, end: int) -> Mention | None:
     label = text[low : max(end, high)].rstrip(b".")
     if text.endswith((MARKER_OPENING, b"checksum/"), 0, low):
         return None
+    if text.startswith(b",", high) and regex(rb"_|[a-z][A-Z]").search(label):
+        return None  # one of a list of names in code
     name = classify_name(label)
     if label.lower() in vocabulary.LOGINS or label.lower() in vocabulary.ACCOUNTS:
         name = LIKELY_PASSWORD
@@ -184,7 +190,8 @@ def _words_before(text: bytes, start: int, end: int) -> Iterator[Word]:
     is_foreign = text[start:end].lower() in FOREIGN
     if not is_foreign and not regex(hints.IS_THE).search(text, max(0, start - 48), start):
         return
-    found = regex(_BEFORE).search(text, max(0, start - _LOOKBACK), start)
+    low = max(0, start - _LOOKBACK)
+    found = regex(rb"\d").search(text, low, start) and regex(_BEFORE).search(text, low, start)
     if found and vocabulary.IDENTIFIERS.isdisjoint(
         split_name(text[max(0, found.start() - 16) : found.start()])
     ):

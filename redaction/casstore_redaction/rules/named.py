@@ -28,13 +28,6 @@ def _search(text: bytes, hits: list[int], _: Find) -> Iterator[Span]:
                 for span in named_secrets(text, start, searched, name):
                     yield span
                     searched = max(searched, span.end)
-                searched = max(searched, _repeats_end(text, start, searched))
-
-
-def _repeats_end(text: bytes, start: int, end: int) -> int:
-    """Where the last of a run of the same name starts. Each but the last has only the next for its value."""
-    run = regex(rb"([\w.-]++\W{1,4}?)(?:\1(?=\1))++").match(text, start)
-    return run.end() if run else end
 
 
 def named_secrets(text: bytes, start: int, end: int, name: Name) -> list[Span]:

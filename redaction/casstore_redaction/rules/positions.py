@@ -26,7 +26,7 @@ _FLAGS = {
     b"mongo mongosh mongodump mongorestore twine+upload": _SHORT_P,
     b"redis-cli valkey-cli": rb" -a +" + _ARGUMENT,
     b"sqlcmd bcp zip unzip mosquitto_pub mosquitto_sub ipmitool": rb" -P +" + _ARGUMENT,
-    b"ldapsearch ldapadd ldapmodify": rb" -w +" + _ARGUMENT,
+    b"ldapsearch ldapadd ldapmodify": rb" -w +(?!-)" + _ARGUMENT,
     b"ssh-keygen": rb" -[NP] +" + _ARGUMENT,
     b"openssl+enc nuget+push": rb" -k +" + _ARGUMENT,
     b"openssl": rb" -pass(?:in|out|word)? pass:" + _WORD,

@@ -56,14 +56,16 @@ _BARS = {  # the shortest length and the lowest score, for each Syntax in order
 
 _PUBLIC = (
     rb"[a-z][a-z0-9+.-]{1,20}://|arn:|vault:|pass:|env:|file:|unix:|ENC[\[(]|!(?:vault|Ref|Sub|secret|env)\b"
-    rb"|\$(?:[1256y]|2[abxy]|argon2\w*|apr1|scrypt|pbkdf2[\w-]*)\$|(?:pbkdf2_)?(?i:sha)\d+[$:-]|SCRAM-SHA"
-    rb"|\{S?SHA\}|pk_(?:live|test)_|pk-lf-|sb_publishable_|age1|ssh-(?:rsa|ed25519)|-----"
+    rb"|\$(?:[1256y]|2[abxy]|argon2\w*|apr1|scrypt|pbkdf2[\w-]*)\$|SCRAM-SHA"
+    rb"|(?:pbkdf2_)?(?i:sha)\d+[$:-]|(?:md5|argon2|[bs]crypt\w*)\$"
+    rb"|\{(?:S?SHA\d*|S?MD5|CRYPT|bcrypt|PBKDF2\w*|ARGON2\w*)\}|urn:|MIIBIjANBg|MFkwEwYH|MIGfMA0G"
+    rb"|pk_(?:live|test)_|pk-lf-|sb_publishable_|age1|ssh-(?:rsa|ed25519)|-----"
 )
 """Locations, hashes and public keys."""
 _REFERENCE = (
     rb"(?s)\\*\$[{(]|\{[{%][-\s]*+[\w.$\"\'\\]{2}|<%|[#%]\{|%\(\w+\)|@\{|\(\(\w|`|&(?:lt|#x3C|#60);"
     rb"|(?:\$env:\w+|\$\d+|%[\w()]+%|%[-.\d]*[a-z]|<[^<>!#$%&*+@^~]*>|\{[\w.\[\]'\"()!:, -]*\}?"
-    rb"|\[[\w :-]*\]|__\w+__|@\w+@)\Z"
+    rb"|\[[\w :-]*\]|__\w+__|@\w+@|@[A-Z\d]+_[A-Z\d_]+)\Z"
 )
 _ELISION = (
     rb"(?i)\*{3}|x{5}|\.{3}|#{4}|_{4}|0{12}|\xe2\x80[\xa2\xa6]|\[redacted|example(?:key)?\Z|(?-i:EXAMPLE)"
@@ -85,9 +87,10 @@ _NEVER = either(
     rb"(?:[a-z]+[_.-])?\d{4}-\d\d-\d\d(?:[T.]|\Z)|\d+:\d+\Z",  # dates and times
     rb"0x[0-9a-f]{1,8}\Z|\(?[A-Z]{0,4}#\d+\)?\Z",  # codes and references
     rb"(?:required|nullable|sometimes|string|confirmed)[|,]",  # validation rules
-    rb"(?:min|max|between|size|digits|len)[:=]\d|(?:same|different|required_with):",
+    rb"(?:min|max|between|size|digits|len)[A-Za-z_]*[:=(]\d|(?:same|different|required_with):",
+    rb"[a-z]\w+:\\*\"\w",  # the tag of a field in Go
     rb"void 0|\d*\*[A-Z]+\Z",  # JavaScript's undefined, and a grammar's repeat
-    rb"\d+/\d*[smhd](?:/|\Z)",  # a rate
+    rb"\d+/\d*[smhd](?:/|\Z)|\d+-(?:byte|bit|digit|char)",  # a rate, or a size
     rb".*(?:\[A-Z|\[a-z|\[0-9|A-Za-z|\(\?(?::|P<|i\))[\w\\\[]{2}|\\[wds][+*{])",  # patterns
     rb"\(?\.[*+][/)$]|/\^\[",
     rb"[\[{](?:\s|\\+n)*\\*\"\w*\\*\"",  # JSON, whose members are judged by their own names
@@ -115,11 +118,13 @@ _LABELS = either(
 _NOT_TOKENS = either(
     rb"(?:[\d.:+TZ-]{1,32}|0x[0-9A-Fa-f]{1,40}|[0-9a-f]+\.\.[0-9a-f]+)\Z",
     rb"[a-z]+=[a-z]|HTTP/\d|[A-Z]{3,}(?:_[A-Z0-9]+){2,}\Z|\([a-z-]{4}|.*aws4_request|alias/|.*[\x80-\xff]",
-    rb"\d{4}_[a-z]+_|[a-z\d-]+-(?:and|or|with)-",  # a migration, or a mode
+    rb"\d{4}_[a-z]+_|[\w-]{1,12}-(?:and|to|with)-[\w-]{1,16}\Z",  # a migration, or a mode
 )
 _VARIABLES = either(
-    rb"[A-Z][A-Z\d]*(?:_[A-Z\d]+)*_[A-Z]{3,}\d?\Z",  # a constant
-    rb"[A-Za-z][a-z]++(?:[A-Z][a-z]++)++\$\d\Z",  # as a bundler renames it
+    rb"[A-Z][A-Z\d]*(?:_[A-Z\d]+)*_[A-Z]{3,}\d?\Z|[A-Z]{3,}_[A-Z]{2,}_\d{1,4}\Z",  # a constant
+    rb"_[a-z]{3}\w*\$[_a-z]{2}[\w$]*\Z",  # as a compiler makes it up
+    rb"(?:[a-z]{4,}+|[A-Za-z][a-z]++(?:[A-Z][a-z]++)++)\$\d(?:\Z|\??\.)",  # as a bundler renames it
+    rb"[&*]?\w+<[\w<>]+>|[A-Z][A-Za-z]*(?:8|16|32|64|128|256|509|512)(?:[A-Z][a-z]{2,}+)+\Z",  # a type
     rb"[\w.$]*(?:[a-z\d](?:Key|Token)|[A-Za-z\d]Password|[._](?:key|token|secret|password))\(?\Z",
 )
 _WORDY_VARIABLES = either(
@@ -186,7 +191,7 @@ def _is_token(value: bytes, name: Name, syntax: Syntax) -> bool:
     if score(value) >= RANDOM:
         return True
     # People choose these too, but a wordy literal is more often the name of a token.
-    is_name = syntax is Syntax.QUOTED and (len(value) < 12 or regex(rb"(?i)token|\A\d+_").search(value))
+    is_name = syntax is Syntax.QUOTED and (len(value) < 12 or regex(rb"(?i)token|credential").search(value))
     return not (is_name or value.isupper()) and regex(rb"\d").search(value) is not None
 
 

@@ -71,11 +71,11 @@ HARMLESS_KEYS = _words(
 HARMLESS_TOKENS = _words(
     "bos cancel cancellation change continuation continue design end eos idempotency last lock marker mask "
     "next pad page pagination prev previous public request resume sep sequence start starting stop sync unk "
-    "update"
+    "update delta skip"
 )
 HARMLESS_NAMES = _words("signingkey ClientToken clientToken --client-token")
 """Git's name for a key's id, and the idempotency tokens of AWS."""
-HARMLESS_WORDS = _words("hashed public publishable")
+HARMLESS_WORDS = _words("category hashed public publishable")
 HARMLESS_OPENINGS = _words("allow ask enable forgot has hide icon is label require show use")
 HARMLESS_ENDINGS = _words(
     "account address algorithm arn at auth aud audience cache checksum command count digest dir email "
