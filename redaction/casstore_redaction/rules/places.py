@@ -47,7 +47,10 @@ _LITERAL = (
 )
 """A string in either kind of quotes, which it may hold doubled."""
 _FIELD = "(?i:pass(?:word|wort|wd|phrase|code)?|pwd|contraseña|senha|mot de passe|密码|パスワード)".encode()
-_TO_TYPING = rb"(?:(?:[_-](?:field|input))?[\\\"'\]/i]++[^\n;.]{0,40}?|_?(?i:field|input|box))(?:\.(?:clear|click|first)\(\))*"
+_TO_TYPING = (
+    rb"(?:(?:[_-](?:field|input))?[\\\"'\]/i]++[^\n;.]{0,40}?|_?(?i:field|input|box))"
+    rb"(?:\.(?:clear|click|first)\(\))*"
+)
 _TYPING = rb"(?:\.(?:fill|type|send_?[kK]eys|SendKeys|setValue|pressSequentially|set)\(|with: )"
 _TYPED = rb"\"(?:text|value)\\*\": ?"
 _WORD_START = rb"(?:(?<![0-9A-Za-z])|(?<=\\[nrt])|(?<=\[[mK])|(?<=[0-9]m)|(?<=%[0-9][0-9A-F]))"
