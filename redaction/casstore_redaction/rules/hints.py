@@ -26,7 +26,10 @@ _ODDITY = b"(?:%b)" % either(
     rb"[A-Z][a-z][A-Z]|[a-z][A-Z]{2}|[A-Z]{2}[a-z][A-Z\d]",
     rb"\w[!#$%&*+@^~|?]\w|/[A-Z\d]\w*/",
 )
-_TELLING = rb"(?:\w+:)?[\w+=~!#$%&*@^|?-]*(?:/[\w+]*)?" + _ODDITY
+_SWITCH = rb"(?:[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]{2}|[A-Z][a-z][A-Z])"
+_LEAD = rb"[A-Za-z_+=~!#$%&*@^|?-]*"
+"""It has no digits, or a hint would hit again at every oddity of a long value."""
+_TELLING = rb"(?:(?:%b\d[_-])?%b(?:/%b)?%b|\w+:\d*[A-Za-z+/]*%b)" % (_LEAD, _LEAD, _LEAD, _ODDITY, _SWITCH)
 """The start of a value, up to something that names seldom have."""
 _PLAIN_START = rb"[^\s\\\"'*$<{\[]"
 """Masks and references open otherwise, and a log may have one on every line."""
@@ -37,13 +40,16 @@ _PAIR = (
 )
 _BLOCK = rb": [|>]"
 
-_NAME = rb"(?i:password|passwd|passphrase|passcode|secret|token|key|credentials?|authorization|_pass)"
+_NAME = b"(?:KEY|(?i:%b))" % either(
+    b"password|passwd|passphrase|passcode|secret|token|credentials?|authorization|_pass",
+    b"[a-df-z0-9]_key|[a-gi-z]e_key|[a-z0-9. -]key|[ist]_keys|[ist]keys",  # not "key" alone, nor cache_key
+)
 _ENDING = any_of(vocabulary.NEUTRAL_ENDINGS - {b"key", b"b"} | {b"b64", b"base64"})
 _SHORT_NAME = rb"(?:(?i:pass|pwd?|psk|auth|jwt|bearer|_pat)|_SALT)"
 _VARIABLE = rb"(?:PASSWORD|_PASS|SECRET|TOKEN|API_KEY)"
 
 BESIDE = (
-    _NAME + rb"(?:s|(?:_[A-Z0-9]+)+|\d)?(?:%b)" % either(_FILLER + _TELLING, _PAIR, _BLOCK, PACKED_GAP),
+    _NAME + rb"(?:(?:_[A-Z0-9]+)+|\d)?(?:%b)" % either(_FILLER + _TELLING, _PAIR, _BLOCK, PACKED_GAP),
     rb"(?i:(?:word|secret|token|key)[_-]?%b)%b[:=>][^\w.\r\n]*%b" % (_ENDING, _CLOSING, _TELLING),
     # These are words of their own too, so a sign must follow at once.
     _SHORT_NAME + rb"(?:[:=>\"'\\\x1f]| [:=])[^\w.\r\n]*" + _TELLING,
@@ -75,20 +81,23 @@ _SPOKEN = b"(?i:%b)" % either(
     b"password|passphrase|passcode| pass|pwd?|secret|token| key",
     b"creds|credentials|log ?in|sign in|ssh in| bearer ",
 )
-_SWITCH = rb"(?:[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]{2}|[A-Z][a-z][A-Z])"
-_NOISY = rb"[\\\"'`]*[\w+/=:~-]*(?:%b[\w+/-]*%b|\w[!#$%%&*?@^]+\w|[a-z]\d+[!#$%%&*?@^])" % (_SWITCH, _SWITCH)
+_NOISY = rb"[\\\"'`]*(?:[\w-]*[:/=_-])?\d*[A-Za-z+~]*(?:%b)" % either(
+    _SWITCH + rb"\d*[A-Za-z_+/-]*" + _SWITCH,
+    rb"\w[!#$%&*?@^]+\w|[A-Za-z]\d+[A-Za-z]*[!#$%&*?@^]",
+)
 """More telling still, since prose is full of words such as "OAuth2"."""
 _BELOW = rb"%b+ *%b[^\s\\]*(?:%b|\\*\"|\z)" % (_BREAK, _NOISY, _BREAK)
 _IN_SENTENCE = either(
     rb"(?:'s|[:,.?])?(?: [^\s=(;{]+| \([a-z ]+\):?)* " + _NOISY,
     rb" ?[\xe3-\xef]",  # Chinese, Japanese, Korean, or their punctuation
     rb" (?:is|->) (?:[^\s]*[!#$%&*+;<>?@^|~\[{]|[A-Za-z]+\d|\\*[\"'])",
-    rb"[a-z ,'()-]*[:.] *" + _BELOW,
+    rb"(?:[ ,][a-z ,'()-]*)?[:.] *" + _BELOW,
 )
 
 NEARBY = (
     b"%b(?:%b)" % (_SPOKEN, _IN_SENTENCE),
-    IS_THE + rb"(?:\w+ ){0,2}(?i:password|passphrase|pw|secret|token|key)",
+    IS_THE + rb"(?:\w+ ){0,2}(?i:password|passphrase)",
+    rb"(?i) (?:is|as) (?:the|my|our) (?:api |new |access )?(?:pw|secret|token|key)(?:[^a-z_]|\z)",
     rb"(?:(?:admin|root)(?::| / )|(?: account|[Uu]sername:?)(?: [^\s=(;{]+)* )[\w:/-]*\w[!#$%&*?@^]",
     rb"(?:\$ [a-z]|cat |printenv |echo \\*\"?\$|base64 -)(?:[^\n\\]|\\[^n])*" + _BELOW,
 )

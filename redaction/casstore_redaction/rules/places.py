@@ -39,7 +39,7 @@ def _is_login(value: bytes) -> bool:
     return login is not None and is_password(login[1])
 
 
-_USER_PART = rb"://[^\s@\"]+@"
+_USER_PART = rb"://[^\s@\"/]*(?::[^\s@\"]*)?@"
 _Q = rb"\\*+[\"']"
 _LITERAL = (
     rb"(?:\\*+'((?:[^'\"\\\n]|''|\\++(?![n'])|\"(?![,}])){1,256}+)\\*+'"
