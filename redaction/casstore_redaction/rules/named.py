@@ -10,6 +10,8 @@ from .names import Name, classify_name, name_around
 from .values import is_secret
 
 _KEYWORD = rb"pass|pw|psk|secret|token|key|credential|auth|jwt|bearer|_pat|_salt"
+_RUN_OF_NAMES = rb"(?:\w{1,32}+[=:](?=(?:\w{1,32}+(?<=word)[=:]){3}))++"
+"""Names back to back have only each other for values."""
 _LOOKBACK = 160
 
 
@@ -22,6 +24,9 @@ def _search(text: bytes, hits: list[int], _: Find) -> Iterator[Span]:
         low = max(searched, hit - _LOOKBACK)
         for keyword in regex(_KEYWORD).finditer(text[low:hit].lower()):
             if (at := low + keyword.start()) < searched:
+                continue
+            if run := regex(_RUN_OF_NAMES).match(text, at):
+                searched = run.end()
                 continue
             start, searched = name_around(text, at)
             if (name := classify_name(text[start:searched])) and not text.endswith(MARKER_OPENING, 0, start):

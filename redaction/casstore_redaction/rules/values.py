@@ -165,7 +165,7 @@ def is_secret(value: bytes, name: Name, syntax: Syntax) -> bool:
     if syntax in (Syntax.LOOSE, Syntax.NEARBY) and not regex(rb"\d|[a-z].*[A-Z]").search(value):
         return False  # a plain word, in a language that the model does not know
     if name.rule == PASSWORD:
-        is_label = syntax is not Syntax.SETTING and regex(_LABELS).match(value)
+        is_label = syntax is not Syntax.SETTING and regex(_LABELS).match(value[:SAMPLE])
         return not is_label and not regex(_NOT_PASSWORDS).match(value)
     return _is_token(value, name, syntax)
 
