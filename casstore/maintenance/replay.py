@@ -101,7 +101,10 @@ def _scrub(erasure: Erasure, entry: AuditEntry, scrubbed: list[Scrubbed]) -> lis
 def _rescan(erasure: Erasure, entry: AuditEntry) -> list[str]:
     rescan(erasure)
     if entry.detail.get("rules") != rules_digest(erasure.services.policy):
-        return [f"rescan {entry.id} may have had other rules than this restore; rescan the store with them"]
+        return [
+            f"rescan {entry.id} had other rules, so what they removed may be back; "
+            "restore with that policy (--policy), or give it to the store and rescan"
+        ]
     return []
 
 

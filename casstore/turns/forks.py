@@ -13,6 +13,7 @@ from casstore_index.types import Principal, Revision
 
 from ..blobs.write import copy_blobs
 from ..contract import ref_id
+from ..core.audit import audit_address
 from ..core.owner import HiddenSession, OpenSession, Owner, host_principal
 from ..core.pins import Pin, until_undisturbed
 from ..core.tables import (
@@ -25,8 +26,10 @@ from ..core.tables import (
     MOVES,
     OPERATIONS,
     PAYLOADS,
+    QUEUE,
     Counters,
     Head,
+    Target,
 )
 from ..core.values import check_record
 from .checkpoints import named_checkpoint
@@ -63,8 +66,23 @@ def _attempt(parent: Owner, id: str, at: str | Revision | None) -> Owner:
         for start in range(0, len(renamed), _ROWS_PER_COMMIT):
             hidden.owner.stage(partial(_put, renamed[start : start + _ROWS_PER_COMMIT]))
         hidden.owner.write(partial(_inherit, head))
-        hidden.publish(unchanged)
+
+        def last_step(txn: Transaction) -> None:
+            unchanged(txn)
+            _join_the_queue(txn, parent, Target(child.address, head.subject, hidden.owner.incarnation or b""))
+
+        hidden.publish(last_step)
     return child
+
+
+def _join_the_queue(txn: Transaction, parent: Owner, fork: Target) -> None:
+    """If the parent's subject is waiting to be erased with it, the copy must go too."""
+    incarnation, log = parent.open(txn).head.incarnation, audit_address(parent.index)
+    for id, seen in txn.view(log).rows(QUEUE):
+        if seen.action == "erase-subject" and any(each.incarnation == incarnation for each in seen.targets):
+            scope = txn.ensure(log)
+            if row := scope.get(QUEUE, id):
+                scope.put(QUEUE, id, replace(row, targets=[*row.targets, fork]))
 
 
 def _principal(parent: Owner, head: Head, id: str) -> Principal:

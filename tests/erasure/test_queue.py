@@ -210,3 +210,16 @@ def test_a_queued_scrub_owns_up_to_a_text_without_a_fingerprint(store, chat, loc
     (own,) = store.admin.queued_receipts()
     assert not own.complete and "scrub them again" in own.retained[0].reason
     assert (SECRET in recover(location)) == (not others)
+
+
+def test_a_fork_of_a_session_that_is_waiting_goes_with_it(store):
+    chat_of(store).put(TEXT)
+    hold = store.admin.hold(subject="alice")
+    store.admin.erase_subject("alice")
+    chat_of(store).fork("fork").fork("its fork")
+    chat_of(store, "new").put("begun later")
+    chat_of(store, "new").fork("new fork")
+    store.admin.release_hold(hold)
+    store.admin.sweep()
+    assert {info.id for info in store.sessions()} == {"new", "new fork"}
+    assert MARKER not in recover(store.location)

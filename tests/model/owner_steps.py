@@ -126,6 +126,9 @@ class OwnerSteps(Machine):
             if index is not None:
                 _rewind(child, parent.checkpoints[index].revision)
             self.written(child)
+            for (action, _, _), targets in self.world.queue.items():
+                if action == "erase-subject" and targets.get(("session", parent.place)) == parent.life:
+                    targets["session", child.place] = child.life
             for data in child.readable():
                 assert fork.get(parent.ref(data)) == data
 
