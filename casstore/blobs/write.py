@@ -111,7 +111,7 @@ def _find(scope: Scope, parts: list[Subtree]) -> dict[bytes, Chunk]:
     return known
 
 
-class Target(Protocol):
+class UploadTarget(Protocol):
     """The scope that an upload goes to."""
 
     @property
@@ -131,7 +131,7 @@ class Staging:
     should the manifest go meanwhile.
     """
 
-    def __init__(self, target: Target, if_erased: str) -> None:
+    def __init__(self, target: UploadTarget, if_erased: str) -> None:
         self._target = target
         self._if_erased = if_erased
         self._is_begun = self._filled_the_disk = False
@@ -182,7 +182,7 @@ class _Stages:
     Always end with `close`, whether or not the content was published.
     """
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: UploadTarget) -> None:
         self._target = target
         self._spine = Spine(PAYLOAD_FAN_OUT)
         self._leaves: list[Subtree] = []
@@ -258,7 +258,7 @@ class Upload:
     Always end with `close`, whether or not the content was published.
     """
 
-    def __init__(self, target: Target, policy: Policy, chunk_bytes: int) -> None:
+    def __init__(self, target: UploadTarget, policy: Policy, chunk_bytes: int) -> None:
         self._stages = _Stages(target)
         self._redaction = policy.stream()
         self._chunk_bytes = chunk_bytes

@@ -29,7 +29,7 @@ _SMALL_BYTES = 4096
 _MANIFEST_LINE_BYTES = 300
 
 
-class Container(NamedTuple):
+class BagFiles(NamedTuple):
     path: Path
     sizes: dict[str, int]
     """The size of every file, by its name within the bag."""
@@ -51,13 +51,13 @@ def refusal(name: str, problem: str) -> BadSignature:
 
 
 @contextmanager
-def _open_container(path: Path) -> Iterator[Container]:
+def _open_container(path: Path) -> Iterator[BagFiles]:
     with _explained(path):
         mode = path.stat().st_mode
     if stat.S_ISDIR(mode):
         with _explained(path):
             sizes = dict(_walk(path))
-        yield Container(path, sizes, lambda name: open(path / name, "rb", opener=_open_plain))  # noqa: SIM115
+        yield BagFiles(path, sizes, lambda name: open(path / name, "rb", opener=_open_plain))  # noqa: SIM115
         return
     with _explained(path):
         if not stat.S_ISREG(mode) or not zipfile.is_zipfile(path):
@@ -66,7 +66,7 @@ def _open_container(path: Path) -> Iterator[Container]:
     with archive:
         entries = _entries(archive, path.stat().st_size)
         sizes = {name: entry.file_size for name, entry in entries.items()}
-        yield Container(path, sizes, lambda name: archive.open(entries[name]))
+        yield BagFiles(path, sizes, lambda name: archive.open(entries[name]))
 
 
 @contextmanager
@@ -139,7 +139,7 @@ def _entries(archive: zipfile.ZipFile, archive_bytes: int) -> dict[str, zipfile.
 class Bag:
     """A bag whose signature and list of files have been checked. Each file is checked when it is read."""
 
-    def __init__(self, container: Container, public_key: str | bytes | None) -> None:
+    def __init__(self, container: BagFiles, public_key: str | bytes | None) -> None:
         self._container = container
         sizes = container.sizes
         if not sizes.keys() & {bags.DECLARATION, bags.SIGNATURE}:
