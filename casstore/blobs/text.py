@@ -22,9 +22,18 @@ Run = Callable[[Callable[[Scope, Blob], Any]], Any]
 # Colours and cursor movements, titles and links, and the choice of a character set.
 ESCAPE = rb"\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|\(B)"
 _OVERWRITE = rb"\r[^\r\n]"
-_PROGRESS = rb"\d ?%|\d ?(?:/|of) ?\d|\d ?[kKMG]i?B"
-_ALARM = rb"(?i)error|fatal|fail|warn"
-_NOT_LETTERS = bytes(byte for byte in range(256) if not bytes([byte]).isalpha())
+# A percentage, a count of a total, a rate, a bar, a spinner, or curl's clocks.
+_PROGRESS = (
+    rb"\d ?%|(?<![\w/.])[\d.]++ ?(?:[kKMG]i?B?)? ?(?:/|of) ?\d++(?!/)|\d ?[A-Za-z]{1,5}/s\b"
+    rb"|\[[#=>. -]{3,}\]|\xe2\x96[\x88-\x93]|\xe2[\xa0-\xa3]|(?:[\d-]:[\d-]{2}:[\d-]{2} +){3}"
+)
+# What parts the cells of a table's row, which may well hold a percentage.
+_CELLS = rb"\S\t|;\S|,(?! |\d{3}\b(?!%))"
+ALARM = (
+    rb"(?i)error|fatal|fail|warn|panic|exception|abort|denied|refused|corrupt|timeout|timed out"
+    rb"|cannot|could not|unable to|not found|no such"
+)
+"""Words that speak of failure."""
 _UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
@@ -184,18 +193,13 @@ def _split_at_old_frames(data: bytes) -> list[bytes]:
 
 
 def _are_old(frames: list[bytes]) -> list[bool]:
-    """Which frames a later one replaces. A message among them stays, though a terminal would cover it."""
-    old, later, has_progress = list[bool](), set[bytes](), False
+    """Which frames a later one replaces. A message or a record stays, though a terminal would cover it."""
+    old, has_progress = list[bool](), False
+    progress, cells, alarm = map(re.compile, (_PROGRESS, _CELLS, ALARM))
     for frame in reversed(frames):
-        words = frame.translate(None, _NOT_LETTERS)
-        if words in later:
-            old.append(True)
-            continue
-        is_progress = bool(re.search(_PROGRESS, frame)) and not re.search(_ALARM, frame)
+        is_progress = bool(progress.search(frame)) and not (cells.search(frame) or alarm.search(frame))
         old.append(bool(old) and (not frame.strip() or (is_progress and has_progress)))
         has_progress |= is_progress
-        if words:
-            later.add(words)
     return old[::-1]
 
 

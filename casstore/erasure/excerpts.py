@@ -3,12 +3,15 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from casstore_redaction.spans import CERTAIN, Span, View, unescaped
 
+from ..core.markers import common_ends
+from .quotes import Flattened
 from .shingles import (
     LOCATION,
     SHINGLE_WORDS,
@@ -36,7 +39,8 @@ _LINE = re.compile(rb"[^\n]+")
 # The rest of a preview's heading, and then its remarks and numbered rows, however deeply they are escaped.
 _REST = rb"(?:(?!(?P=end))(?:[^\\]|\\++.?))*+"
 _ROW = rb"(?:\[(?!ctxp_)%b(?<=\])|\d++(?: \(offset \d++\))?: %b)" % (_REST, _REST)
-_ROWS = re.compile(rb"[\w ,]{0,80}\](?P<end>\n|\\++n)(?P<rows>%b(?:(?P=end)%b)*+)" % (_ROW, _ROW))
+_ROWS = re.compile(rb"[\w ,]{0,80}\](?P<end>\n|\\++n)(?P<rows>%b(?:(?P=end)%b)*+)?" % (_ROW, _ROW))
+_FIRST_WINDOW_BYTES = 1024
 _DECORATION = re.compile(rb"[ \n\d]*+")
 
 
@@ -60,9 +64,15 @@ class _Line(NamedTuple):
 
 
 class Excerpts:
-    """`headings` maps how a payload's previews begin to its number."""
+    """`headings` maps how a payload's previews begin to its number.
 
-    def __init__(self, shingles: Shingles, headings: Mapping[bytes, int]) -> None:
+    `shown` gives, for that number, the text of a preview that has room for all of the payload.
+    """
+
+    def __init__(
+        self, shingles: Shingles, headings: Mapping[bytes, int], shown: Callable[[int], bytes]
+    ) -> None:
+        self._shown = cache(lambda owner: Flattened(shown(owner)).flat)
         self.shingles = shingles
         self._owners = shingles.owners
         self._headings = headings
@@ -139,8 +149,10 @@ class Excerpts:
         """A preview's rows may hold single values and scraps of lines, so all below its heading go."""
         for heading in self._heading.finditer(data):
             if rows := _ROWS.match(data, heading.end()):
-                letters = spaced(rows["rows"]).translate(None, b" \n")
-                yield Excerpt(*rows.span("rows"), letters, self._headings[heading[0]])
+                start, owner = rows.end("end"), self._headings[heading[0]]
+                end = max(rows.end(), _end_of_copy(data, start, self._shown(owner)))
+                if end > start:
+                    yield Excerpt(start, end, spaced(data[start:end]).translate(None, b" \n"), owner)
 
 
 class _Words:
@@ -225,6 +237,22 @@ class _Words:
 
     def _end(self, index: int) -> int:
         return self._starts[index] + len(self._words[index])
+
+
+def _end_of_copy(data: bytes, start: int, flat: bytes) -> int:
+    """How far the text at `start` repeats `flat`. A host may have cut it short."""
+    size = _FIRST_WINDOW_BYTES
+    while True:
+        window = Flattened(data[start : start + size])
+        shared = common_ends(window.flat, flat)[0]
+        # The window's edge may have split an escape, so only a difference well before it counts.
+        if shared == len(flat) or start + size >= len(data) or shared + _LEAST_LETTERS < len(window.flat):
+            break
+        size *= 8
+    # Less may be chance, such as the bracket of a mark that an earlier revocation left.
+    if not flat or shared < min(len(flat), _LISTING_LETTERS):
+        return start
+    return start + next(window.find(flat[:shared]))[1]
 
 
 def _owner(owners: dict[int, int], keys: Iterable[int]) -> int | None:

@@ -12,6 +12,7 @@ from casstore_index.scope import Scope
 from casstore_redaction import Redacted
 
 from ..blobs.read import BLOCK_BYTES, read, read_from, read_many
+from ..blobs.text import text_in
 from ..blobs.write import Content, content_of
 from ..contract import format_ref
 from ..core.batches import in_batches
@@ -56,7 +57,7 @@ def remove_traces(
     step: Step, session: OpenSession, revoked: list[Found], stored: list[Found], places: list[Place]
 ) -> Traces:
     """Clean the session's documents, and work out what to do with its other `stored` payloads."""
-    sources = [found for found in revoked if found.row.is_readable and found.row.size >= MIN_QUOTE_BYTES]
+    sources = [found for found in revoked if found.row.is_readable and found.row.size]
     if not sources:
         return Traces()
     ids = {found.id for found in revoked}
@@ -88,11 +89,13 @@ class _Search:
 
         largest = max((place.exact_size for place in self._places), default=0) * _SHRINKAGE
         longest = max(largest, _MOST_CLEANED_BYTES if others else 0)
-        quotes = Quotes([partial(_whole, found) for found in sources if found.row.size <= longest])
+        quotes = Quotes(
+            [partial(_whole, found) for found in sources if MIN_QUOTE_BYTES <= found.row.size <= longest]
+        )
         size = sum(found.row.size for found in sources)
         shingles = Shingles([partial(_readable_blocks, found) for found in sources], size, self._texts())
         self._quotes = quotes
-        self._excerpts = Excerpts(shingles, headings)
+        self._excerpts = Excerpts(shingles, headings, lambda number: _shown(sources[number]))
         self._cleaner = Cleaner(quotes, self._excerpts)
 
         self._is_json = any(_starts_as_json(found) for found in sources)
@@ -216,11 +219,22 @@ def _probes(found: Found) -> Iterator[bytes]:
 
 def _readable_blocks(found: Found) -> Iterator[bytes]:
     """A damaged payload can still be revoked, though copies of what is unreadable cannot be found."""
+    if found.row.size < MIN_QUOTE_BYTES:  # Only a preview's heading tells a copy of it from chance.
+        return
     with suppress(StoreCorrupt):
         # Views show UTF-16 as text, and a block starts at an even offset.
         encoding = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}.get(_part(found, 0, 2))
         for block in _blocks(found):
             yield block.decode(encoding, "replace").lstrip("\ufeff").encode() if encoding else block
+
+
+def _shown(found: Found) -> bytes:
+    from ..payloads.previews import as_shown  # Slow to import.
+
+    with suppress(StoreCorrupt):
+        text = text_in(found.session.scope, found.content())
+        return as_shown(text.read(0, _MOST_CLEANED_BYTES)[0]).encode()
+    return b""
 
 
 def _whole(found: Found) -> bytes:

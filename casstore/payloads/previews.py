@@ -37,13 +37,18 @@ def preview(scope: Scope, blob: Blob, ref: str, lines: int, max_bytes: int) -> s
     if len(sample) - len(sample.translate(None, _CONTROLS)) > max(len(sample) // 20, 2):
         return heading + "[binary data]\n"[:budget]
     if len(start) == text.size:
-        whole = inert_text(Screen(start).data.decode("utf-8-sig", "replace"))
+        whole = as_shown(start)
         if len(whole.encode()) <= budget:
             return heading + whole
     sheet = Sheet(text, lines, budget, start)
     if not (show_json(sheet) or _show_diff(sheet) or _show_table(sheet)):
         show_log(sheet)
     return heading + str(sheet)
+
+
+def as_shown(data: bytes) -> str:
+    """What a preview gives of a text that fits. A carriage return that overwrites nothing ends a line."""
+    return inert_text(re.sub("\r+\n?", "\n", Screen(data).data.decode("utf-8-sig", "replace")))
 
 
 def _show_diff(sheet: Sheet) -> bool:

@@ -16,6 +16,7 @@ from casstore_index.transaction import Embargoed, Transaction
 from casstore_index.types import ContentRef, Record
 
 from ..blobs.read import BLOCK_BYTES
+from ..blobs.text import Screen
 from ..blobs.tree import Draft, draft_document
 from ..blobs.write import Content, Upload, content_of, read_draft
 from ..contract import format_ref, ref_id
@@ -239,7 +240,7 @@ def offload(owner: Owner, data: Data, max_bytes: int, name: str) -> Offloaded:
         redacted = owner.policy.sanitize(bytes(start))
         if len(redacted.data) <= max_bytes and not redacted.withheld:
             with suppress(UnicodeDecodeError):
-                return Offloaded(redacted.data.decode())
+                return Offloaded(Screen(redacted.data).data.decode())
         content = content_of(redacted, owner.services.limits.chunk_bytes)
         ref = _store(owner, stamp, [new_payload(owner, content, "session", name_draft)])[0]
 

@@ -140,6 +140,31 @@ def test_a_preview_goes_as_far_as_its_last_row(chat):
     assert chat.context().decode() == f"{left}{second}{left}[user] Thanks\n3: a list"
 
 
+BAR = "".join(f"\rget {n}% [###]" for n in range(100))
+
+
+@pytest.mark.parametrize("encode", [str, json.dumps, lambda text: json.dumps([json.dumps({"a": text})])])
+@pytest.mark.parametrize(
+    "data",
+    [
+        f"{BAR}\rfatal: no Maria{BAR}\n",
+        "Maria Keller: is unwell\n".encode("utf-16"),
+        "\x1b[31mMaria\x1b[0m Keller: is unwell\n",
+        "Maria\n",
+        '[1]\nné "Maria"\x07\n' * 70,
+    ],
+    ids=["frames", "utf-16", "colours", "short", "like rows"],
+)
+def test_a_preview_of_a_whole_payload_goes_however_it_was_shown(chat, data, encode):
+    ref = chat.put(data)
+    preview = chat.preview(ref)
+    chat.commit([Message("tool", preview)], encode(f"{preview}Thanks"))
+    assert chat.revoke(ref).complete
+    left = f"{preview.splitlines()[0]}\n{MARK}"
+    assert re.sub(r"(\n|\\+n)?Thanks", "Thanks", chat.context().decode()) == encode(f"{left}Thanks")
+    assert chat.messages()[0].content.rstrip() == left
+
+
 def test_a_preview_goes_though_its_payload_was_scrubbed_since(chat):
     ref = chat.put(json.dumps({"key": MARKER, "rows": rows(random.Random(1))}))
     chat.commit([], chat.preview(ref))

@@ -244,7 +244,7 @@ def test_a_progress_bar_leaves_its_last_frame_and_any_message_among_the_frames(c
     ref, left = chat.put(data), f"fatal: early EOF\r{frames[-1]}"
     assert chat.page(ref).text == left + "\r\n"
     assert [hit.text for hit in chat.grep(ref, "fatal|50%")] == [left]
-    assert chat.preview(ref).endswith(f"]\nfatal: early EOF\\r{frames[-1]}\n")
+    assert chat.preview(ref).endswith(f"]\nfatal: early EOF\n{frames[-1]}\n")
     assert chat.get(ref) == data.encode()
     assert chat.page(chat.put("one\rtwo\r1,2\r3,4\r")).text == "one\rtwo\r1,2\r3,4\r"
 
@@ -263,3 +263,21 @@ def test_utf16_with_a_mark_reads_as_text(chat, encoding):
     assert "".join(page.text for page in pages_of(chat, ref, 200_000)) == text
     assert "50002 lines]" in chat.preview(ref) and "\n50001: Error: no drive\n" in chat.preview(ref)
     assert chat.get(ref) == data
+
+
+@pytest.mark.parametrize("row", ["{0},item,{0}", "item,{0}%", "item\t1/{0}", "on 1/2/{0}", "part{0} is 5 MB"])
+def test_records_that_end_in_carriage_returns_are_all_kept(chat, row):
+    data = "".join(row.format(n) + "\r" for n in range(60))
+    ref = chat.put(data)
+    assert chat.page(ref).text == data
+    assert len(list(chat.grep(ref, row.format(30), literal=True))) == 1
+    assert chat.preview(ref).endswith(data.replace("\r", "\n"))
+
+
+def test_a_frame_that_speaks_of_failure_is_kept(chat):
+    frames = [f"{n}/99 part{n}.bin {'FAILED' if n in (20, 30) else 'ok'}" for n in range(100)]
+    assert chat.page(chat.put("\r".join(frames))).text.split("\r") == [frames[20], frames[30], frames[99]]
+
+
+def test_a_small_result_is_offloaded_as_a_person_would_see_it(chat):
+    assert chat.offload("\x1b[31mred\x1b[0m\r\n1%\r100%\n").text == "red\r\n100%\n"

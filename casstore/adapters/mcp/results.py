@@ -234,8 +234,10 @@ class _Cleaning:
     def _offload(self, text: str, suffix: str = "") -> list[Json]:
         name = self._results.policy.redact_value(self._name)[:128] + suffix
         offloaded = self._results.session.offload(text, self._max_bytes - len(_ADVICE), name=name)
-        if offloaded.ref is None:  # Without its secrets, it fits.
-            return [{"type": "text", "text": self._results.note(offloaded.text, text)}]
+        if (
+            offloaded.ref is None
+        ):  # Without its secrets, it fits. Files are edited from it, so it stays exact.
+            return [{"type": "text", "text": self._results.redact(text)}]
         ref = offloaded.ref
         self._results.note_payload(ref.ref)
         link = {"uri": f"{PAYLOADS_URI}/{ref.ref}", "name": name, "mimeType": "text/plain", "size": ref.size}
