@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from operator import attrgetter
 
-from .spans import COLOUR, Span, View, marker, merge, regex
+from .spans import TERMINAL_CODE, Span, View, marker, merge, regex
 
 _PROBE = 1024
 _TOKENS = (
@@ -209,7 +209,7 @@ class Text:
 
     def _with_content(self, spans: list[Span]) -> list[Span]:
         """Drop spans that hold only what a replacement leaves behind, or they would be found for ever."""
-        leftovers = regex(rb"(?:[*\0\r\n\x1f]++|%b)*+" % COLOUR)
+        leftovers = regex(rb"(?:[*\0\r\n\x1f]++|%b)*+" % TERMINAL_CODE)
         return [span for span in spans if not leftovers.fullmatch(self.text, span.start, span.end)]
 
     def _edge(self, offset: int, step: int) -> int:
@@ -243,9 +243,8 @@ class Text:
         if len(secret.translate(None, b"\r\n\\\x1b")) == len(secret):
             return mark
         lines = regex(rb"((?:[\r\n]|(?<!\\)\\++[rn])++[ \t]*+)").split(secret)
-        lines[::2] = [
-            line and mark + b"".join(regex(rb"(?<!\\)" + COLOUR).findall(line)) for line in lines[::2]
-        ]
+        codes = regex(rb"(?<!\\)" + TERMINAL_CODE)
+        lines[::2] = [line and mark + b"".join(codes.findall(line)) for line in lines[::2]]
         return b"".join(lines)
 
 

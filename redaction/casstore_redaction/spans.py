@@ -18,14 +18,17 @@ MARKER_OPENING = b"[redacted:"
 
 
 _SPELT_ESC = rb"(?:u001[bB]|x1[bB]|033)"
-_COLOUR_BODY = rb"(?:\[[0-9;:]{0,40}[mK]|\(B)"
-COLOUR = rb"(?:\x1b|\\++%b)%b" % (_SPELT_ESC, _COLOUR_BODY)
-"""A terminal colour code, raw or as a string literal spells it."""
+_STRING_END = rb"(?:\x07|\\++(?:u0007|x07|007|a)|\x1b\\|\\++%b(?:\\\\)++)" % _SPELT_ESC
+_CODE_BODY = rb"(?:\[[0-?]{0,64}+[ !#-/]?[@-Z^-~]|[()][0B]|[78=>M])"
+TERMINAL_CODE = rb"(?:\x1b|\\++%b)%b" % (_SPELT_ESC, _CODE_BODY)
+"""A colour or a cursor's move, raw or as a string literal spells it."""
+_TERMINAL_STRING = rb"(?:\x1b|\\(?<!\\\\)\\*+%b)\][^\x07\x1b\n\"\\]{0,2048}+%b" % (_SPELT_ESC, _STRING_END)
+"""A link's address or a window's title."""
 
 # Each alternative opens with a plain character, which lets `re` skip the text between escapes.
 _ESCAPE = (
     rb"(\x1b%b|\\\\*+(?:%b%b"
-    % (_COLOUR_BODY, _SPELT_ESC, _COLOUR_BODY)
+    % (_CODE_BODY, _SPELT_ESC, _CODE_BODY)
     + rb"|u[dD][89abAB]\w\w\\++u[dD][c-fC-F]\w\w|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[nrt\"'/]|)"
     rb"|%(?:25){0,3}[0-9a-fA-F]{2}"
     rb"|&(?:quot|apos|amp|lt|gt|#\d{2,3}|#[xX][0-9a-fA-F]{2});)"
@@ -169,8 +172,14 @@ class View:
 
 
 def unescaped(text: bytes) -> View:
-    """Drop colour codes and decode backslash, percent and HTML escapes, however deeply they are nested."""
+    """Drop terminal codes and decode backslash, percent and HTML escapes, however deeply they are nested."""
     return View.rewriting(text, _ESCAPE, _decode)
+
+
+def as_shown(text: bytes) -> View:
+    """Like `unescaped`, but also drop the links and titles that a terminal keeps off the line."""
+    pattern = rb"(%b|%b" % (_TERMINAL_STRING, _ESCAPE.removeprefix(b"("))
+    return View.rewriting(text, pattern, lambda escape: b"" if b"]" in escape else _decode(escape))
 
 
 def unwrapped(text: bytes) -> View:
@@ -183,7 +192,7 @@ def _decode(escape: bytes) -> bytes:
     body = escape.lstrip(b"\\")
     if body in _NAMED_ESCAPES:
         return _NAMED_ESCAPES[body]
-    if b"[" in body or b"(" in body:
+    if regex(TERMINAL_CODE).match(escape):
         return b""
     if body.startswith(b"u"):
         try:

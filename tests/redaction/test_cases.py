@@ -162,3 +162,21 @@ def test_a_short_name_that_noise_happens_to_spell_is_left():
         noise = b"\1" + rng.randbytes(500) + b"\xff%b\xff" % chance + rng.randbytes(500)
         assert POLICY.redact(noise) == noise
     assert POLICY.redact(b"\1HOME=/root\0PW=k3Jx9\0") == b"\1HOME=/root\0PW=*****\0"
+
+
+@pytest.mark.parametrize(
+    "code", ["\x1b[?25h", "\x1b[2A\x1b[1G", "\x1b[2 q", "\x1b7", "\x1b]8;;http://x\x1b\\", "\x1b]0;build\x07"]
+)
+@pytest.mark.parametrize(
+    "template",
+    ["API_KEY={}«an:24»", "DB_PASS={}«pw»", "password: {}«pw»", "see {}«=ghp_»«an:36»", "{}pwd=«human»"],
+)
+def test_a_secret_is_seen_after_any_terminal_code(template, code):
+    for case in (setting(fill(template.format(code))) for setting in SETTINGS.values()):
+        output = POLICY.redact(case.text.encode())
+        assert case.is_clean(output), output
+
+
+def test_an_encoded_secret_is_seen_in_the_address_of_a_link():
+    case = fill("\x1b]8;;https://x/?db=postgres%3A%2F%2Fapp%3A«pw»%40db\x1b\\open\x1b]8;;\x1b\\")
+    assert case.is_clean(POLICY.redact(case.text.encode()))

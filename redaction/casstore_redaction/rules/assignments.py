@@ -50,6 +50,8 @@ _ELEMENT_CONTENT = (
     % (NEXT_LINE, NEXT_LINE)
 )
 _IDENTIFIER = UUID + rb"|[0-9A-F]{16}|[0-9A-F]{40}|key_\w+"
+_OWNER = rb"(?:usr|user|uid|acct|account|cus|org|team)_\w"
+_CHANGE = rb"(?i)(?:\b|(?<=\\n))(?:chang|(?:re)?set|updat|rotat|switch)[a-z]*(?: [\w'-]+){1,4} to \Z"
 _VALUE_END = LINE_BREAK + rb"|\0|\\*\"[,}]|\Z"
 
 # Names and values that are given apart, as in Kubernetes, XML settings, Terraform and CloudFormation.
@@ -74,6 +76,7 @@ _NO_ASSIGNMENT = either(
     rb"::\0[^\0]*\0[\\\"']",
     rb"checksum/\0",
     rb"/\0passwd\0 ",  # a file that a command is given
+    rb"(?:get|describe|delete|edit|patch) \0secrets?\0 \Z",  # the name of a resource
     rb"\0(?:proxy|fastcgi|uwsgi|scgi|grpc|memcached)_pass\0\s",  # nginx
     rb"\| \\*[\"']\0[^\0]*\0\\*[\"'] =",  # the last member of a union type
     rb"\? ?\\*[\"']\0[^\0]*\0\\*[\"'] ?:",  # the first branch of a condition
@@ -138,7 +141,8 @@ def _value_label(text: bytes, start: int, end: int) -> int | None:
 
 def _whole_line(site: _Site) -> list[Value]:
     """A generated password fills its line, whatever quotes, brackets and signs it holds."""
-    word = rb"(?:=|: | = )((?:[!#-\[\]-~]|\\++(?![nr\"])|(?!\\*\"[,}])\\*+\"){8,128}+)(?=%b)" % _VALUE_END
+    word = rb"(?:=|: | = )((?:[!#-\[\]-~]|\\++(?![nr\"]|u001)|(?!\\*\"[,}])\\*+\"){8,128}+)(?=%b)"
+    word %= _VALUE_END
     if not (found := regex(word).match(site.text, site.gap.start())) or not is_generated(found[1], 2):
         return []
     has_syntax = regex(_SYNTAX).search(found[1])
@@ -195,11 +199,12 @@ def _without_value(site: _Site) -> list[Value] | None:
 
 
 def _lookup(site: _Site) -> list[Value] | None:
-    """`get_secret("id")`. Only a setter is taken to be given a UUID as the secret itself."""
+    """`get_secret("id")`. Only a setter is taken to be given an id as the secret itself."""
     if site.gap["loose"] != b"(":
         return None
     verb = split_name(site.label.rpartition(b".")[2])[:1]
-    takes_id = verb not in ([b"set"], [b"with"]) and regex(QUOTE + UUID).match(site.text, site.at)
+    an_id = regex(rb"%b(?:%b|%b)" % (QUOTE, UUID, _OWNER))
+    takes_id = verb not in ([b"set"], [b"with"]) and an_id.match(site.text, site.at)
     return [] if takes_id or not vocabulary.LOOKUPS.isdisjoint(verb) else None
 
 
@@ -283,7 +288,7 @@ def _flag(site: _Site) -> list[Value] | None:
         gap[0] == b"=" or label.startswith(b"--") or (gap["space"] and site.name.is_sure)
     ):
         return None
-    end = _word_end(site)
+    end = _argument_end(site)
     value = site.text[site.at : end]
     is_help = gap["space"] and (value.startswith(b"-") or b"  " in gap[0])  # or another flag
     is_word = (gap["space"] or value.isupper()) and value.rstrip(b".,").isalpha()
@@ -306,7 +311,9 @@ def _next_word(site: _Site) -> list[Value] | None:
         return []  # a message that says which secret it means
     if regex(rb"\w+=[\"'\\]").match(text, at):
         return []  # the next setting
-    return [Value(at, end, Syntax.BARE if site.label.lower() in vocabulary.DIRECTIVES else Syntax.LOOSE)]
+    is_changed = site.gap[0] == b" to " and regex(_CHANGE).search(text, max(0, at - 64), at)
+    is_stated = (is_changed and site.name.rule == PASSWORD) or site.label.lower() in vocabulary.DIRECTIVES
+    return [Value(at, end, Syntax.BARE if is_stated else Syntax.LOOSE)]
 
 
 def _unquoted(site: _Site) -> list[Value]:
@@ -345,6 +352,17 @@ def _passphrase(site: _Site, end: int) -> list[Value]:
         return []
     is_setting = site.label.isupper() and site.gap[0] == b"="
     return [Value(site.at, rest.end(), Syntax.SETTING if is_setting else Syntax.QUOTED)]
+
+
+def _argument_end(site: _Site) -> int:
+    """A generated password may end in what would otherwise be the punctuation around it."""
+    text, end = site.text, _word_end(site)
+    tail = regex(rb"[,.;)\]}>]{1,3}(?= -|%b)" % _VALUE_END).match(text, end)
+    if not tail or not is_generated(text[site.at : end], 1):
+        return end
+    line = regex(rb"\n|\\n|\": ?\\*\"").split(text[max(0, site.at - 200) : site.at])[-1]
+    is_enclosed = any(line.count(opener) > line.count(closer) for opener, closer in (b"()", b"[]", b"{}"))
+    return end if is_enclosed else tail.end()
 
 
 def _word_end(site: _Site) -> int:

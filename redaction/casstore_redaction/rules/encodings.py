@@ -7,7 +7,7 @@ stretch of text, which is decoded and searched again with every rule.
 import binascii
 from collections.abc import Iterator
 
-from ..spans import REACH, Find, Search, Span, View, join_ranges, regex, unescaped
+from ..spans import REACH, Find, Search, Span, View, as_shown, join_ranges, regex, unescaped
 from .formats import FORMATS
 from .literals import LINE_BREAK
 from .names import FOREIGN
@@ -22,10 +22,10 @@ def _spelt_in_json(name: bytes) -> bytes:
 
 
 _ESCAPE_HINTS = (
-    rb"[\w./-]{2}\x1b[\x1b\[0-9;mK]*[mK][\w./-]{2}",
-    rb"[\w-](?:\\+u001[bB]\[[0-9;]*[mK])+[\w-]",
+    rb"[\w./-]{2}\x1b[\x1b\[0-9;?A-Khlm]*[A-Khlm][\w./-]{2}",
+    rb"[\w-](?:\\+u001[bB]\[[0-9;?]*[A-Khlm])+[\w-]",
     rb"""(?i)(?:word|secret|token|key|ization|cookie|bearer)[\\"':= ]{0,6}(?:\x1b|u00[123]|%[23]|&[q#])""",
-    rb"(?i)(?:pwd|pass|passwd|phrase|auth)(?:%3[ad]|%22|&quot;|=&quot;|\\u0022)",
+    rb"(?i)(?:pwd|pass|passwd|phrase|auth)(?:%3[ad]|%22|&quot;|=&quot;|\\u0022|[:=] ?(?:\x1b|\\+u001b))",
     rb"[=(] ?(?:\\+u002[27]|&quot;)[^\s]{8}",
     rb"%3A%2F%2F[\w.-]*%3A",
     rb":\\+/\\+/[\w.-]*:",
@@ -83,6 +83,9 @@ def _search_escaped(text: bytes, hits: list[int], find: Find) -> Iterator[Span]:
     for start, end in join_ranges((_lines_around(text, hit) for hit in hits), len(text)):
         view = unescaped(text[start:end])
         if len(view.text) < end - start:
+            yield from view.to_source(find(view.text), start)
+        if b"\x1b]" in view.text or b"\\033]" in view.text:
+            view = as_shown(text[start:end])
             yield from view.to_source(find(view.text), start)
 
 

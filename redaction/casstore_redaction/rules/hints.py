@@ -18,7 +18,7 @@ _FILLER = b"(?:%b)+" % either(
     rb"[^\w.\r\n\x1b;/,()-]|[ \n+<]-|\.=|\\t|\) ",
     rb"[,()] ?[bu@]?[\\\"']|[buN][\\\"']",
     rb"(?:is|was|to|or|As|str|[Ss]tring|\d):? ",
-    rb"[:(\[>]%b+|%b" % (_BREAK, _LINE_NUMBER),
+    rb"[:(\[>]%b+-?|%b" % (_BREAK, _LINE_NUMBER),
 )
 """What may stand between a name and its value."""
 _ODDITY = b"(?:%b)" % either(

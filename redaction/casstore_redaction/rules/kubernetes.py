@@ -24,7 +24,8 @@ def _confirm(text: bytes, hit: int) -> Iterator[Span]:
     if text.find(b"ata", start, end) < 0:
         return
     plain = unescaped(text[start:end])
-    view = View.rewriting(plain.text, rb"(?<=\n)(%b)" % GUTTER, lambda _: b"")
+    # A diff's marks stand in the column where its other lines have a space.
+    view = View.rewriting(plain.text, rb"(?<=\n)(%b|-(?!-))" % GUTTER, lambda mark: b" " * (mark in b"+-"))
     entries = (
         entry
         for block in regex(_BLOCK).finditer(view.text)
@@ -43,7 +44,8 @@ def _extent(text: bytes, hit: int) -> tuple[int, int]:
         text, low, text.rfind(b"kind", low, hit)
     )
     start = before.end() if before else low
-    if not (before and before[1]) and not regex(rb"(?s).{0,48}(?:apiVersion|metadata)").match(text, hit):
+    member = rb"(?s).{0,48}(?:apiVersion|metadata)|(?:\W|(?<=\\)[nr]){0,24}(?:data|stringData)\W"
+    if not (before and before[1]) and not regex(member).match(text, hit):
         return hit, hit  # only a reference to a Secret
     after = regex(rb"apiVersion|kind\W+\w|(?<!-)---[\r\n\\]").search(
         text, hit + (0 if before and before[1] else 40), high

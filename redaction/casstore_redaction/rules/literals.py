@@ -115,8 +115,8 @@ def read_block(text: bytes, at: int) -> Iterator[tuple[int, int]]:
 def read_items(text: bytes, at: int) -> list[tuple[int, int]]:
     """The values in the list that opens at `at`, or on the lines below it."""
     items: list[tuple[int, int]] = []
-    space, limit = rb"(?:[ \t]|%b)*+" % NEXT_LINE, at + REACH // 2
-    lead = regex(rb"[\[(]%b|(?:%b){1,2} ++" % (space, NEXT_LINE)).match(text, at, at + 256)
+    space, limit = rb"(?:[ \t]|%b(?:-(?=  ))?)*+" % NEXT_LINE, at + REACH // 2
+    lead = regex(rb"[\[(]%b|(?:%b){1,2}(?:-(?=  ))? ++" % (space, NEXT_LINE)).match(text, at, at + 256)
     while lead and lead.end() < limit and (item := read_quoted(text, lead.end())):
         if regex(QUOTE + rb" ?[:=]").match(text, item[1]):
             break  # a key, not a value

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
-from ..spans import regex
+from ..spans import TERMINAL_CODE, regex
 from . import vocabulary as words
 
 PASSWORD, SECRET, AUTHORIZATION = RULES = ("password", "named-secret", "authorization")
@@ -72,6 +72,9 @@ def name_around(text: bytes, at: int) -> tuple[int, int]:
     end = at + len(after) - len(after.lstrip(_NAME_BYTES))
     if start < at and (tail := regex(rb"(?<=\\)[nrt]|(?<=[\[;])\d{0,3}[mK]").match(text, start, at)):
         start = tail.end()  # of an escape or a colour code
+    if start < at and (b"\x1b" in before or b"\\" in before):
+        for code in regex(TERMINAL_CODE).finditer(text, at - len(before), at):
+            start = max(start, code.end())
     if text[start:end] in (b"key", b"Key", b"KEY") and (
         word := regex(rb"(?<!\\)[A-Za-z]+ \Z").search(before)
     ):

@@ -118,6 +118,8 @@ def _phone_end(text: bytes, start: int, end: int) -> int | None:
     is_operand = number[1:].isdigit() and regex(rb" ?(?:[*/%^]|<<|>>) ?[\w(]").match(text, end)
     if is_operand or regex(_OTHER_FIGURE).match(number.lstrip(b"+")) or _is_in_drawing(text, start, end):
         return None
+    if regex(rb"(?<=[=*+] )\d{3}-[01]\d\d-").match(text, start):
+        return None  # a subtraction, since no exchange opens with 0 or 1
     if not number.startswith(b"+"):
         is_in_row = not regex(rb"[(.-]").search(number) and _is_among_numbers(text, start, end)
         return end if not is_in_row and is_national(number.decode()) else None

@@ -18,7 +18,8 @@ def _is_typed_password(value: bytes) -> bool:
 
 def _is_url_password(value: bytes) -> bool:
     has_port_and_path = regex(rb"\d{1,5}[/?#]").match(value)
-    return not has_port_and_path and is_password(value) and (b"/" not in value or is_random(value))
+    is_path = b"/" in value and not is_random(value) and not regex(rb"[!#$^*@].*/").search(value)
+    return not has_port_and_path and not is_path and is_password(value)
 
 
 def _is_url_token(value: bytes) -> bool:
@@ -40,6 +41,11 @@ def _is_login(value: bytes) -> bool:
 
 
 _USER_PART = rb"://[^\s@\"/]*(?::[^\s@\"]*)?@"
+_HOST_AND_PATH = (
+    rb"(?:[a-z\d_-]*|[A-Z_-]+|[A-Z]?[a-z]+\d*|[\w-]+[.,][\w.,:-]+|\[[\da-f:]+\]|\$\w+|[^\s@/]*[}>]|%\w*)"
+    rb"(?::[\w${}]+)?/"
+)
+"""What follows the `@` that ends a password. A path may hold another."""
 _Q = rb"\\*+[\"']"
 _LITERAL = (
     rb"(?:\\*+'((?:[^'\"\\\n]|''|\\++(?![n'])|\"(?![,}])){1,256}+)\\*+'"
@@ -53,6 +59,7 @@ _TO_TYPING = (
 )
 _TYPING = rb"(?:\.(?:fill|type|send_?[kK]eys|SendKeys|setValue|pressSequentially|set)\(|with: )"
 _TYPED = rb"\"(?:text|value)\\*\": ?"
+_CELL_GAP = rb"(?: {2,}+|(?:\t|\\++t)++)"
 _WORD_START = rb"(?:(?<![0-9A-Za-z])|(?<=\\[nrt])|(?<=\[[mK])|(?<=[0-9]m)|(?<=%[0-9][0-9A-F]))"
 _LINE_START = rb"(?:(?<![^\n\t\"\0\x1f])|(?<=\\n))"
 
@@ -64,7 +71,8 @@ POSITIONS = (
         rb"://(?![^\s:/]*(?:[$}]|host)[^\s:/]*:\d{2,5}@)"  # a port, and sed's delimiter
         rb"([^\s:/\"'<>\[]{0,128}+):(?!\1@|[a-z%20]+@(?:www\.)?example\.|\d{2,5}@g\b)"
         rb"((?:[^\s\"'\\@]|\\++(?![nrt\"])){0,256}+"
-        rb"(?:@(?:(?![,;][a-z_.]{3,}[=:@])[^\s\"'\\@/]){0,64}+(?=@)){0,4})@[\w\[${<%/]",
+        rb"(?:@(?!" + _HOST_AND_PATH + rb")(?:(?![,;][a-z_.]{3,}[=:@]|://)[^\s\"'\\@]){0,64}+(?=@)){0,4})"
+        rb"@[\w\[${<%/]",
         400,
         _is_url_password,
     ),
@@ -97,9 +105,9 @@ POSITIONS = (
     ),
     SecretPosition(
         SECRET,
-        (rb"[?&]key=[\w-]{24}", rb"[?&]code=[\w%.~/-]{24}"),
-        rb"[?&](?:key|code)=([\w%.~/-]{24,}+=*)",
-        30,
+        (rb"[?&]key=[\w-]{24}", rb"[?&]code=[\w%.~/-]{24}", rb"(?i)[?&]appid=[0-9a-f]{24}"),
+        rb"[?&](?:key|code|(?i:appid))=([\w%.~/-]{24,}+=*)",
+        31,
         _is_url_token,
     ),
     SecretPosition("cookie", (rb";jsessionid=", rb"[?&]PHPSESSID="), rb"(?:id|ID)=([\w.-]{16,}+)", 3),
@@ -234,6 +242,13 @@ POSITIONS = (
         (rb"textbox \\*\"[\w ]*%b" % _FIELD,),
         rb"%b[ *:]*\\*\"(?: \[[\w=]+\])*: ([^\s\"\\]{1,256}+)" % _FIELD,
         12,
+        _is_typed_password,
+    ),
+    SecretPosition(
+        "password",
+        (rb"Input Password[ \t\\]", rb"Fill Secret[ \t\\]", rb"Type Secret[ \t\\]"),  # Robot Framework
+        rb"(?:Password|Secret)%b(?:[^\s\\]| (?! )|\\++\")++%b([^\s\"\\]{1,256}+)" % (_CELL_GAP, _CELL_GAP),
+        9,
         _is_typed_password,
     ),
     # Values that a cloud tool labels as sensitive

@@ -7,7 +7,7 @@ line break or its escape, indentation, a line number, a file name, quotes, colou
 from collections.abc import Iterator
 from functools import partial
 
-from ..spans import BY_FORMAT, COLOUR, REACH, Span, Trigger, regex
+from ..spans import BY_FORMAT, REACH, TERMINAL_CODE, Span, Trigger, regex
 from .tokens import starts_word
 from .values import BASE64, is_random
 
@@ -15,7 +15,7 @@ RULE = "private-key"
 
 _RUN_OR_ESCAPE = (
     rb"((?:[0-9A-Za-z+/]++|\\{1,8}(?:/|u002[BbFf])|%2[BbFf])++(?:=|%3[Dd]|\\{1,8}u003[Dd]){0,2})"
-    rb"|" + COLOUR + rb"|\\++(?:u\w{4}|[nrt])?|%[0-9A-Fa-f]{2}|&#\w+;"
+    rb"|" + TERMINAL_CODE + rb"|\\++(?:u\w{4}|[nrt])?|%[0-9A-Fa-f]{2}|&#\w+;"
 )
 _FIRST_GAP = 600
 """Room for headers such as Proc-Type and Comment."""

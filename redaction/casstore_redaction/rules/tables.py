@@ -64,7 +64,11 @@ def _printed(text: bytes, hit: int) -> list[Cells]:
 def _cells(text: bytes, start: int, end: int, separator: bytes) -> Cells:
     """The range of each cell, without its padding and quotes."""
     cells = []
-    for cell in text[start:end].split(separator):
+    # A quoted cell may hold the separator, and its own quote doubled.
+    quoted = rb" *+(\\*+[\"'])(?:\1\1|(?!\1).)*+\1 *+(?=[%b]|\Z)" % separator
+    next_cell = regex(rb"%b|[^%b]*+" % (quoted, separator))
+    while start <= end and (found := next_cell.match(text, start, end)):
+        cell = found[0]
         content = cell.lstrip(b" '`\\\"")
         low = start + len(cell) - len(content)
         cells.append((low, low + len(content.rstrip(b" '`\\\""))))

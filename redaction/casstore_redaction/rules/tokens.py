@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from ..spans import BY_POSITION, REACH, Span, Trigger, regex
+from ..spans import BY_POSITION, REACH, TERMINAL_CODE, Span, Trigger, regex
 from .formats import FORMATS, Format
 from .surprise import wordiness
 from .values import BASE64, is_random, is_sample, is_wordy
@@ -18,7 +18,8 @@ _PADDING = rb"(?:=|%3[Dd]|\\{1,8}u003[Dd]){0,2}"
 _WRAP = rb"(?:\r{0,2}\n|(?:\\{1,8}r)?\\{1,8}n)[ \t]{0,40}"
 _ENDS_ESCAPE = (
     rb"(?:\\[nrtfbv0]|\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2}|%(?:25)?[0-9a-fA-F]{2}"
-    rb"|\[[0-9;]*[mK]|(?s:[\0-\x08\x12\x1a\x7f-\xff].))\Z"  # in binary data a length byte may be a letter
+    rb"|\[[0-9;]*[mK]|" + TERMINAL_CODE + rb"|(?s:[\0-\x08\x12\x1a\x7f-\xff].))\Z"
+    # In binary data a length byte may be a letter.
 )
 _OPAQUE_OPENING = (
     rb"(?i)(?:(?:signature|encrypted_?(?:content|index))\\*[\"']\s*[:=]\s*\\*[\"']|;base64,|sha\d+="

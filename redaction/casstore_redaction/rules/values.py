@@ -89,6 +89,7 @@ _NEVER = either(
     rb"(?:required|nullable|sometimes|string|confirmed)[|,]",  # validation rules
     rb"(?:min|max|between|size|digits|len)[A-Za-z_]*[:=(]\d|(?:same|different|required_with):",
     rb"[a-z]\w+:\\*\"\w",  # the tag of a field in Go
+    rb"_0x[0-9a-f]{4,8}(?:[(\[.,;]|\Z)",  # a name that an obfuscator made up
     rb"void 0|\d*\*[A-Z]+\Z",  # JavaScript's undefined, and a grammar's repeat
     rb"\d+/\d*[smhd](?:/|\Z)|\d+-(?:byte|bit|digit|char)",  # a rate, or a size
     rb".*(?:\[A-Z|\[a-z|\[0-9|A-Za-z|\(\?(?::|P<|i\))[\w\\\[]{2}|\\[wds][+*{])",  # patterns
@@ -109,7 +110,7 @@ _NOT_PASSWORDS = either(
 _LABELS = either(
     rb"[A-Z\x80-\xff][a-z\x80-\xff]+(?:[ -][A-Z]?[a-z\x80-\xff]+)*[.:!?*]?\Z",  # in any language
     rb"(?=.*[\x80-\xff])(?:\D*\Z|(?!.*[A-Za-z-]\d))|.*[\xe3-\xed].*\d-\d",
-    rb"[A-Za-z_.:-]*(?i:pass|pwd|%b)[A-Za-z_.:-]*\Z" % any_of(FOREIGN),
+    rb"[A-Za-z_.:-]*(?i:pass|pwd|%b)[A-Za-z_.:-]*(?:(?<=[_.-][vV])\d)?\Z" % any_of(FOREIGN),
     rb"[a-z]{3,}(?:[A-Z][a-z]{3,})+\Z",  # a message's key
     rb"(?=.* )(?:.* )?(?i:\d?pass(?:word|e)\w*|%b)(?:[ ,.]|\Z)" % any_of(vocabulary.SENTENCE_WORDS),
     rb"[a-z][a-z\d.-]+:\d{2,5}\Z|[a-z]+@[a-z.]+\.[a-z]{2,3}\Z",  # an address
