@@ -10,9 +10,10 @@
 
 import re
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from functools import cached_property
-from itertools import chain, groupby, islice, takewhile
+from itertools import groupby, islice, takewhile, zip_longest
 from typing import NamedTuple
 
 from ..blobs import read
@@ -31,6 +32,9 @@ _LEAST_BYTES = 4
 _LEAST_RUN = 4
 _LONG_RUN = 100
 _RUN_BYTES = 1 << 20
+_MOST_CODES = 5
+# A number, or several that make a date, a time, a version or an address.
+_NUMBERS = re.compile(rb"(\d+(?:[:./-]\d+)*)")
 # A date and time, or a time alone. `gh run view --log` puts the job and the step before it.
 _TIMESTAMP = re.compile(
     rb"(?:[^\t\n]{1,200}\t[^\t\n]{1,200}\t)?(?:\xef\xbb\xbf)?"
@@ -56,6 +60,10 @@ class _Run(NamedTuple):
     """Whether yet more may be alike, beyond those that were counted."""
 
 
+_Runs = Generator[_Run, None, Iterator[Line] | None]
+"""Gives runs, and returns the lines beyond them, if more are to be read."""
+
+
 class Sheet:
     """Collects what a preview shows. Whatever would exceed the budget is refused."""
 
@@ -68,6 +76,10 @@ class Sheet:
         self._end_bytes = max(_END_BYTES, budget)
         self._rows: dict[int, dict[int, str]] = {}
         self._held = 0, start
+        self._shapes: dict[int, bytes] = {}
+        """The lines that are shown, without their digits."""
+        self._counted: dict[bytes, range] = {}
+        """Where the lines of each shape are that `add_for` has counted."""
 
     def __str__(self) -> str:
         rows, last = [*self._remarks], 0
@@ -88,10 +100,13 @@ class Sheet:
     def add(self, line: Line, max_bytes: int = LINE_BYTES, note: str = "") -> bool:
         """Show a line, or its start, unless as much of it is shown already."""
         visible, number = self.visible(line), line.number
-        shown = inert_text(read.head(visible, max_bytes, line.has_end)[0])
+        shown = _as_rows(read.head(visible, max_bytes, line.has_end)[0], number)
         is_cut = not line.has_end or len(visible.decode(errors="replace").encode()) > max_bytes
         if len(shown.encode()) > max_bytes:  # Escapes made it longer.
-            shown, is_cut = shown.encode()[:max_bytes].decode(errors="ignore"), True
+            shown = re.sub(r"\n\d*:?\Z", "", shown.encode()[:max_bytes].decode(errors="ignore"))
+            is_cut = True
+        if self.prefix and line.has_start and visible and not self._plain(line).startswith(self.prefix):
+            shown = f"[no label] {shown}"
         row = f"{self._label(line)}{shown}{GAP * is_cut}{f' [{note}]' if note else ''}"
         # A new line splits a gap in two, shortens it, or closes it.
         gaps = (
@@ -106,15 +121,38 @@ class Sheet:
             self._rows[number] = {at: old for at, old in parts.items() if at not in covered} | {
                 line.position: row
             }
+            self._shapes[number] = _shape(line)
         return fits
 
+    def add_for(self, line: Line, max_bytes: int, alike: int, among: range) -> bool:
+        """Show a line for itself and `alike` others `among` these lines. None is both counted and shown."""
+        shape = _shape(line)
+        if alike:
+            alike -= sum(n in among and n != line.number and shape == its for n, its in self._shapes.items())
+        fits = self.add(line, max_bytes, f"+{alike} like it" if alike > 0 else "")
+        if fits and alike > 0:
+            self._counted[shape] = among
+        return fits
+
+    @contextmanager
+    def within(self, most: int) -> Iterator[None]:
+        """Spend at most this much of the room."""
+        reserve = max(self.room - most, 0)
+        self.room -= reserve
+        yield
+        self.room += reserve
+
     def visible(self, line: Line) -> bytes:
-        data = Screen(line.data).data.rstrip(b"\r")
         if self.prefix is None or not line.has_start:
-            return data
+            return Screen(line.data).data.rstrip(b"\r")
+        return _unstamped(self._plain(line).removeprefix(self.prefix))
+
+    def _plain(self, line: Line) -> bytes:
+        """A line as it is seen, after its timestamp."""
+        data = Screen(line.data).data.rstrip(b"\r")
         if b"^[" in data:  # GitHub's command-line tool spells colour codes out.
             data = re.sub(rb"\^\[\[[\d;]*m", b"", data)
-        return _unstamped(_unstamped(data).removeprefix(self.prefix))
+        return _unstamped(data)
 
     def drop_prefixes(self) -> None:
         """Leave out timestamps, and any label that the lines at both ends all have, such as `web-1 | `."""
@@ -123,9 +161,8 @@ class Sheet:
         texts = [text for line in sample if line.has_start and (text := self.visible(line))]
         label = re.match(rb"([^\n{]{1,200}[|\]:>] ).*(?:\n\1.*)*\Z", b"\n".join(text[:202] for text in texts))
         if label and len(texts) > _SAMPLE_LINES:
-            self.prefix = (
-                label[1] if self.remark(f"lines start with {label[1].decode(errors='replace')}") else b""
-            )
+            remark = f"unless marked, lines start with {label[1].decode(errors='replace')}"
+            self.prefix = label[1] if self.remark(remark) else b""
 
     def hold(self, position: int, data: bytes) -> None:
         """Keep bytes that were just read, since more lines will be wanted from them."""
@@ -174,6 +211,9 @@ class Sheet:
         """Add lines until only `floor` bytes of room are left. Gives the last line that is accounted for."""
         reached, share = self.lines + 1, self.room - floor
         for line, alike, is_open in runs:
+            if line.number in self._counted.get(_shape(line), ()):
+                reached = line.number - alike
+                continue
             note = f"+{alike}{' or more' * is_open} like it" if alike else ""
             width = self.room - floor - len(self._label(line)) - len(note) - 2 * _GAP_BYTES - 4
             if len(self.visible(line)) > width:
@@ -192,18 +232,33 @@ class Sheet:
 
     def _runs(self, lines: Iterator[Line], step: int, folds: bool, last: int) -> Iterator[_Run]:
         """Lines from one end inwards, up to line `last`, with those that differ only in digits as one."""
-        for shape, alike in groupby(takewhile(lambda line: line.number <= last, lines), _shape):
-            run = list(islice(alike, _LONG_RUN))
-            if not (folds and len(run) >= _LEAST_RUN and re.search(rb"[A-Za-z]", self.visible(run[0]))):
-                yield from (_Run(line) for line in chain(run, alike))
-            elif len(run) < _LONG_RUN:
-                yield _Run(run[0], len(run) - 1)
-            else:
-                yield from self._long_run(run[0], shape, step, last)
-                return
+        rest: Iterator[Line] | None = lines
+        while rest:
+            rest = yield from self._runs_until_long(rest, step, folds, last)
 
-    def _long_run(self, first: Line, shape: bytes, step: int, last: int) -> Iterator[_Run]:
-        """Count a run in bulk, and go on beyond it."""
+    def _runs_until_long(self, lines: Iterator[Line], step: int, folds: bool, last: int) -> _Runs:
+        for shape, alike in groupby(takewhile(lambda line: line.number <= last, lines), _shape):
+            ahead: list[Line] = []
+            while ahead := [*ahead, *islice(alike, _LONG_RUN - len(ahead))]:
+                first, count = ahead[0], 1
+                if folds and len(ahead) >= _LEAST_RUN and re.search(rb"[A-Za-z]", self.visible(first)):
+                    pattern = _pattern_of(ahead, step)
+                    same = takewhile(re.compile(pattern).fullmatch, (line.data[::step] for line in ahead))
+                    count = min(len(list(same)), self._unshown(first.number, step))
+                    if count == _LONG_RUN:
+                        return (yield from self._long_run(first, shape, pattern, step, last))
+                count = count if count >= _LEAST_RUN else 1
+                yield _Run(first, count - 1)
+                del ahead[:count]
+        return None
+
+    def _unshown(self, number: int, step: int) -> int:
+        """How far it is to the next line that is shown. The first line always will be."""
+        distances = ((other - number) * step for other in (1, *self._rows))
+        return min((distance for distance in distances if distance > 0), default=self.lines)
+
+    def _long_run(self, first: Line, shape: bytes, pattern: bytes, step: int, last: int) -> _Runs:
+        """Count a run in bulk."""
         if step > 0:
             data = self.read(first.position, first.position + _RUN_BYTES)
         else:
@@ -212,17 +267,18 @@ class Sheet:
         count = bisect(
             range(1, len(shapes) // len(unit) + 1), False, key=lambda n: not shapes.startswith(unit * n)
         )
+        if same := re.match(rb"(?:%b\n)*+" % pattern, data + b"\n"):
+            count = min(count, same[0].count(b"\n"), self._unshown(first.number, step))
         is_open = len(data) >= _RUN_BYTES and (count + 2) * len(unit) > len(shapes)
         count = min(count, last - first.number + 1) if step > 0 else count
         yield _Run(first, count - 1, is_open)
         number = first.number + step * count
-        if not is_open and 1 <= number <= last:
-            edge = self.text.line_start(number + (step < 0))
-            if step > 0:
-                lines = self.forwards(number, edge, self.read(edge, edge + _END_BYTES))
-            else:
-                lines = self.backwards(number, edge, self.read(max(edge - _END_BYTES, 0), edge))
-            yield from self._runs(lines, step, True, last)
+        if is_open or not 1 <= number <= last:
+            return None
+        edge = self.text.line_start(number + (step < 0))
+        if step > 0:
+            return self.forwards(number, edge, self.read(edge, edge + _END_BYTES))
+        return self.backwards(number, edge, self.read(max(edge - _END_BYTES, 0), edge))
 
     def _label(self, line: Line) -> str:
         if line.has_start:
@@ -243,6 +299,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
+def _as_rows(text: str, number: int) -> str:
+    """A carriage return within a line begins another row, under the same number."""
+    return inert_text(text.replace("\r", f"\n{number}: "))
+
+
 def _unstamped(data: bytes) -> bytes:
     return data[found.end() :] if (found := _TIMESTAMP.match(data)) else data
 
@@ -251,13 +312,29 @@ def _shape(line: Line) -> bytes:
     return line.data.translate(None, DIGITS)
 
 
+def _pattern_of(lines: list[Line], step: int) -> bytes:
+    """Matches the lines that are like the first, backwards if `step` is negative.
+
+    A number that takes few values in these lines, such as a status, says something, so it must be the same.
+    """
+    pieces = []
+    for index, column in enumerate(zip_longest(*(_NUMBERS.split(line.data) for line in lines))):
+        if (piece := column[0]) is None:
+            break
+        is_code = piece.isdigit() and len(set(column)) <= min(_MOST_CODES, len(lines) // 2)
+        literal = re.escape(piece[::step])
+        pieces.append(re.sub(rb"\d+", rb"\\d++", literal) if index % 2 and not is_code else literal)
+    return b"".join(pieces[::step])
+
+
 def _end_of(line: Line, max_bytes: int) -> Line:
     """As much of the end of a line as takes `max_bytes` to show."""
     screen = Screen(line.data)
     start = read.character_start(screen.data, max(len(screen.data) - max_bytes, 0))
     # An unsafe or invalid byte takes more room to show than it does in the line.
-    while (excess := len(inert_text(screen.data[start:].decode(errors="replace")).encode()) - max_bytes) > 0:
-        if start >= len(screen.data):
+    while start < len(screen.data):
+        shown = _as_rows(screen.data[start:].decode(errors="replace"), line.number)
+        if (excess := len(shown.encode()) - max_bytes) <= 0:
             break
         start = read.character_start(screen.data, start + excess // 6 + 1)
     start = screen.source(min(start, len(screen.data)))

@@ -8,7 +8,7 @@ say the same. A text in which nothing failed is shown by its two ends.
 import heapq
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, dropwhile, groupby, islice
@@ -79,6 +79,9 @@ class _Clue:
     alike: int = 0
     worth: float = 0
 
+    def __post_init__(self) -> None:
+        self.first = self.line.number
+
     @cached_property
     def words(self) -> set[str]:
         text = self.text[:LINE_BYTES].decode(errors="ignore")
@@ -102,7 +105,7 @@ class _Clue:
 
 def show_log(sheet: Sheet) -> None:
     sheet.drop_prefixes()
-    clues = _find_clues(sheet)
+    clues = _find_clues(sheet, hinted_lines(sheet))
     if leads := _weigh(clues, sheet):
         width = max(min(sheet.room // 32, LINE_BYTES), 24)
         sheet.add(sheet.last_line(width), width)
@@ -116,11 +119,18 @@ def show_log(sheet: Sheet) -> None:
     sheet.add_ends()
 
 
-def _find_clues(sheet: Sheet) -> list[_Clue]:
+def show_failures(sheet: Sheet, is_log: Callable[[Line], bool]) -> None:
+    """For other content that has a log's lines in it. Takes up to half of the room, if something failed."""
+    clues = _find_clues(sheet, filter(is_log, hinted_lines(sheet)))
+    with sheet.within(sheet.room // 2):
+        _pick(sheet, _weigh(clues, sheet), clues)
+
+
+def _find_clues(sheet: Sheet, lines: Iterable[Line]) -> list[_Clue]:
     """The first and the last of them, if there are too many to keep."""
     first: dict[tuple[int, bytes], _Clue] = {}
     older, newer, step = first.copy(), first.copy(), 0
-    for line in _hinted_lines(sheet):
+    for line in lines:
         key = step, line.data.translate(None, DIGITS)
         if clue := first.get(key) or newer.get(key) or older.get(key):
             # Digits are all that tell `0 failed` from `1 failed`, and the last total is the one that holds.
@@ -148,7 +158,8 @@ def _is_script(line: Line, step: int) -> bool:
     return bool(step) and b"Z " + _SCRIPT_COLOUR in line.data and line.number < step + 200
 
 
-def _hinted_lines(sheet: Sheet) -> Iterator[Line]:
+def hinted_lines(sheet: Sheet) -> Iterator[Line]:
+    """The lines that may tell of a failure or a success."""
     size = sheet.text.size
     spans = [(0, size)]
     if size > SEARCHED_BYTES:
@@ -303,7 +314,7 @@ def _pick(sheet: Sheet, leads: list[_Clue], clues: list[_Clue]) -> None:
         width = min(max(sheet.room // 5, LINE_BYTES), _LONG_LINE_BYTES)
         if clue.kind is Kind.STEP or sheet.room < 2 * LINE_BYTES:
             width = max(min(sheet.room - 30, LINE_BYTES * 2 // 3), LINE_BYTES // 3)
-        if not sheet.add(clue.line, width, f"+{clue.alike} like it" if clue.alike else ""):
+        if not sheet.add_for(clue.line, width, clue.alike, range(clue.first, clue.last + 1)):
             refused += 1
             continue
         shown.add(clue)

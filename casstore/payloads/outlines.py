@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from .excerpts import Line, Sheet, counted
-from .logs import show_log
+from .logs import show_failures, show_log
 
 PARSED_BYTES = 8 << 20
 """A larger document is shown as text is. Of JSON Lines and of a diff, this much is summed up."""
@@ -25,6 +25,8 @@ _MAX_VALUES = 12
 _VALUE_CHARACTERS = 60
 _ALARMS = "error", "fail", "fatal", "exception", "panic", "denied", "timeout", "timed out"
 _TYPES = {dict: "object", list: "array", str: "string", int: "number", float: "number", bool: "boolean"}
+# JSON Lines may follow a few lines of text.
+_START = rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*([\[{"]|[-\d.]+\s*,))|(.*+\n){1,5}\{".*+\n\{"'
 
 Span = tuple[int, int]
 
@@ -43,13 +45,13 @@ class _Field:
 
 
 def show_json(sheet: Sheet) -> bool:
-    if not re.match(rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*([\[{"]|[-\d.]+\s*,))', sheet.start):
+    if not re.match(_START, sheet.start):
         return False
     data = sheet.read(0, PARSED_BYTES)
     if data.count(b",") > _MAX_COMMAS:
         return False
     try:
-        shape, path, items = _outline(data, len(data) == sheet.text.size)
+        shape, path, items, others = _outline(data, len(data) == sheet.text.size)
         fields, alarming = _survey(data, items)
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
         return False
@@ -66,6 +68,8 @@ def show_json(sheet: Sheet) -> bool:
     if not items:
         show_log(sheet)
         return True
+    if others:
+        _show_others(sheet, data, others)
     typical = min(set(range(min(len(unusual) + 1, len(items)))).difference(unusual), default=0)
     width = sheet.room // min(len(unusual) + 2, 4)
     for index in dict.fromkeys([typical, *unusual[:_MAX_VALUES], len(items) - 1]):
@@ -73,18 +77,19 @@ def show_json(sheet: Sheet) -> bool:
     return True
 
 
-def _outline(data: bytes, is_whole: bool) -> tuple[list[str], str, list[Span]]:
-    """Remarks on the outer levels, and the path and the items of the largest collection."""
+def _outline(data: bytes, is_whole: bool) -> tuple[list[str], str, list[Span], list[Span]]:
+    """Remarks on the outer levels, the largest collection's path and items, and lines that are not JSON."""
     start = 3 * data.startswith(b"\xef\xbb\xbf")
     try:
         document = bytes(msgspec.json.decode(data[start:], type=msgspec.Raw)).strip()
     except msgspec.DecodeError:
         stop = len(data) if is_whole else data.rfind(b"\n")
-        items = [line.span() for line in islice(re.compile(rb"\S.*").finditer(data, start, stop), _MAX_ITEMS)]
-        if len(items) < 2:
+        items, others = _sort_lines(data, start, stop)
+        if len(items) < max(len(others), 2):
             raise
         part = "" if is_whole and len(items) < _MAX_ITEMS else " at its start"
-        return [f"JSON Lines: {counted(len(items), 'item')}{part}"], "", items
+        rest = f", and {counted(len(others), 'other line')}" if others else ""
+        return [f"JSON Lines: {counted(len(items), 'item')}{part}{rest}"], "", items, others
     shape, largest = list[str](), (0, "", list[Span]())
     pending = [("", data.index(document[:1], start), document, 0)]
     for path, position, raw, depth in pending:
@@ -105,7 +110,30 @@ def _outline(data: bytes, is_whole: bool) -> tuple[list[str], str, list[Span]]:
                     pending.append((path + step, low, data[low:high], depth + 1))
         elif len(raw) > largest[0]:
             largest = len(raw), f"{path}[]", list(islice(spans, _MAX_ITEMS))
-    return shape, *largest[1:]
+    return shape, *largest[1:], []
+
+
+def _sort_lines(data: bytes, start: int, stop: int) -> tuple[list[Span], list[Span]]:
+    """The lines that are JSON, and the others, such as a traceback or a record that was cut off."""
+    items, others = list[Span](), list[Span]()
+    decode = msgspec.json.Decoder(msgspec.Raw).decode
+    for line in re.compile(rb"\S.*").finditer(data, start, stop):
+        try:
+            decode(line[0])
+            items.append(line.span())
+        except msgspec.DecodeError:
+            others.append(line.span())
+        if len(items) == _MAX_ITEMS or len(others) > len(items) + _BATCH_ITEMS:
+            break
+    return items, others
+
+
+def _show_others(sheet: Sheet, data: bytes, others: list[Span]) -> None:
+    """The failures among the lines that are not JSON, and the last and the first of those lines."""
+    ends = {stop for _, stop in others}
+    show_failures(sheet, lambda line: line.position + len(line.data) in ends)
+    for span in others[-1], others[0]:
+        _show_span(sheet, data, *span, sheet.room // 6)
 
 
 def _spans(data: bytes, position: int, members: Any) -> Iterator[Span]:
@@ -155,8 +183,6 @@ def _survey(data: bytes, items: list[Span]) -> tuple[dict[str, _Field], list[int
     for base in range(0, len(items), _BATCH_ITEMS):
         batch = b",".join([data[start:stop] for start, stop in items[base : base + _BATCH_ITEMS]])
         values = msgspec.json.decode(b"[%b]" % batch)
-        if len(values) != min(_BATCH_ITEMS, len(items) - base):
-            raise msgspec.DecodeError("a line holds more or less than one value")
         take("", dict(enumerate(values, base)), 0)
     most = min(len(items) // 2 + 1, _BATCH_ITEMS)
     few = sorted((found for found in alarms.values() if len(found) < most), key=len)

@@ -2,15 +2,16 @@
 
 import csv
 import re
+from collections import Counter
 from itertools import islice, pairwise
 
 from casstore_index.blob import Blob, Withheld
 from casstore_index.scope import Scope
 
-from ..blobs.text import Screen, Utf16Text, text_in
+from ..blobs.text import ALARM, Screen, Utf16Text, text_in
 from ..display import inert_text
 from .excerpts import Line, Sheet, counted
-from .logs import show_log
+from .logs import hinted_lines, show_failures, show_log
 from .outlines import PARSED_BYTES, show_json
 
 _START_BYTES = 1 << 16
@@ -19,7 +20,14 @@ _SAMPLE_ROWS = 20
 # The controls that text has no use for. They are a tenth of random bytes.
 _CONTROLS = bytes([*range(7), *range(14, 27), *range(28, 32)])
 _DIFF_START = rb"diff |--- |Index: |commit [0-9a-f]{7}|From [0-9a-f]{40}"
-_DIFF_FILE = rb"\n(?:(diff .*)(?:\n(?!diff |--- |@@).*){0,8}(?:\n--- .*\n\+\+\+ .*)?|--- .*\n(\+\+\+ .*))"
+_DIFF_FILE = (
+    rb"\n(?:(diff .*)(?:\n(?!diff |--- |@@).*){0,8}(?:\n--- .*\n\+\+\+ .*)?"
+    rb"|--- .*\n(\+\+\+ .*)|(Binary files .* differ))"
+)
+_DIFF_LINE = rb"[-+ @\\]|diff |index |Binary files |Subject: "
+_BINARY_CHANGE = rb"\n(Binary files |GIT binary patch)"
+_MOST_ALARMS = 100
+_ROWS_OF_AN_ALARM = 3
 
 
 def preview(scope: Scope, blob: Blob, ref: str, lines: int, max_bytes: int) -> str:
@@ -52,7 +60,7 @@ def as_shown(data: bytes) -> str:
 
 
 def _show_diff(sheet: Sheet) -> bool:
-    """Each file's heading with its counts, those that changed most first, and then both ends."""
+    """Any failure that was printed with it, the files with their counts, largest first, and both ends."""
     start = Screen(sheet.start).data
     if not (re.match(_DIFF_START, start) and re.search(rb"\n\+\+\+ .*\n@@ -\d", start)):
         return False
@@ -65,12 +73,14 @@ def _show_diff(sheet: Sheet) -> bool:
         counted_to = heading.start(group)
         added, removed = (data.count(sign, heading.end(), stop) for sign in (b"\n+", b"\n-"))
         position = screen.source(counted_to - 1)
-        files.append((added, removed, Line(number, position, heading[group])))
+        note = "binary" if re.search(_BINARY_CHANGE, heading[0]) else f"+{added} -{removed}"
+        files.append((added, removed, note, Line(number, position, heading[group])))
     part = f" in its first {PARSED_BYTES >> 20} MiB" * (sheet.text.size > PARSED_BYTES)
     total = f"+{sum(file[0] for file in files)} -{sum(file[1] for file in files)}"
     sheet.remark(f"a diff of {counted(len(files), 'file')}{part}, {total}")
-    for added, removed, line in sorted(files, key=lambda file: -file[0] - file[1]):
-        if not sheet.add(line, note=f"+{added} -{removed}"):
+    show_failures(sheet, lambda line: line.has_start and not re.match(_DIFF_LINE, sheet.visible(line)))
+    for _, _, note, line in sorted(files, key=lambda file: -file[0] - file[1]):
+        if not sheet.add(line, note=note):
             return True
     sheet.add_ends(folds=False)
     return True
@@ -88,11 +98,32 @@ def _show_table(sheet: Sheet) -> bool:
             header, *rows = islice(csv.reader(lines[:-1], delimiter=delimiter), _SAMPLE_ROWS)
         except csv.Error:
             continue
-        are_names = not any(len(name) > 64 or re.search(r"\d:\d|^\s*[\d.]+\s*$", name) for name in header)
-        if are_names and rows and header != rows[0] and {len(row) for row in rows} == {len(header)}:
+        are_names = not any(
+            len(name) > 64 or re.search(r'^\{"|\d:\d|^\s*[\d.]+\s*$', name) for name in header
+        )
+        # A label that begins every line, such as `web-1 | `, is no column's name.
+        is_header = are_names and rows and list(filter(None, header))[:1] != list(filter(None, rows[0]))[:1]
+        if is_header and {len(row) for row in rows} == {len(header)}:
             columns = counted(len(header) - 2 * (delimiter == "|" and not header[0]), "column")
             sheet.remark(f"a table of {columns}, with {counted(sheet.lines - 1, 'line')} below its header")
             sheet.add(next(sheet.from_start()), sheet.room // 2)
+            _show_alarming_rows(sheet)
             sheet.add_ends(folds=False)
             return True
     return False
+
+
+def _show_alarming_rows(sheet: Sheet) -> None:
+    """The first few rows for each set of words of failure, the rarest first, in up to half of the room."""
+    rows: dict[frozenset[bytes], list[Line]] = {}
+    counts, alarm = Counter[frozenset[bytes]](), re.compile(ALARM)
+    for line in hinted_lines(sheet):
+        words = frozenset(alarm.findall(line.data))
+        if words and line.number > 1 and (words in rows or len(rows) < _MOST_ALARMS):
+            counts[words] += 1
+            if counts[words] <= _ROWS_OF_AN_ALARM:
+                rows.setdefault(words, []).append(line)
+    with sheet.within(sheet.room // 2):
+        for words in sorted(rows, key=counts.__getitem__):
+            for line in rows[words]:
+                sheet.add(line)

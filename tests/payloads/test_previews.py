@@ -127,7 +127,7 @@ def test_lines_that_differ_only_in_digits_are_folded_and_counted(chat):
         chat, f"{units}linking\n{chatter(1, 500)}"
     )
     assert "error: try 0 timed out [+69 like it]" in body(chat, units + retries)
-    assert "[+49999 like it]" in body(chat, "same\n" * 50_000)
+    assert body(chat, "same\n" * 50_000) == "1: same\n[...]\n50000: same [+49998 like it]\n"
     assert "or more like it]" in body(chat, "same\n" * 500_000)
 
 
@@ -274,3 +274,59 @@ def test_a_preview_fits_and_cannot_drive_a_terminal_whatever_the_bytes(chat):
 def test_the_guide_shows_what_a_preview_gives(chat):
     guide = (Path(__file__).parents[2] / "docs" / "guide.md").read_text()
     assert body(chat, printed("make"), 520) in guide
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("", "done\n"), ("", '{"id": 900, "no'), ("starting\n", ""), ("", "Traceback:\n  f()\nKeyError: 'a'\n")],
+)
+def test_json_lines_may_have_other_lines_among_them(chat, before, after):
+    items = [{"id": n, "error" if n == 300 else "note": "boom" if n == 300 else "ok"} for n in range(900)]
+    data = before + "".join(json.dumps(item) + "\n" for item in items) + after
+    shown = body(chat, data)
+    assert "900 items" in shown and '301: {"id": 300' in shown.replace("302:", "301:")
+    assert (before + after).splitlines()[-1] in shown
+    check_rows(shown, data.encode())
+
+
+def test_a_diff_hides_neither_a_failed_build_nor_a_binary_file(chat):
+    diff = "".join(
+        f"diff --git a/{n} b/{n}\n--- a/{n}\n+++ b/{n}\n@@ -1 +1 @@\n+error: x\n" for n in range(200)
+    )
+    shown = body(chat, diff + chatter(1, 99) + printed("make") + chatter(2, 99))
+    assert "200 files" in shown and FACTS["make"][0] in shown and "error: x" not in shown
+    binary = "diff --git a/p b/p\nindex 1..2\nBinary files a/p and b/p differ\n"
+    assert "a/p b/p [binary]" in body(chat, binary + "--- a\n+++ b\n@@ -1 +1 @@\n" + "+x\n" * 900)
+
+
+@pytest.mark.parametrize("state", ["FAILED", "failed", "error"])
+def test_a_table_shows_its_one_failed_row(chat, state):
+    rows = "".join(f"{n},{state if n == 400 else 'ok'},not found\n" for n in range(900))
+    assert f"402: 400,{state}," in body(chat, "id,state,cache\n" + rows)
+
+
+@pytest.mark.parametrize("odd", [0, 2, 250, 460, 499])
+def test_folding_keeps_a_rare_status_and_counts_each_line_once(chat, odd):
+    shown = body(chat, "".join(f"GET /x HTTP/1.1 {500 if n == odd else 200} {n}\n" for n in range(500)))
+    assert f"{odd + 1}: GET /x HTTP/1.1 500 {odd}\n" in shown
+    assert shown.count("GET") + sum(map(int, re.findall(r"\+(\d+) like", shown))) == 500
+
+
+def test_a_failure_that_is_counted_is_not_shown_again(chat):
+    shown = body(chat, "".join(f"error: try {n} timed out\n" for n in range(500)))
+    assert shown.count("timed out") + sum(map(int, re.findall(r"\+(\d+) like", shown))) == 500
+
+
+def test_a_line_without_the_common_label_is_marked(chat):
+    web = "".join(f"web-1 | {line}\n" for line in chatter(1, 500).splitlines())
+    assert "501: [no label] db-1 | panic: no disk\n" in body(chat, f"{web}db-1 | panic: no disk\n{web}")
+
+
+def test_records_that_end_in_carriage_returns_get_a_row_each(chat):
+    shown = body(chat, "".join(f"copying {n} {'FAILED' if n == 400 else 'ok'}\r" for n in range(900)))
+    assert "\n1: copying 1 ok\n" in shown and "\n1: copying 400 FAILED\n" in shown
+
+
+def test_a_large_budget_holds_any_number_of_long_runs(chat):
+    data = "".join(f"GET {200 if n % 102 else 404}\n" for n in range(61_000))
+    assert body(chat, data, 100_000).count("GET 404") == 599
