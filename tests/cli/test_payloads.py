@@ -115,7 +115,8 @@ def test_a_terminal_gets_inert_content_and_a_pipe_gets_it_as_it_is(cli, put):
 @pytest.mark.parametrize("command", [["page"], ["preview"], ["grep", "abc"]])
 def test_a_view_drops_escape_sequences_and_a_terminal_gets_the_rest_inert(cli, put, command):
     ref = put(f"\x1b[1;31m{HOSTILE}\x1b[0m\tend\r\n")
-    assert cli(*command, ref, terminal=True).out.endswith(r"abc\x9b1md\u202ee\rf[bold]g" + "\tend\n")
+    row_end = "\n" if command == ["preview"] else r"\r"
+    assert cli(*command, ref, terminal=True).out.endswith(rf"abc\x9b1md\u202ee{row_end}f[bold]g" + "\tend\n")
     assert "\x1b" not in cli(*command, ref).out
 
 
