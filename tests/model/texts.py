@@ -103,7 +103,10 @@ def replaced(value, old, new):
 def cleaner_of(payloads):
     """The machine writes no previews, so no heading occurs."""
     shingles = Shingles([partial(list, [data]) for data in payloads], 0, ())
-    return Cleaner(Quotes([partial(bytes, data) for data in payloads]), Excerpts(shingles, {b"[ctxp_": 0}))
+    return Cleaner(
+        Quotes([partial(bytes, data) for data in payloads]),
+        Excerpts(shingles, {b"[ctxp_": 0}, payloads.__getitem__),
+    )
 
 
 def cleaned_value(cleaner, value):
