@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from casstore import StoreCorrupt
 from casstore_index.directory import Address, first_rows
-from casstore_index.engine import PAST_ALL_KEYS
+from casstore_index.engine import PAST_ALL_KEYS, Tier
 from casstore_index.keyring import Keyring, make_header
 from casstore_index.keys import Sealer
 from casstore_index.scope import Scope
@@ -87,6 +87,9 @@ class Memory:
 
     def neighbours(self, key: bytes) -> list[tuple[bytes, bytes]]:
         return self.scan(b"", key, 1, reverse=True) + self.scan(key, PAST_ALL_KEYS, 1)
+
+    def set_tier(self, tier: Tier) -> None:
+        """There is no reserve."""
 
     def lock(self, name: bytes) -> None:
         """There is nobody to keep out."""

@@ -90,6 +90,7 @@ CALLS = {
     "Records.scan": lambda it: it.session.records.scan("g"),
     "Records.keys": lambda it: it.session.records.keys("g"),
     "Records.groups": lambda it: it.session.records.groups(),
+    "Records.era": lambda it: it.session.records.era(),
     "Records.generation": lambda it: it.session.records.generation(),
     "Records.write": lambda it: it.session.records.write(put=[("g", "k", "v")]),
     "Journal.append": lambda it: it.journal.append([JournalEvent(type="more")]),
@@ -110,7 +111,7 @@ CALLS = {
     "an earlier file": lambda it: it.file.read(),
     "an earlier writer": lambda it: write_and_close(it.writer),
 }
-HANDLES = {"Session.journal", "Session.commands"}
+HANDLES = {"Session.journal", "Session.commands", "Records.exact"}
 """They only make an object, and do not touch the store."""
 
 
