@@ -38,7 +38,11 @@ def _require_own_keyring(txn: Transaction) -> None:
     try:
         txn.directory.next_number()
     except StoreCorrupt:
-        if not txn.directory.get_intact(txn.directory.addresses()):
+        try:
+            addresses = txn.directory.addresses()
+        except StoreCorrupt:
+            return  # Keys that are out of order say nothing about the keyring.
+        if not txn.directory.get_intact(addresses):
             raise
 
 
@@ -168,7 +172,9 @@ class Index:
 
     def _check_directory(self, txn: Transaction) -> bool:
         _require_own_keyring(txn)
-        return self.is_behind(txn)
+        with suppress(StoreCorrupt):
+            return self.is_behind(txn)
+        return bool(self._migrations)
 
     def _finish(self, is_ours: Callable[[Chore], bool]) -> None:
         """Wipe old keys, and then do the chores, which may take long and leave more keys to wipe."""
