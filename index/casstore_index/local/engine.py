@@ -24,6 +24,7 @@ from .environment import (
     LmdbUpdate,
     commit_nothing,
     explain,
+    hold_back_pages,
     is_outgrown,
     larger_size,
     write_new_data_file,
@@ -301,6 +302,8 @@ class LmdbEngine:
             self._write(transact)
         except StoreFull:
             self._write(lambda environment: commit_nothing(environment.lmdb))
+            with suppress(StoreFull):
+                self._write(lambda environment: hold_back_pages(environment.lmdb))
             self._write(transact)
 
     def _write(self, transact: Callable[[Environment], None]) -> None:

@@ -247,6 +247,14 @@ def commit_nothing(env: lmdb.Environment) -> None:
             cursor.put(*cursor.item())
 
 
+def hold_back_pages(env: lmdb.Environment) -> None:
+    """Free a few pages, which the next commit cannot use. However large it is, one more can then follow."""
+    with env.begin(write=True) as txn, txn.cursor() as cursor:
+        for first_byte in range(256):
+            if cursor.set_range(bytes([first_byte])):
+                cursor.put(*cursor.item())
+
+
 def explain(error: lmdb.Error, folder: Path) -> CasstoreError:
     """Translate one of LMDB's errors into casstore's."""
     code = getattr(error, "code", 0)
