@@ -14,7 +14,7 @@ from unittest.mock import patch
 import pytest
 
 import casstore
-from casstore_index import patience
+from casstore_index import chores, patience
 from casstore_index.local import reserve
 from tests.formats import build
 from tests.support import KEY, MIB, Child, disk_bytes, in_processes, noise
@@ -165,12 +165,14 @@ def a_roomy_disk_that_fills_at_a_stroke(folder, elsewhere):
         store.session("marked").records.write(put=[("notes", "key", "2")])
         fill_from_outside(folder.parent)
         fill_with_puts(store)
-        with pytest.raises(casstore.StoreFull, match="part of the erasure is committed") as caught:
+        # Whether the rewrite fits depends on how the pages fall, so it is made not to.
+        no_room = patch.object(chores, "_move", side_effect=casstore.StoreFull(str(folder)))
+        with no_room, pytest.raises(casstore.StoreFull, match="part of the erasure is committed") as caught:
             chat.revoke(ref)
         assert caught.value.partly_erased and chat.stat(ref).revoked and admin.stats().unswept == 2
         assert "an unfinished erasure" in [item.reason for item in admin.sweep(dry_run=True).erased]
         assert store.session("marked").erase().erased
-        with pytest.raises(casstore.StoreFull, match="part of the erasure is committed"):
+        with no_room, pytest.raises(casstore.StoreFull, match="part of the erasure is committed"):
             admin.sweep()
         (folder.parent / "other").unlink()
         assert [item.reason for item in admin.sweep().erased] == ["an unfinished erasure"]
