@@ -103,6 +103,7 @@ if TYPE_CHECKING:
     from .catalog.entries import Admissions, Routes
     from .conversation.messages import ConversationMessage
     from .conversation.parts import Part
+    from .core.tokens import Token
     from .erasure.blocking import Fingerprint
     from .erasure.holds import Hold
     from .erasure.queue import QueuedErasure
@@ -131,6 +132,7 @@ else:
             "catalog.entries": ["Admissions", "Routes"],
             "conversation.messages": ["ConversationMessage"],
             "conversation.parts": ["Part"],
+            "core.tokens": ["Token"],
             "erasure.blocking": ["Fingerprint"],
             "erasure.holds": ["Hold"],
             "erasure.queue": ["QueuedErasure"],
@@ -268,6 +270,7 @@ __all__ = [
     "StoredMessage",
     "SubjectNotFound",
     "SummaryUnavailable",
+    "Token",
     "TranscriptError",
     "Unrestored",
     "ValidationError",

@@ -3,15 +3,16 @@
 Exports are imported where they are called, to keep start-up short.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 
 from casstore_index.audit import AuditEntry, AuditLog
 from casstore_index.types import ContentRef
 
-from .core import audit
+from .core import answers, audit, tokens
 from .core.outputs import Location, Progress
 from .core.services import Services
+from .core.tokens import Role, Token
 from .core.values import check_count, check_limit
 from .erasure import blocking, holds, log, queue, retention, scrub, subjects
 from .erasure.blocking import Fingerprint
@@ -43,6 +44,10 @@ class Admin:
     def session(self, id: str, workspace: str = "default") -> Session:
         """Any session, and the `compliance` payloads that outlive it. Opening it is audited as a read."""
         return Session(access.admin_owner(self._services, workspace, id))
+
+    def subject_of(self, id: str, workspace: str = "default") -> str | None:
+        """Whose session this is, even if it was deleted. None if the id is free."""
+        return access.subject_of(self._services, workspace, id)
 
     def find(self, prefix: str) -> list[ContentRef]:
         """The refs, in any session, that start this way. Anything short of a whole ref reads every row."""
@@ -133,6 +138,40 @@ class Admin:
 
     def retention(self) -> list[RetentionRule]:
         return retention.rules(self._services)
+
+    # Serving
+
+    def create_token(
+        self,
+        role: Role,
+        *,
+        workspace: str | None = None,
+        subject: str | None = None,
+        name: str | None = None,
+        expires_in: float | timedelta | None = None,
+    ) -> tuple[Token, str]:
+        """A new token for the server, and its secret, which cannot be had again."""
+        return tokens.create(self._services, role, workspace, subject, name, expires_in)
+
+    def tokens(self) -> list[Token]:
+        """Those that are not revoked, oldest first. The expired are among them."""
+        index = self._services.index
+        return index.read(lambda txn: tokens.all_tokens(index, txn))
+
+    def revoke_token(self, id: Token | str) -> None:
+        tokens.revoke(self._services, id)
+
+    def authenticate(self, secret: str) -> Token | None:
+        """The token that has this secret, unless it has expired or was revoked."""
+        return tokens.authenticate(self._services, secret)
+
+    def once(self, id: str, fingerprint: str, call: Callable[[], bytes]) -> bytes:
+        """Make the call, unless it was made under this id in the last week, and give what it first gave.
+
+        That is kept as it is, out of any erasure's reach, so it must hold no content. Raises
+        `CommandConflict` for another `fingerprint`, and `CommandPending` if the first call has not returned.
+        """
+        return answers.once(self._services, id, fingerprint, call)
 
     # Evidence
 

@@ -6,16 +6,35 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
+from blake3 import blake3
 
-from casstore_index.errors import PayloadHashOnly, RecordConflict, StoreCorrupt, ValidationError
+from casstore_index.errors import (
+    CheckpointConflict,
+    PayloadHashOnly,
+    RecordConflict,
+    StoreCorrupt,
+    ValidationError,
+)
 from casstore_index.scope import Scope
 
 from .blobs.read import read_many
 from .blobs.tree import Document, Draft
 from .blobs.write import save_many
+from .contract import check_identifier
 from .core.exact import Exactness
 from .core.owner import OpenSession, Owner
-from .core.tables import GROUPS, LAST_GROUP, PLACES, RECORDS, Form, Loss, RecordGroup, RecordRow, Secret
+from .core.tables import (
+    GROUPS,
+    LAST_GROUP,
+    PLACES,
+    RECORD_OPERATIONS,
+    RECORDS,
+    Form,
+    Loss,
+    RecordGroup,
+    RecordRow,
+    Secret,
+)
 from .core.values import check_count, form_of, redact_many, restore
 
 Key = str | tuple[str | int, ...]
@@ -192,6 +211,18 @@ def apply(session: OpenSession, change: Change) -> None:
     editor.finish()
 
 
+def _admit(scope: Scope, operation_id: str, change: Change) -> bool:
+    """Note the operation, and say whether it is new."""
+    names = [[new.name for new in values] for values in (change.put, change.add)]
+    digest = blake3(_encode([change.clear, change.delete, *names])).digest(16)
+    known = scope.get(RECORD_OPERATIONS, operation_id.encode())
+    if known is None:
+        scope.put(RECORD_OPERATIONS, operation_id.encode(), digest)
+    elif known != digest:
+        raise CheckpointConflict(operation_id, "was used for another write of records")
+    return known is None
+
+
 class Records:
     """Values by group and key. A value is text, bytes or JSON, and comes back redacted, as the same type.
 
@@ -274,6 +305,7 @@ class Records:
         absent: Names = (),
         last: Names = (),
         since: bytes | None = None,
+        operation_id: str | None = None,
     ) -> bytes:
         """Make all of these changes or none, and give the session's `era`.
 
@@ -283,9 +315,13 @@ class Records:
 
         Storing raises `StaleState` if the era has changed since this session object last read a value, or
         is no longer `since`. An empty `since` is no condition.
+
+        A retry under the same `operation_id` does nothing, or is `CheckpointConflict` if its names differ.
         """
         if isinstance(clear, str) or not isinstance(clear, Iterable):
             raise ValidationError("clear", "must be a list of groups")
+        if operation_id is not None:
+            check_identifier("operation_id", operation_id)
         entries = _entries("put", put)
         put_count, entries = len(entries), entries + _entries("add", add)
         change = Change(
@@ -298,10 +334,14 @@ class Records:
             [],
         )
 
+        def perform(change: Change, session: OpenSession) -> None:
+            if operation_id is None or _admit(session.scope, operation_id, change):
+                apply(session, change)
+
         def store() -> bytes:
             values = self._prepare(entries)
             whole = msgspec.structs.replace(change, put=values[:put_count], add=values[put_count:])
-            return self._owner.save(partial(apply, change=whole), since)[0]
+            return self._owner.save(partial(perform, whole), since)[0]
 
         if entries:
             if not isinstance(since, bytes | None):
@@ -309,7 +349,7 @@ class Records:
             return self._owner.services.blocklist.enforce(store)
         # A change that stores nothing must not bring a session into being.
         if self.era():
-            return self._owner.save(partial(apply, change=change), b"")[0]
+            return self._owner.save(partial(perform, change), b"")[0]
         if change.present or change.last:
             raise RecordConflict("present" if change.present else "last", 0)
         return b""

@@ -19,7 +19,7 @@ from casstore_redaction import Policy
 from .contract import check_identifier
 from .conversation import listing
 from .conversation.listing import SessionInfo
-from .core.actors import actor_name
+from .core.actors import actor_name, check_actor
 from .core.custody import abandoned_erasures
 from .core.locations import open_index, settings_at
 from .core.outputs import Location
@@ -121,6 +121,10 @@ class Store:
         from .catalog.catalog import Catalog
 
         return Catalog(self._services, workspace, subject)
+
+    def acting_as(self, actor: str) -> Store:
+        """This same store, with audit records that name `actor`. Closing either closes both."""
+        return Store(self._services.acting_as(check_actor("actor", actor)), self._host_name)
 
     def close(self) -> None:
         """Release the store's files or connections. Every write is durable already."""

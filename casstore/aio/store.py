@@ -55,6 +55,7 @@ class Admin(Twin[casstore.Admin]):
     """A `progress` function is called on a worker thread."""
 
     session = threaded_to(Session, casstore.Admin.session)
+    subject_of = threaded(casstore.Admin.subject_of)
     find = threaded(casstore.Admin.find)
     export_subject = threaded(casstore.Admin.export_subject)
     import_bag = threaded(casstore.Admin.import_bag)
@@ -72,6 +73,11 @@ class Admin(Twin[casstore.Admin]):
     release_hold = threaded(casstore.Admin.release_hold)
     set_retention = threaded(casstore.Admin.set_retention)
     retention = threaded(casstore.Admin.retention)
+    create_token = threaded(casstore.Admin.create_token)
+    tokens = threaded(casstore.Admin.tokens)
+    revoke_token = threaded(casstore.Admin.revoke_token)
+    authenticate = threaded(casstore.Admin.authenticate)
+    once = threaded(casstore.Admin.once)
     audit = threaded(casstore.Admin.audit)
     erasure_log = threaded(casstore.Admin.erasure_log)
     verify = threaded(casstore.Admin.verify)
@@ -108,6 +114,9 @@ class Store(Twin[casstore.Store]):
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+    def acting_as(self, actor: str) -> "Store":
+        return Store(self.sync.acting_as(actor))
 
     @property
     def location(self) -> str:

@@ -27,6 +27,10 @@ COMMANDS = {
         "log": "log.log",
         "mcp": "mcp.mcp",
     },
+    "Serve": {
+        "serve": "serve.serve",
+        "token": "serve.token",
+    },
     "Erase": {
         "revoke": "erasure.revoke",
         "scrub": "erasure.scrub",

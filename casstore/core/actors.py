@@ -15,8 +15,10 @@ _MAX_BYTES = 48
 def actor_name(given: str | None = None) -> str:
     """The name that the host gives, or else the one in the environment, or else the system's user."""
     field, name = ("actor", given) if given is not None else (_VARIABLE, os.environ.get(_VARIABLE))
-    if name is None:
-        return _system_user()
+    return _system_user() if name is None else check_actor(field, name)
+
+
+def check_actor(field: str, name: str) -> str:
     if len(check_identifier(field, name).encode()) > _MAX_BYTES:
         raise ValidationError(field, f"must be at most {_MAX_BYTES} bytes")
     return name

@@ -1,6 +1,7 @@
 """What every part of an open store works with."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -50,6 +51,12 @@ class Services:
         object.__setattr__(self, "blocklist", blocklist)
 
     actor: str = field(default_factory=actor_name, kw_only=True)
+
+    def acting_as(self, actor: str) -> "Services":
+        """The same services, caches and all, under another name in the audit log."""
+        other = copy(self)
+        object.__setattr__(other, "actor", actor)
+        return other
 
 
 def to_datetime(seconds: float) -> datetime:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from enum import IntEnum, StrEnum
 from struct import pack, unpack
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
 from msgspec.structs import asdict
@@ -308,6 +308,33 @@ RECEIPT = Ordered(19, "deletion receipt", bytes)
 """Kept in a tombstone, so that deleting the session again returns the same receipt."""
 
 
+# Serving
+
+
+class TokenRow(Row):
+    digest: bytes
+    name: str
+    role: Literal["reader", "writer", "operator"]
+    workspace: str
+    subject: str
+    """These two are empty if the token is not confined to one."""
+    created: float
+    expires: float | None
+
+
+TOKENS = Named(90, "tokens", TokenRow)
+
+
+class Answer(Row):
+    asked: bytes
+    answer: bytes | None = None
+    """None until the call has returned."""
+
+
+ANSWERS = Ordered(91, "answers", Answer)
+"""Keyed by the day of the call, and a keyed hash of its id."""
+
+
 # Payloads
 
 
@@ -520,6 +547,8 @@ LAST_GROUP = Ordered(13, "last record group", int)
 GROUPS = Named(14, "record groups", RecordGroup)
 PLACES = Named(15, "records by key", tuple[int, int])
 RECORDS = Ordered(16, "records", RecordRow)
+RECORD_OPERATIONS = Named(92, "record operations", bytes, inherited=False)
+"""By operation id, a digest of the names that the write gave. Its values have no part in that."""
 
 
 # The journal, commands and host state

@@ -31,6 +31,7 @@ from ..core.tables import (
     SubjectErasure,
     Target,
 )
+from ..core.tokens import withdraw_subjects
 from ..core.workspaces import catalog_owner
 from .endings import end_session, retained_reason
 from .holds import HoldsByAddress
@@ -186,6 +187,7 @@ class _Eraser:
         detail: Detail = {**counts, **enqueue(step, ERASE_SUBJECT, self._asked, total.waiting)}
         if self._resumes is not None:
             detail["began"] = self._resumes
+        step.then(partial(withdraw_subjects, step.services, step.now, self._asked))
         step.record(ERASE_SUBJECT, self._asked, detail, size=sum(item.size for item in total.erased))
 
 

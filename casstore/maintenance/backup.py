@@ -13,7 +13,7 @@ from casstore_index.transaction import Transaction
 from casstore_index.types import Record
 from casstore_redaction import Policy
 
-from ..core import audit
+from ..core import audit, tokens
 from ..core.fingerprints import FingerprintKey
 from ..core.locations import copier, is_url, settings_at
 from ..core.outputs import Location, new_output, to_path
@@ -89,6 +89,8 @@ def restore(
                     replace_all(services, rows)
                 warnings = replay(services, entries, scrubs)
                 index.write(partial(_continue_log, services, entries, clock()), None)
+                if later is None and index.write(partial(_revoke_tokens, services, clock()), None):
+                    warnings.append("without an erasure log, every token was revoked; create new ones")
     last_time = entries[-1].created_at if entries else None
     return RestoreReport(len(entries), warnings, (later.seal.written_at or last_time) if later else None)
 
@@ -106,6 +108,13 @@ def _later(erasures: Location, public_key: str, last: int, last_hash: str) -> Er
             "or the backup was itself used as a store, if only for an export",
         )
     return log
+
+
+def _revoke_tokens(services: Services, now: float, txn: Transaction) -> int:
+    """Any of them may have been revoked since the backup."""
+    return sum(
+        tokens.withdraw(services, now, each.id, txn) for each in tokens.all_tokens(services.index, txn)
+    )
 
 
 def _continue_log(services: Services, entries: list[AuditEntry], now: float, txn: Transaction) -> None:

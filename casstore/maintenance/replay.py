@@ -13,6 +13,7 @@ from casstore_index.scope import Scope
 from casstore_index.types import Principal
 
 from ..catalog.deletion import replay_deletion
+from ..core import tokens
 from ..core.custody import governance
 from ..core.exclusions import exclude
 from ..core.owner import OpenSession, archive_prefix, open_session, session_address
@@ -171,6 +172,10 @@ def _retention(step: Step, entry: AuditEntry) -> None:
     _govern(step, lambda scope: put_rule(scope, entry.workspace_id, seconds))
 
 
+def _revoke_token(step: Step, entry: AuditEntry) -> None:
+    step.then(partial(tokens.remove, step.services.index, str(entry.detail["token"])))
+
+
 def _govern(step: Step, change: Callable[[Scope], object]) -> None:
     step.then(lambda txn: change(txn.ensure(governance(step.services.index))))
 
@@ -203,6 +208,7 @@ _ACTIONS: dict[str, Callable[[Step, AuditEntry], list[str] | None]] = {
     "hold": _hold,
     "release-hold": _release_hold,
     "retention": _retention,
+    tokens.REVOKED: _revoke_token,
     ERASE_SUBJECT: requeue,
     CARRIED_OUT: replay_queued,
     CANCELLED: replay_queued,

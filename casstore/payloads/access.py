@@ -99,6 +99,16 @@ def admin_owner(services: Services, workspace: str, session: str) -> Owner:
     return Owner(services, index.write(enter, [address], urgent=True), None, is_admin=True)
 
 
+def subject_of(services: Services, workspace: str, session: str) -> str | None:
+    index = services.index
+    address = session_address(
+        index, check_identifier("workspace", workspace), check_identifier("session", session)
+    )
+    return index.read(
+        lambda txn: found.head.subject if (found := open_session(index, txn, address)) else None
+    )
+
+
 def find_refs(services: Services, prefix: str) -> list[ContentRef]:
     match = _PREFIX.fullmatch(prefix.strip().lower()) if isinstance(prefix, str) else None
     if match is None:

@@ -10,6 +10,7 @@ from casstore import aio
 
 TWINS = [name for name in aio.__all__ if inspect.isclass(getattr(aio, name))]
 WITHOUT_IO = {"Records.exact", "Store.session", "Store.catalog", "Session.journal", "Session.commands"}
+WITHOUT_IO |= {"Store.acting_as"}
 CONTEXTS = {"Session.open", "Reader.open", "Session.writer", "Lease.keep_alive"}
 
 

@@ -25,6 +25,11 @@ def command_named(name):
     return root.get_command(click.Context(root), name)
 
 
+def params_of(name):
+    command = command_named(name)
+    return [param for each in (command, *getattr(command, "commands", {}).values()) for param in each.params]
+
+
 def flags(params):
     options = (param for param in params if isinstance(param, click.Option))
     return {flag for option in options for flag in option.opts + option.secondary_opts}
@@ -40,7 +45,7 @@ def command_lines(text):
 def check_spelling(words):
     name = next(word for word in words if word in NAMES)
     own = words[: words.index("--")] if "--" in words else words
-    assert {word for word in own if word.startswith("--")} <= flags(command_named(name).params) | {"--help"}
+    assert {word for word in own if word.startswith("--")} <= flags(params_of(name)) | {"--help"}
 
 
 def test_the_help_lists_every_command_with_a_whole_summary(cli):
@@ -64,7 +69,7 @@ def test_each_command_has_examples_that_use_real_options(cli, name):
 def test_the_reference_gives_exactly_each_commands_options(name):
     (row,) = re.findall(rf"(?m)^\| `{name}[ `].*", REFERENCE.read_text())
     options = row.rpartition(" | ")[2]
-    own = flags(command_named(name).params) - flags(SHARED_OPTIONS.values())
+    own = flags(params_of(name)) - flags(SHARED_OPTIONS.values())
     assert set(re.findall(r"(?<![\w-])--?[a-zA-Z][a-z-]*", options)) == own
 
 
@@ -151,7 +156,7 @@ def test_every_command_prints_json(cli, tmp_path):
     ]
     results = {name: cli(name, "--json", *rest).json for name, *rest in map(str.split, lines)}
     assert {base64.b64decode(results[name]["content"]) for name in ("get", "redact")} == {content}
-    assert all("--json" in flags(command_named(name).params) for name in NAMES)
+    assert all("--json" in flags(params_of(name)) for name in NAMES)
 
 
 def test_the_daily_commands_work_every_day(folder, tmp_path):

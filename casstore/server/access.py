@@ -1,0 +1,125 @@
+"""Who is calling, and what their token lets them reach. Every request reaches the store by a `Caller`."""
+
+import asyncio
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, Literal, TypeVar
+
+import casstore
+from casstore import aio
+
+from .problems import Forbidden, Unauthorized
+
+T = TypeVar("T")
+Role = Literal["reader", "writer", "operator"]
+
+_Question = tuple[Callable[..., Any], tuple[str, ...]]
+
+
+class Lookups:
+    """Makes the small reads of all the requests that are waiting in one hop to a thread.
+
+    Nothing is cached: each answer is read after its question was asked, so a revocation counts at once.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: dict[_Question, list[asyncio.Future[Any]]] = {}
+        self._task: asyncio.Task[None] | None = None
+
+    async def ask(self, read: Callable[..., T], *arguments: str) -> T:
+        answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault((read, arguments), []).append(answer)
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._serve())
+        return await answer
+
+    async def _serve(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting, {}
+            outcomes = await aio.run(_read_all, list(batch))
+            for answers, outcome in zip(batch.values(), outcomes, strict=True):
+                for answer in answers:
+                    if not answer.done():
+                        (answer.set_exception if isinstance(outcome, Exception) else answer.set_result)(
+                            outcome
+                        )
+
+
+def _read_all(questions: list[_Question]) -> list[Any]:
+    outcomes: list[Any] = []
+    for read, arguments in questions:
+        try:
+            outcomes.append(read(*arguments))
+        except casstore.StoreUnavailable as outage:  # Each of the rest would wait as long again.
+            return outcomes + [outage] * (len(questions) - len(outcomes))
+        except Exception as error:
+            outcomes.append(error)
+    return outcomes
+
+
+class Access:
+    """Turns secrets into callers."""
+
+    def __init__(self, store: casstore.Store) -> None:
+        self._store = store
+        self._lookups = Lookups()
+        self.caller = lru_cache(1024)(self._caller)
+        """The caller that has this token, which is taken on trust."""
+
+    async def authenticate(self, secret: str) -> "Caller":
+        token = await self._lookups.ask(self._store.admin.authenticate, secret)
+        if token is None:
+            raise Unauthorized("the token is unknown, expired or revoked")
+        return self.caller(token)
+
+    def _caller(self, token: casstore.Token) -> "Caller":
+        return Caller(token, aio.Store(self._store.acting_as(token.name)), self._lookups)
+
+
+class Caller:
+    def __init__(self, token: casstore.Token, store: aio.Store, lookups: Lookups) -> None:
+        self.token = token
+        self.store = store
+        """It names the token in the audit log, and checks no scope: `confine` or `require_reach` first."""
+        self._lookups = lookups
+
+    def require_role(self, role: Role) -> None:
+        if not self.token.has_role(role):
+            raise Forbidden(f"this takes the role {role}, and the token's is {self.token.role}")
+
+    def require_reach(self, workspace: str | None, subject: str | None) -> None:
+        """None stands for every workspace, or every subject."""
+        if not self.token.reaches(workspace, subject):
+            raise Forbidden("this reaches beyond the token's workspace or subject")
+
+    def confine(self, workspace: str | None, subject: str | None) -> tuple[str | None, str | None]:
+        """A listing's or a search's filters, with the token's own in place of those that are not given."""
+        workspace = self.token.workspace if workspace is None else workspace
+        subject = self.token.subject if subject is None else subject
+        self.require_reach(workspace, subject)
+        return workspace, subject
+
+    async def session(self, workspace: str, id: str, subject: str | None = None) -> aio.Session:
+        """The session as its host has it. Every call on it is refused if it is not this subject's.
+
+        The subject is the one given, or else the token's, the session's own, or `default`.
+        """
+        _, subject = self.confine(workspace, subject)
+        if subject is None:
+            subject = await self._lookups.ask(self.store.sync.admin.subject_of, id, workspace) or "default"
+        return self.store.session(id, workspace=workspace, subject=subject)
+
+    async def inspect(self, workspace: str, id: str, subject: str | None = None) -> aio.Session:
+        """The session, to read, export or erase. An operator opens even a claimed one, which is audited."""
+        if not self.token.has_role("operator"):
+            return await self.session(workspace, id, subject)
+        _, subject = self.confine(workspace, subject)
+        owner = await self._lookups.ask(self.store.sync.admin.subject_of, id, workspace)
+        if subject is None or subject == owner or owner is None:
+            try:
+                session = await self.store.admin.session(id, workspace)
+            except casstore.SessionNotFound:
+                return await self.session(workspace, id, subject)
+            if subject in (None, session.subject):  # It may have changed hands since the look above.
+                return session
+        raise casstore.PrincipalMismatch(id, "it belongs to another subject")

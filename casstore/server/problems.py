@@ -1,0 +1,143 @@
+"""Errors as problem documents (RFC 9457), under casstore's names for them."""
+
+import logging
+import traceback
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from litestar import Request, Response
+from litestar.exceptions import HTTPException, ValidationException
+
+import casstore
+
+MEDIA_TYPE = "application/problem+json"
+
+log = logging.getLogger("casstore.server")
+
+
+class Problem(msgspec.Struct, frozen=True):
+    type: str
+    title: str
+    """The error's name, such as `PayloadNotFound`."""
+    status: int
+    detail: str
+    fields: dict[str, Any]
+    """The error's facts, as the reference lists them."""
+
+
+class Refusal(casstore.CasstoreError):
+    """An error that only a server has."""
+
+    status = 400
+
+
+class BadRequest(Refusal):
+    pass
+
+
+class Unauthorized(Refusal):
+    status = 401
+
+
+class Forbidden(Refusal):
+    status = 403
+
+
+class NotFound(Refusal):
+    status = 404
+
+
+class TimedOut(Refusal):
+    status = 408
+
+
+class TooLarge(Refusal):
+    status = 413
+
+
+class RangeNotSatisfiable(Refusal):
+    status = 416
+
+    def __init__(self, size: int) -> None:
+        super().__init__(f"the range lies beyond the payload's {size} bytes")
+        self.size = size
+
+
+class HeadTooLarge(Refusal):
+    status = 431
+
+
+class Busy(Refusal):
+    status = 503
+
+
+_STATUSES: dict[int, tuple[type[Exception], ...]] = {
+    403: (casstore.PrincipalMismatch,),
+    404: (LookupError,),
+    410: (
+        casstore.HistoryBoundary,
+        casstore.PayloadHashOnly,
+        casstore.PayloadRevoked,
+        casstore.SessionTombstoned,
+    ),
+    422: (casstore.ValidationError,),
+    500: (casstore.StoreCorrupt, casstore.WrongKey, casstore.StateResetError, casstore.MissingExtra),
+    503: (casstore.StoreUnavailable,),
+    507: (casstore.StoreFull,),
+}
+# Every other error of casstore's is at odds with what is stored.
+_CONFLICT = 409
+
+
+def problem_of(error: Exception) -> Problem:
+    name, detail, fields = type(error).__name__, str(error), {}
+    match error:
+        case casstore.CasstoreError():
+            statuses = (status for status, kinds in _STATUSES.items() if isinstance(error, kinds))
+            status = error.status if isinstance(error, Refusal) else next(statuses, _CONFLICT)
+            fields = {key: value for key, value in vars(error).items() if not key.startswith("_")}
+            if location := fields.pop("path", None):  # Where the store lies is the operator's business.
+                detail = detail.replace(str(location), "the store")
+        case ValidationException(extra=[{"key": field, "message": reason}, *_]):
+            name, status, fields = "ValidationError", 400, {"field": field, "reason": reason}
+            detail = f"invalid {field}: {reason}"
+        case ValidationException():  # Its text may go on to quote the query.
+            name, status, detail = "ValidationError", 400, error.detail.partition(" for ")[0]
+        case HTTPException(status_code=status) if status < 500:
+            name, detail = HTTPStatus(status).phrase.replace(" ", ""), HTTPStatus(status).description
+        case _:
+            report(error)
+            name, status, detail = "InternalError", 500, "the server failed; its log says where"
+    return Problem(f"urn:casstore:error:{name}", name, status, detail, fields)
+
+
+def headers_of(error: Exception, problem: Problem) -> dict[str, str]:
+    match error:
+        case Unauthorized():
+            return {"www-authenticate": "Bearer"}
+        case RangeNotSatisfiable(size=size):
+            return {"content-range": f"bytes */{size}"}
+        case HTTPException(headers=dict(headers)):
+            return headers
+    return {"retry-after": "1"} if problem.status == 503 else {}
+
+
+def respond(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
+    problem = problem_of(error)
+    request.scope["state"]["error"] = problem.title
+    body, headers = msgspec.json.encode(problem), headers_of(error, problem)
+    return Response(body, status_code=problem.status, media_type=MEDIA_TYPE, headers=headers)
+
+
+def report(error: BaseException) -> None:
+    """Log where an unexpected error arose. Its own text could hold content, so that is left out."""
+    frames = traceback.extract_tb(error.__traceback__)[-8:]
+    places = [f"{frame.filename}:{frame.lineno}" for frame in frames]
+    note(logging.ERROR, event="failure", error=type(error).__name__, at=places)
+
+
+def note(level: int = logging.INFO, /, **facts: object) -> None:
+    """One line of the log, as JSON."""
+    if log.isEnabledFor(level):
+        log.log(level, msgspec.json.encode(facts).decode())
