@@ -61,8 +61,10 @@ def fill(store, scratch):
     held = store.session("held", **OWNER)
     held.records.write(put=[("notes", "key", "retained")])
     store.admin.hold(session="held", workspace="acme", reason="a dispute")
-    held.records.write(put=[("notes", "key", "current")])
+    held.records.write(put=[("notes", "key", "current")], operation_id="write")
     store.admin.set_retention(10**9, "acme")
+    store.admin.create_token("reader", workspace="acme", name="dashboard")
+    store.admin.once("request", "fingerprint", lambda: b"answer")
     with casstore.open(store.location, key=KEY, policy=casstore.Policy.metadata_only()) as withholding:
         withholding.session("held", **OWNER).put("withheld")
 
