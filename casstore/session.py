@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Literal, overload
 
-from casstore_index.errors import PrincipalMismatch
+from casstore_index.errors import PrincipalMismatch, ValidationError
 from casstore_index.lazy import lazy
 from casstore_index.types import (
     AdvanceRequest,
@@ -190,6 +190,14 @@ class Session(SessionView):
         With `at`, a checkpoint's key or a revision, it leaves out the later turns.
         """
         return Session(forks.fork(self._owner, id, at))
+
+    def inherit(self, parent: Session) -> None:
+        """Copy the payloads of another session of the same owner, so that its refs resolve here too."""
+        from .payloads.inheritance import inherit
+
+        if not isinstance(parent, Session):
+            raise ValidationError("parent", f"must be a Session, not {type(parent).__name__}")
+        inherit(self._owner, parent._owner)
 
     def reader(self, refs: Iterable[Ref] | None = None) -> Reader:
         """A read-only view of the session, or of these payloads alone, whose token a subagent can use."""

@@ -106,11 +106,12 @@ class Store:
         *,
         workspace: str | None = None,
         subject: str | None = None,
+        id: str | None = None,
         after: SessionInfo | str | None = None,
         limit: int | None = None,
     ) -> list[SessionInfo]:
         """Most recently written first, from beyond `after`: the last of the page before, or its `cursor`."""
-        return listing.list_sessions(self._services, workspace, subject, after, limit)
+        return listing.list_sessions(self._services, workspace, subject, after, limit, id)
 
     def reader(self, token: str) -> Reader:
         """The view that `Session.reader` made."""

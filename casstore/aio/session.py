@@ -166,6 +166,9 @@ class Session(_View[casstore.Session]):
     def records(self) -> Records:
         return Records(self.sync.records)
 
+    async def inherit(self, parent: "Session") -> None:
+        await WORKERS.submit(self.sync.inherit, parent.sync if isinstance(parent, Session) else parent)
+
     async def put(self, data: Data, *, name: str = "", retention: str = "session") -> casstore.ContentRef:
         """If the task is cancelled before an async source has ended, nothing is stored."""
         ref = await _put_together(self.sync._owner, data, name, retention)

@@ -38,7 +38,7 @@ def find_session(store: casstore.Store, options: SharedOptions, *, anywhere: boo
         session.info()
         return session
     id, workspace = options.session or DEFAULT, options.workspace or DEFAULT
-    named = {info.workspace: info for info in store.sessions(workspace=options.workspace) if info.id == id}
+    named = {info.workspace: info for info in store.sessions(workspace=options.workspace, id=id)}
     if anywhere and len(named) == 1:
         (workspace,) = named
     try:

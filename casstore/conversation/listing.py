@@ -21,7 +21,7 @@ from ..blobs.write import save
 from ..contract import check_identifier, normalize_title
 from ..core import timeline
 from ..core.census import Census
-from ..core.owner import OpenSession, Owner
+from ..core.owner import OpenSession, Owner, session_address
 from ..core.services import Kind, Services, to_datetime
 from ..core.tables import HEAD
 from ..core.values import check_limit
@@ -64,20 +64,36 @@ def list_sessions(
     subject: str | None,
     after: SessionInfo | str | None = None,
     limit: int | None = None,
+    id: str | None = None,
 ) -> list[SessionInfo]:
-    for field, value in ("workspace", workspace), ("subject", subject):
+    for field, value in ("workspace", workspace), ("subject", subject), ("id", id):
         if value is not None:
             check_identifier(field, value)
     start, limit, index = _parse_cursor(after), check_limit(limit), services.index
 
     def page(txn: Transaction) -> list[SessionInfo]:
-        if limit is None or index.is_behind(txn) or _has_few_sessions(index, txn, subject):
+        if id is not None:
+            placed = sorted(_beyond(start, _with_id(services, txn, workspace, subject, id)), key=_BY_PLACE)
+        elif limit is None or index.is_behind(txn) or _has_few_sessions(index, txn, subject):
             placed = sorted(_beyond(start, live_sessions(services, txn, workspace, subject)), key=_BY_PLACE)
         else:
             placed = _newest(index, txn, workspace, subject, start, limit)
         return [session_info(session) for _, session in placed[:limit]]
 
     return index.read(page)
+
+
+def _with_id(
+    services: Services, txn: Transaction, workspace: str | None, subject: str | None, id: str
+) -> Iterator[OpenSession]:
+    index = services.index
+    if workspace is not None:
+        found = _open(index, txn, [session_address(index, workspace, id)], workspace, subject)
+    elif index.is_behind(txn):
+        found = live_sessions(services, txn, None, subject)
+    else:
+        found = _open(index, txn, timeline.with_id(index, txn, id), None, subject)
+    return (session for session in found if session.head.session == id)
 
 
 def _newest(

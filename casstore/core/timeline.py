@@ -3,6 +3,8 @@
 The directory files each live session under a *bucket*: a span of time that holds its last write. Only a write
 outside that span files it anew. A session that keeps being written gets wider buckets, so it is seldom
 refiled. Any other gets the narrowest, so that few sessions share one.
+
+A session's first filing also *tags* it with a hash of its id, by which it is found without its workspace.
 """
 
 import heapq
@@ -23,6 +25,7 @@ _BUCKET = Struct(">BQ")
 """The tier, and the bucket's number within it."""
 _LAST_NUMBER = 2**64 - 1
 _LABEL_BYTES = 4
+_TAG_BYTES = 8
 
 
 class Filed(NamedTuple):
@@ -39,15 +42,25 @@ def file(index: Index, txn: Transaction, scope: Scope, head: Head) -> None:
             return
         is_busy = 0 < tick - number * _WIDTHS[tier] < 2 * _WIDTHS[-1]
         tier = min(tier + 1, len(_WIDTHS) - 1) if is_busy else 0
+    else:
+        txn.directory.tag(scope.address, scope.entry, _tag(index, head.session))
     labels = _label(index, head.workspace) + _label(index, head.subject)
     txn.directory.file(scope.address, scope.entry, _BUCKET.pack(tier, tick // _WIDTHS[tier]), labels)
 
 
 def is_filed(index: Index, txn: Transaction, scope: Scope, head: Head) -> bool:
-    if not txn.directory.is_filed(scope.address, scope.entry):
+    directory, address = txn.directory, scope.address
+    if not (
+        directory.is_filed(address, scope.entry) and directory.is_tagged(address, _tag(index, head.session))
+    ):
         return False
     tier, number = _BUCKET.unpack(scope.entry.bucket)
     return bool(_tick(index, head.updated) // _WIDTHS[tier] == number)
+
+
+def with_id(index: Index, txn: Transaction, id: str) -> list[Address]:
+    """Every session of that id, in any workspace, and very rarely another."""
+    return txn.directory.tagged(_tag(index, id))
 
 
 def newest_first(
@@ -73,3 +86,7 @@ def _tick(index: Index, seconds: float) -> int:
 
 def _label(index: Index, name: str) -> bytes:
     return index.group(name)[:_LABEL_BYTES]
+
+
+def _tag(index: Index, id: str) -> bytes:
+    return index.address(b"", id)[:_TAG_BYTES]

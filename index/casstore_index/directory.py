@@ -27,6 +27,7 @@ _ENTRY = b"d"
 _FREE = b"f"
 _STAMP = b"k"
 _MEMBER = b"m"
+_TAGGED = b"n"
 _WIPE = b"o"
 _FILED = b"t"
 _CHORE = b"u"
@@ -47,6 +48,8 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True):
     """The beacon of an erasure that is being planned. While it is lit, nobody else writes to the scope."""
     bucket: bytes = b""
     """What the scope is filed under, if anything. All buckets are of one length."""
+    tag: bytes = b""
+    """A keyed hash that also finds the scope, and that others may share. All tags are of one length."""
 
     @property
     def number(self) -> int:
@@ -134,6 +137,22 @@ class Directory:
         if entry.group:
             self._buffer.changes[_MEMBER + entry.group + address] = None
         self._unfile(address, entry)
+        if entry.tag:
+            self._buffer.changes[_TAGGED + entry.tag + address] = None
+            entry.tag = b""
+
+    def tag(self, address: Address, entry: Entry, tag: bytes) -> None:
+        """Let `tagged` find the scope, until it is removed or renamed."""
+        entry.tag = tag
+        self.put(address, entry)
+        self._put(_TAGGED + tag + address, 0)
+
+    def tagged(self, tag: bytes) -> list[Address]:
+        prefix = _TAGGED + tag
+        return [Address(key[len(prefix) :]) for key, _ in self._buffer.scan(prefix, after(prefix))]
+
+    def is_tagged(self, address: Address, tag: bytes) -> bool:
+        return self._buffer.get(_TAGGED + tag + address) is not None
 
     def file(self, address: Address, entry: Entry, bucket: bytes, labels: bytes) -> None:
         """File the scope under this bucket alone, until it is removed or renamed."""

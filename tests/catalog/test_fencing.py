@@ -59,6 +59,7 @@ CALLS = {
     "Session.messages": lambda it: it.session.messages(),
     "Session.events": lambda it: it.session.events(1, 1),
     "Session.load": lambda it: it.session.load(),
+    "Session.inherit": lambda it: it.session.inherit(it.session),
     "Session.fork": lambda it: it.session.fork("branch"),
     "Session.reader": lambda it: it.session.reader(),
     "Session.info": lambda it: it.session.info(),

@@ -27,7 +27,7 @@ def store(request, folder):
 def test_the_current_formats_store_has_every_kind_of_row():
     with lmdb.open(str(HERE / str(FORMAT)), readonly=True, lock=False) as env, env.begin() as txn:
         keys = list(txn.cursor().iternext(values=False))
-    assert {key[0] for key in keys} == set(b"adfhkmortu")
+    assert {key[0] for key in keys} == set(b"adfhkmnortu")
     assert {key[5:].removeprefix(b"\x80")[0] for key in keys if key[:1] == b"r"} == TABLES.keys()
 
 
@@ -132,3 +132,9 @@ def test_a_re_keying_that_was_cut_short(store):
 def test_a_fingerprint_still_blocks_its_text(store):
     chat = store.session("new", **OWNER)
     assert chat.get(chat.put("(a-text-that-is-blocked-0123456789)")) == b"([redacted:known-secret])"
+
+
+def test_every_session_is_found_by_its_id(store):
+    assert store.sessions()
+    for info in store.sessions():
+        assert info in store.sessions(id=info.id)

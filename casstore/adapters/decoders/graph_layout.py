@@ -119,8 +119,11 @@ def ancestry(
     remaining = set(channels)
     seeds: dict[str, Source] = {}
     writes: list[Write] = []
+    visited: set[str] = set()
     while remaining and stored:
-        parent = load(stored.ns, stored.outline.parent) if stored.outline.parent else Stored("", "", [])
+        visited.add(stored.id)  # A host may have put checkpoints whose parents form a cycle.
+        parent_id = None if stored.outline.parent in visited else stored.outline.parent
+        parent = load(stored.ns, parent_id) if parent_id else Stored("", "", [])
         sources, earlier = (parent.outline.sources, parent.writes) if parent else (stored.seeds, stored.past)
         writes += [write for write in reversed(earlier) if write[1] in remaining]
         seeds |= {channel: sources[channel] for channel in remaining & sources.keys()}

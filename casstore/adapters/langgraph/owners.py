@@ -118,8 +118,8 @@ class Threads:
         return found[0] if found else None
 
     def _listed(self, id: str, workspace: str | None, subject: str | None) -> list[Thread]:
-        session_id, listed = session_id_for(id), self._store.sessions(workspace=workspace, subject=subject)
-        return [self.open(id, info.workspace, info.subject) for info in listed if info.id == session_id]
+        listed = self._store.sessions(workspace=workspace, subject=subject, id=session_id_for(id))
+        return [self.open(id, info.workspace, info.subject) for info in listed]
 
 
 def _queried_task(config: RunnableConfig) -> str | None:

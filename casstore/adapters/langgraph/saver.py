@@ -27,6 +27,7 @@ from ..decoders import graph_layout as layout
 from . import checkpoints, guard, upkeep, values
 from .checkpoints import CheckpointDecoder
 from .eras import Eras
+from .filters import look_up
 from .owners import Owner, Threads
 from .thread import KnownMessages, Stakes, Thread, ThreadChange
 from .values import ChannelEncoder
@@ -160,6 +161,13 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
             session = source.session
             upkeep.copy(source, self._threads.open(str(target_thread_id), session.workspace, session.subject))
 
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        """A number, except in a thread from a saver whose versions are text, and sort as text."""
+        if not isinstance(current, str):
+            return super().get_next_version(current, channel)
+        count = current.partition(".")[0]
+        return str(int(count) + 1).zfill(len(count))
+
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await aio.run(self.get_tuple, config)
 
@@ -239,7 +247,7 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
         stakes = thread.stakes[stored.id] = Stakes.NONE if is_harmless else guard.stakes_of(stored)
         decoder = CheckpointDecoder(self.serde, thread, seen, stakes)
         checkpoint, metadata = decoder.fields(stored)
-        if any(metadata.get(name) != value for name, value in (filter or {}).items()):
+        if any(look_up(metadata, name) != value for name, value in (filter or {}).items()):
             return None
         checkpoint["channel_values"], writes = decoder.values(stored.outline.sources, stored.writes)
         parent = stored.outline.parent

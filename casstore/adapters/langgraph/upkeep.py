@@ -104,14 +104,17 @@ def _collect(
 
 
 def copy(source: Thread, target: Thread) -> None:
-    """A fork also brings the session's payloads, so that refs in the state still resolve."""
+    """The session's payloads come too, so that refs in the state still resolve."""
 
     def start_epoch(change: ThreadChange) -> None:
         change.starts_epoch = True
 
-    def copy_records(change: ThreadChange) -> None:
+    def require_vacant() -> None:
         if target.groups(ORDER):
             raise casstore.CheckpointConflict(target.session.id, "is already a thread; choose a new id")
+
+    def copy_records(change: ThreadChange) -> None:
+        require_vacant()
         change.clear += target.groups()
         change.put += source.read(records)
         start_epoch(change)
@@ -123,6 +126,8 @@ def copy(source: Thread, target: Thread) -> None:
     try:
         source.session.fork(target.session.id)
     except casstore.CheckpointConflict:  # The host wrote to that session first, or a hold kept it.
+        require_vacant()
+        target.session.inherit(source.session)
         target.write(copy_records)
     else:
         target.write(start_epoch)

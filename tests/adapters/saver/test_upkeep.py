@@ -67,6 +67,36 @@ def test_a_copy_is_independent_and_has_the_payloads(store, saver, state):
     assert store.session("u").get(ref) == b"output"
 
 
+def test_a_copy_into_a_session_that_exists_has_the_payloads(store, saver):
+    graph, source = echo(saver), store.session("t")
+    ref, revoked = source.put_many({"make": "output", "cat": "to be revoked"})
+    source.revoke(revoked)
+    say(graph, thread(), "a")
+    saver.copy_thread("t", "u")
+    own = store.session("v").put("the host's")
+    saver.copy_thread("u", "v")
+    saver.prune(["t", "u"], strategy="delete")
+    copy = store.session("v")
+    assert (copy.get(ref.ref), copy.stat(ref.ref).name, copy.get(own)) == (b"output", "make", b"the host's")
+    assert len(copy.payloads()) == 2
+    with pytest.raises(casstore.PrincipalMismatch):
+        store.session("w", subject="bob").inherit(copy)
+
+
+def test_a_thread_is_found_by_its_id_without_reading_other_sessions(store, monkeypatch):
+    saver = CasstoreSaver(store, workspace=by_key("tenant"), subject=by_key("user"))
+    for id in "tuv":
+        say(echo(saver), thread(id, tenant=f"of {id}", user="alice"), id)
+    store.session("t", workspace="deleted").put("x")
+    store.session("t", workspace="deleted").delete()
+    monkeypatch.setattr("casstore.conversation.listing.live_sessions", None)
+    assert texts(echo(saver), thread()) == dialogue("t")
+    saver.copy_thread("t", "copy")
+    saver.delete_thread("t")
+    assert store.sessions(id="t") == store.sessions(id="copy", subject="bob") == []
+    assert [info.workspace for info in store.sessions(id="copy")] == ["of t"]
+
+
 def test_a_copy_overwrites_no_thread(saver):
     graph = echo(saver)
     say(graph, thread("t"), "a")
