@@ -121,6 +121,9 @@ if TYPE_CHECKING:
     from .maintenance.stats import Stats
     from .maintenance.verify import Problem, VerifyReport
     from .records import Records
+    from .search.matches import Match
+    from .search.mentions import Mention
+    from .search.query import rank
 else:
     # Payloads and turns need none of these. Loading them on first use keeps short commands quick.
     __getattr__ = lazy_names(
@@ -150,6 +153,9 @@ else:
             "maintenance.stats": ["Stats"],
             "maintenance.verify": ["Problem", "VerifyReport"],
             "records": ["Records"],
+            "search.matches": ["Match"],
+            "search.mentions": ["Mention"],
+            "search.query": ["rank"],
         },
     )
 
@@ -210,6 +216,8 @@ __all__ = [
     "Limits",
     "MarkerRefused",
     "Masked",
+    "Match",
+    "Mention",
     "Message",
     "MissingExtra",
     "NotAStore",
@@ -290,6 +298,7 @@ __all__ = [
     "needs_extra",
     "note_markers",
     "open",
+    "rank",
     "restore",
     "rollback_import",
     "settings_at",

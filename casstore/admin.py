@@ -3,8 +3,8 @@
 Exports are imported where they are called, to keep start-up short.
 """
 
-from collections.abc import Callable, Iterable
-from datetime import timedelta
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, timedelta
 
 from casstore_index.audit import AuditEntry, AuditLog
 from casstore_index.types import ContentRef
@@ -27,6 +27,9 @@ from .maintenance import backup, keys, queued, stats, verify
 from .maintenance.stats import Stats
 from .maintenance.verify import VerifyReport
 from .payloads import access
+from .search import searches
+from .search.matches import Match
+from .search.mentions import Mention, grep_store
 from .session import Session
 
 
@@ -52,6 +55,35 @@ class Admin:
     def find(self, prefix: str) -> list[ContentRef]:
         """The refs, in any session, that start this way. Anything short of a whole ref reads every row."""
         return access.find_refs(self._services, prefix)
+
+    def search(
+        self,
+        query: str,
+        *,
+        workspace: str | None = None,
+        subject: str | None = None,
+        since: datetime | None = None,
+        before: datetime | None = None,
+        limit: int = 10,
+    ) -> list[Match]:
+        """As `Store.search`, with claimed sessions and archives too. It is audited, without the query."""
+        return searches.search_store(
+            self._services, query, workspace, subject, since, before, limit, is_admin=True
+        )
+
+    def grep(
+        self,
+        pattern: str | bytes,
+        *,
+        literal: bool = False,
+        ignore_case: bool = False,
+        workspace: str | None = None,
+        subject: str | None = None,
+        session: str | None = None,
+        limit: int | None = None,
+    ) -> Iterator[Mention]:
+        """Every line, in any kind of content, that matches an RE2 pattern. It is audited, without that."""
+        return grep_store(self._services, pattern, literal, ignore_case, workspace, session, subject, limit)
 
     # Export
 

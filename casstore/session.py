@@ -6,6 +6,7 @@ Features that payloads and turns do not need are imported where they are called,
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Literal, overload
 
 from casstore_index.errors import PrincipalMismatch, ValidationError
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from .journal.events import Execution
     from .journal.journal import Journal
     from .records import Records
+    from .search.matches import Match
 
 
 class SessionView(PayloadView):
@@ -90,6 +92,13 @@ class SessionView(PayloadView):
         from .conversation.reader import conversation
 
         return conversation(self._turns().owner, after, before, last, limit)
+
+    def search(self, query: str, *, limit: int = 10, ref: Ref | None = None) -> list[Match]:
+        """The passages of its messages, payloads and title that best answer the query, or one payload's."""
+        from .search.searches import search_session
+
+        only = None if ref is None and self._allowed is None else partial(self._searchable, ref=ref)
+        return search_session(self._owner, query, limit, only)
 
     def events(self, start: int, end: int) -> list[SourceEvent]:
         """The events from sequence `start` to `end`, both included. The first is 1."""

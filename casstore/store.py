@@ -8,6 +8,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from typing import TYPE_CHECKING, NoReturn, Self
 
 from casstore_index.errors import StoreCorrupt, StoreFull, StoreUnavailable, ValidationError
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from .journal.state import HostState
     from .maintenance.backup import RestoreReport
     from .maintenance.scrubs import Secrets
+    from .search.matches import Match
 
 
 class Store:
@@ -112,6 +114,21 @@ class Store:
     ) -> list[SessionInfo]:
         """Most recently written first, from beyond `after`: the last of the page before, or its `cursor`."""
         return listing.list_sessions(self._services, workspace, subject, after, limit, id)
+
+    def search(
+        self,
+        query: str,
+        *,
+        workspace: str | None = None,
+        subject: str | None = None,
+        since: datetime | None = None,
+        before: datetime | None = None,
+        limit: int = 10,
+    ) -> list[Match]:
+        """The passages that best answer the query, from the sessions that no principal has claimed."""
+        from .search.searches import search_store
+
+        return search_store(self._services, query, workspace, subject, since, before, limit)
 
     def reader(self, token: str) -> Reader:
         """The view that `Session.reader` made."""

@@ -100,6 +100,7 @@ class _View(Twin[View]):
     context = threaded(SessionView.context)
     messages = threaded(SessionView.messages)
     conversation = iterated(SessionView.conversation)
+    search = threaded(SessionView.search)
     events = threaded(SessionView.events)
     load = threaded(SessionView.load)
     imports = threaded(SessionView.imports)

@@ -9,7 +9,7 @@ import casstore
 from ..core.outputs import Location
 from .journal import HostState
 from .session import Reader, Session
-from .twins import Opening, Twin, direct_to, threaded, threaded_to
+from .twins import Opening, Twin, direct_to, iterated, threaded, threaded_to
 from .workers import run
 
 P = ParamSpec("P")
@@ -57,6 +57,8 @@ class Admin(Twin[casstore.Admin]):
     session = threaded_to(Session, casstore.Admin.session)
     subject_of = threaded(casstore.Admin.subject_of)
     find = threaded(casstore.Admin.find)
+    search = threaded(casstore.Admin.search)
+    grep = iterated(casstore.Admin.grep)
     export_subject = threaded(casstore.Admin.export_subject)
     import_bag = threaded(casstore.Admin.import_bag)
     erase_subject = threaded(casstore.Admin.erase_subject)
@@ -100,6 +102,7 @@ class Store(Twin[casstore.Store]):
     claim = threaded_to(Session, casstore.Store.claim)
     reclaim = threaded_to(Session, casstore.Store.reclaim)
     sessions = threaded(casstore.Store.sessions)
+    search = threaded(casstore.Store.search)
     reader = threaded_to(Reader, casstore.Store.reader)
     catalog = direct_to(Catalog, casstore.Store.catalog)
     close = threaded(casstore.Store.close)

@@ -36,6 +36,10 @@ class Unread(NamedTuple):
     """Takes those bytes, or None if there are none, and the message's `sequence`."""
     role: str = ""
     """As its host spelled it, if the row tells."""
+    time: float | None = None
+    payload: Found | None = None
+    form: Form | None = None
+    """These three are an event's."""
 
 
 class Home:
@@ -114,7 +118,7 @@ def _unread_event(event: Event, found: Found | None) -> Unread:
             provenance=event.provenance,
         )
 
-    return Unread(blob, size, finish, event.role)
+    return Unread(blob, size, finish, event.role, event.created, found, event.form)
 
 
 def _value(data: bytes, form: Form | None) -> Any:

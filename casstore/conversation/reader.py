@@ -82,6 +82,14 @@ def _page(
     return {}, range(0)
 
 
+def unread_messages(session: OpenSession, homes: Sequence[Home], span: range) -> Iterator[tuple[int, Unread]]:
+    """Those of `span`, with their sequences, for a caller that reads only some of their content."""
+    for home, offset, share in _shares(homes, span):
+        if numbers := list(home.numbers(session, share)):
+            fetched = zip(numbers, home.fetch(session, numbers), strict=True)
+            yield from ((offset + number, unread) for number, unread in fetched if unread)
+
+
 def _finish(scope: Scope, page: dict[int, Unread]) -> list[ConversationMessage]:
     """Read the content of these messages, which are given by sequence."""
     whole = [each.blob for each in page.values() if each.blob and each.size == each.blob.size]

@@ -134,6 +134,13 @@ class PayloadView:
             raise PrincipalMismatch(session.head.session, f"this reader was not given {ref}")
         return found
 
+    def _searchable(self, session: OpenSession, ref: Ref | None) -> list[Found]:
+        """That payload, which must be readable, or else those that this reader was given."""
+        if ref is None:
+            return list(filter(None, (look_up(session, id) for id in self._allowed or ())))
+        _readable(found := self._find(session, ref))
+        return [found]
+
     def _resume(
         self, holders: list[OpenSession], after: PayloadInfo | Ref
     ) -> tuple[list[OpenSession], Place]:

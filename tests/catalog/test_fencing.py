@@ -57,6 +57,7 @@ CALLS = {
     "Session.apply": advance,
     "Session.context": lambda it: it.session.context(),
     "Session.messages": lambda it: it.session.messages(),
+    "Session.search": lambda it: it.session.search("output"),
     "Session.events": lambda it: it.session.events(1, 1),
     "Session.load": lambda it: it.session.load(),
     "Session.inherit": lambda it: it.session.inherit(it.session),

@@ -1,0 +1,1 @@
+"""Search: ranking passages by a query's words, and finding every line that matches a pattern."""

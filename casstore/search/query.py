@@ -1,0 +1,204 @@
+"""A query's terms, and how well a text answers them, by BM25.
+
+A *level* is BM25's reward for how often a term occurs in a text of some length, in steps. It depends on
+nothing else, so a summary can hold the exact best level of a word in a block.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import pairwise, repeat
+from math import fsum, log, log2
+from typing import NamedTuple
+
+from casstore_index.errors import ValidationError
+
+from ..core.values import check_limit
+from .words import Vocabulary, is_unspaced, spell
+
+_K1, _B = 1.2, 0.75
+_USUAL_TOKENS = 128
+"""It stands for BM25's average length, which would change every level with every write."""
+_STEPS_PER_DOUBLING = 4
+_EVEN_LEVEL = 32
+"""The level at which a term earns half of what it can."""
+_REWARDS = [(_K1 + 1) / (1 + 2 ** ((_EVEN_LEVEL - step) / _STEPS_PER_DOUBLING)) for step in range(256)]
+
+_MAX_NEEDLES = 64
+_MAX_REMEMBERED_TOKENS = 1 << 18
+
+_QUOTES = re.compile('["\u201c\u201d\u201e\u00ab\u00bb]')
+_BETWEEN_NAMES = re.compile("[\\s,;'\u2019\u2013\u2014\u3001\u3002\uff0c]+")
+_FILLERS = b"""
+    a about am an and any are as at be been being but by can could d did do does doing for from had has have
+    having he her hers him his how i if in into is it its ll m me my of on or our re s she should so some t
+    than that the their them there these they this those to ve was we were what when where which while who
+    whom whose why with would you your
+"""
+_FUNCTION_WORDS = frozenset(_FILLERS.split())
+
+Levels = Mapping[int, int]
+"""By the number of a word or a term. One that does not occur is left out."""
+
+
+def level(count: int, tokens: int) -> int:
+    damping = _K1 * (1 - _B + _B * tokens / _USUAL_TOKENS)
+    return max(_EVEN_LEVEL + round(_STEPS_PER_DOUBLING * log2(count / damping)), 1)
+
+
+class Reading(NamedTuple):
+    """The levels of a query's words in one text, and those of its terms."""
+
+    words: Levels
+    terms: Levels
+
+
+class Query:
+    """`terms` are words and phrases, each as the numbers of its `words`. It is for one thread.
+
+    A quoted phrase is `required`, unless `is_strict` is false.
+    """
+
+    def __init__(self, text: str, *, is_strict: bool = True) -> None:
+        if not isinstance(text, str):
+            raise ValidationError("query", f"must be a string, not {type(text).__name__}")
+        self._text = text
+        self._vocabulary = Vocabulary()
+        phrases, loose = _parse(text)
+        self._has_loose_words = bool(loose)
+        parts = [[token] for phrase in phrases for token in phrase if token not in _FUNCTION_WORDS]
+        spelt = [tuple(map(self._vocabulary.word, term)) for term in phrases + loose + parts]
+        self.words = {word: at for at, word in enumerate(dict.fromkeys(w for term in spelt for w in term))}
+        numbered = [tuple(map(self.words.__getitem__, term)) for term in spelt]
+        self.terms = list(dict.fromkeys(numbered))
+        self.required = frozenset(range(len(set(numbered[: len(phrases)])) if is_strict else 0))
+        self._starting: dict[int, list[tuple[int, tuple[int, ...]]]] = {}
+        for number, term in enumerate(self.terms):
+            self._starting.setdefault(term[0], []).append((number, term))
+        needles = []
+        if len(self.words) <= _MAX_NEEDLES:
+            needles = [needle for word in self.words for needle in self._vocabulary.needles(word)]
+        self._needles = needles or [b""]
+        self._has_needle = re.compile(b"|".join(map(re.escape, self._needles))).search
+        self._seen: set[bytes] = set()
+        self._words_of: dict[bytes, list[int]] = {}
+        """For each token that was seen and gives any of the words."""
+        self._letter_of: dict[bytes, str] = {}
+        """A character for each token that is one of the words, so that a phrase is a substring."""
+
+    def fallback(self) -> "Query | None":
+        """What to ask if this finds nothing. A question may quote a title that its answer words otherwise."""
+        return Query(self._text, is_strict=False) if self.required and self._has_loose_words else None
+
+    def read(self, text: str) -> Reading | None:
+        """None if the text has none of the words."""
+        spelt = spell(text)
+        if not any(map(spelt.lower().__contains__, self._needles)):
+            return None
+        tokens = spelt.split()
+        if not self._seen.issuperset(tokens):
+            self._learn(tokens)
+        counts: dict[int, int] = {}
+        for token in filter(self._words_of.__contains__, tokens):
+            for word in self._words_of[token]:
+                counts[word] = counts.get(word, 0) + 1
+        if not counts:
+            return None
+        words = {word: level(count, len(tokens)) for word, count in counts.items()}
+        terms, letters = {}, ""
+        for number, best in self._possible(words):
+            if len(term := self.terms[number]) == 1:
+                terms[number] = best
+                continue
+            letters = letters or "".join(map(self._letter_of.get, tokens, repeat("\0")))
+            if count := letters.count("".join(map(_letter, term))):
+                terms[number] = level(count, len(tokens))
+        return Reading(words, terms if self.required <= terms.keys() else {})
+
+    def bound(self, words: Levels) -> Levels:
+        """The most that the terms can have in a text where the words have at most these levels."""
+        terms = dict(self._possible(words))
+        return terms if self.required <= terms.keys() else {}
+
+    def weights(self, holding: Mapping[int, int], texts: int) -> list[float]:
+        """For each term, given how many texts hold each word. A phrase weighs as its rarest word does."""
+        rarest = (min(texts, *(holding.get(word, 0) for word in term)) for term in self.terms)
+        return [log(1 + (texts - count + 0.5) / (count + 0.5)) for count in rarest]
+
+    def starting_with(self, word: int) -> Iterable[tuple[int, tuple[int, ...]]]:
+        """Those terms, with their numbers."""
+        return self._starting.get(word, ())
+
+    def words_in(self, token: bytes) -> Iterable[int]:
+        """For a token of a text that was `read`."""
+        return self._words_of.get(token, ())
+
+    def own_word(self, token: bytes) -> int | None:
+        """As `words_in`, but not for the token's parts."""
+        return self._words_of[token][0] if token in self._letter_of else None
+
+    def _possible(self, words: Levels) -> Iterable[tuple[int, int]]:
+        for word in words:
+            for number, term in self.starting_with(word):
+                if best := min(map(words.get, term, repeat(0))):
+                    yield number, best
+
+    def _learn(self, tokens: list[bytes]) -> None:
+        if len(self._seen) > _MAX_REMEMBERED_TOKENS:
+            self._seen.clear()
+        new = set(tokens) - self._seen
+        self._seen |= new
+        for token in new:
+            if self._has_needle(token.lower()):
+                words = self._vocabulary.words(token)
+                if numbers := [self.words[word] for word in words if word in self.words]:
+                    self._words_of[token] = numbers
+                    if words[0] in self.words:
+                        self._letter_of[token] = _letter(numbers[0])
+
+
+def score(terms: Levels, weights: list[float]) -> float:
+    """`fsum` rounds once, so a bound that is reached is equal to the score, in whatever order."""
+    return fsum([weights[term] * _REWARDS[step] for term, step in terms.items()])
+
+
+def rank(query: str, texts: Iterable[str], *, limit: int | None = None) -> list[tuple[int, float]]:
+    """The index and score of each text that matches, best first, as a search would rank such passages."""
+    asked: Query | None = Query(query)
+    listed = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else None
+    if listed is None or not all(isinstance(text, str) for text in listed):
+        raise ValidationError("texts", "must be a list of strings")
+    limit, scored = check_limit(limit), list[tuple[int, float]]()
+    while asked and not scored:
+        readings = {at: reading for at, text in enumerate(listed) if (reading := asked.read(text))}
+        holding = Counter(word for reading in readings.values() for word in reading.words)
+        weights = asked.weights(holding, len(listed))
+        scored = [(at, score(each.terms, weights)) for at, each in readings.items() if each.terms]
+        asked = asked.fallback()
+    return sorted(scored, key=lambda each: -each[1])[:limit]
+
+
+def _letter(word: int) -> str:
+    return chr(min(word + 1, 0x10FFFF))
+
+
+def _parse(text: str) -> tuple[list[list[bytes]], list[list[bytes]]]:
+    """The quoted phrases and the other terms, as tokens. A quotation mark without its partner is a space."""
+    pieces = _QUOTES.split(text)
+    if len(pieces) % 2 == 0:
+        pieces[-2:] = [" ".join(pieces[-2:])]
+    phrases = [tokens for piece in pieces[1::2] if (tokens := spell(piece).lower().split())]
+    spelt = (spell(name).lower().split() for name in _BETWEEN_NAMES.split(" ".join(pieces[::2])))
+    names = list(filter(None, spelt))
+    telling = [name for name in names if name[1:] or name[0] not in _FUNCTION_WORDS]
+    names = telling if telling or phrases else names
+    loose = list(names)
+    for name in names:
+        if any(map(is_unspaced, name)):  # Nothing shows where its words end, so each pair stands for one.
+            loose += (
+                [one, other] for one, other in pairwise(name) if is_unspaced(one) and is_unspaced(other)
+            )
+        elif len(names) == 1:  # An address or a path that is asked for alone is not found by its parts.
+            continue
+        loose += ([token] for token in name if not (is_unspaced(token) or token in _FUNCTION_WORDS))
+    return phrases, loose

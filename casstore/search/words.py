@@ -1,0 +1,113 @@
+"""From text to the words that it is found by.
+
+A *token* is a run of letters and digits, or one character of a script without spaces. A *word* is a token, or
+a part of one such as `getUserName`, in lower case, without accents and stemmed. Both are UTF-8.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+
+import Stemmer
+
+RECIPE = f"1 {Stemmer.version()}"
+"""Summaries that were made by another recipe are made again. Raise the number whenever a stored message or
+payload would give other passages or words.
+"""
+
+_SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
+_NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+_PART = re.compile(rb"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
+_MAX_WORD_BYTES = 96
+
+# Thai to Myanmar, Khmer, the scripts of China, Japan and Korea, and pictographs.
+_UNSPACED = re.compile(
+    "[\u0e00-\u109f\u1780-\u17ff\u3005-\u3007\u3041-\u9fff\uac00-\ud7a3\U0001f300-\U0001faff\U00020000-\U0003ffff]"
+)
+# Accents, the vowel points of Hebrew and Arabic, and variation selectors. Other scripts spell with marks.
+_ACCENT = re.compile("[\u0300-\u036f\u0591-\u06ed\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe00-\ufe2f]")
+_UNDECOMPOSED = dict(zip("øłđðħıæœþß", ["o", "l", "d", "d", "h", "i", "ae", "oe", "th", "ss"], strict=True))
+
+# A question says "did she buy" of a text that says "bought", and no stemmer joins the two.
+_IRREGULAR = b"""
+    become became, begin began begun, break broke broken, bring brought, build built, buy bought,
+    catch caught, child children, choose chose chosen, come came, draw drew drawn, drink drank,
+    drive drove driven, eat ate eaten, fall fell fallen, feed fed, feel felt, fight fought, find found,
+    fly flew flown, foot feet, forget forgot forgotten, freeze froze frozen, get got gotten, give gave given,
+    go goes went gone, grow grew grown, hang hung, hear heard, hide hid hidden, hold held, keep kept,
+    know knew known, lead led, learn learnt, lend lent, lose lost, make made, man men, mean meant, meet met,
+    pay paid, ride rode ridden, run ran, say said, see saw seen, seek sought, sell sold, send sent,
+    shoot shot, show shown, sing sang sung, sit sat, sleep slept, speak spoke spoken, spend spent,
+    stand stood, steal stole stolen, swim swam, take took taken, teach taught, tell told, think thought,
+    throw threw thrown, tooth teeth, understand understood, wake woke, wear wore worn, win won, woman women,
+    write wrote written
+"""
+_BASES = {form: base for base, *forms in map(bytes.split, _IRREGULAR.split(b",")) for form in forms}
+
+
+def spell(text: str) -> bytes:
+    """The text's tokens, with spaces between them. ASCII letters keep their case, which shows their parts."""
+    if not text.isascii():
+        text = _NOT_ASCII.sub(lambda run: "".join(map(_fold, unicodedata.normalize("NFKC", run[0]))), text)
+    return text.encode().translate(_SEPARATORS)
+
+
+def tokens_in(text: str) -> Iterator[tuple[bytes, int, int]]:
+    """Each token, and where it starts and ends in the text."""
+    letters = text if text.isascii() else [spell(character).decode() for character in text]
+    origins = [at for at, spelt in enumerate(letters) for _ in spelt]
+    for token in re.finditer(r"[0-9A-Za-z\x80-\U0010ffff]+", "".join(letters)):
+        yield token[0].encode(), origins[token.start()], origins[token.end() - 1] + 1
+
+
+def is_unspaced(token: bytes) -> bool:
+    return bool(_UNSPACED.match(token.decode()))
+
+
+@lru_cache(maxsize=1 << 15)
+def _fold(character: str) -> str:
+    kind = unicodedata.category(character)
+    if _UNSPACED.match(character):
+        return " " if kind[0] == "P" else f" {character} "
+    if kind == "Cf" or (kind[0] == "M" and _ACCENT.match(character)):
+        return ""
+    if kind[0] not in "LMN":
+        return " "
+    letters = unicodedata.normalize("NFD", character.casefold())
+    bare = (each for each in letters if not (unicodedata.combining(each) and _ACCENT.match(each)))
+    folded = "".join(_UNDECOMPOSED.get(each, each) for each in bare)
+    return folded.upper() if character.isupper() and folded.isascii() else folded
+
+
+class Vocabulary:
+    """It is for one thread, and remembers no token, so that no erased word stays in memory."""
+
+    def __init__(self) -> None:
+        self._stem = Stemmer.Stemmer("english", 0).stemWord
+
+    def word(self, token: bytes) -> bytes:
+        lower = token.lower()
+        if len(lower) > _MAX_WORD_BYTES or not lower.isalpha():
+            return lower
+        stem: bytes = self._stem(_BASES.get(lower, lower))
+        return stem
+
+    def words(self, token: bytes) -> tuple[bytes, ...]:
+        """The token's own word, and then those of its parts. Random letters and digits have no parts."""
+        whole = self.word(token)
+        is_plain = token.isalpha() and (token[1:].islower() or token.isupper())
+        if is_plain or token.isdigit() or len(token) > _MAX_WORD_BYTES or not token.isascii():
+            return (whole,)
+        parts = _PART.findall(token)
+        if len(token) < 3 * (len(parts) - 1):
+            return (whole,)
+        return tuple(dict.fromkeys([whole, *(self.word(part) for part in parts if len(part) > 1)]))
+
+    def needles(self, word: bytes) -> list[bytes]:
+        """In lower case, each token that gives this word holds one of these."""
+        if not word.isalpha():
+            return [word]
+        # The stemmer cuts endings off, and then changes at most the last two letters.
+        forms = (form for form, base in _BASES.items() if base[0] == word[0] and self._stem(base) == word)
+        return [word[: max(len(word) - 2, 1)], *forms]
