@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from casstore_index.directory import Kind as Kind
 from casstore_index.index import Index
 from casstore_index.types import Limits
 from casstore_redaction import Policy
@@ -13,25 +14,6 @@ from .actors import actor_name
 from .blocklist import Blocklist
 from .settings import Lifetimes
 from .vault import Vault
-
-
-class Kind:
-    """The kinds of scope. Each is the first byte of a scope's address, and so part of the format."""
-
-    ARCHIVE = b"a"
-    """What must outlive an erased session."""
-    CATALOG = b"c"
-    HIDDEN = b"d"
-    """A session that is being built, and that nobody can open yet."""
-    GOVERNANCE = b"g"
-    """Legal holds and retention rules."""
-    HOST_STATE = b"h"
-    AUDIT = b"l"
-    SESSION = b"s"
-    WORKSPACE = b"w"
-
-    READ_UNLOCKED = GOVERNANCE, WORKSPACE
-    """Writers of other scopes read these without a lock, so changing one takes the whole store's lock."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -33,6 +33,25 @@ _FILED = b"t"
 _CHORE = b"u"
 
 
+class Kind:
+    """The kinds of scope. Each is the first byte of a scope's address, and so part of the format."""
+
+    ARCHIVE = b"a"
+    """What must outlive an erased session."""
+    CATALOG = b"c"
+    HIDDEN = b"d"
+    """A session that is being built, and that nobody can open yet."""
+    GOVERNANCE = b"g"
+    """Legal holds and retention rules."""
+    HOST_STATE = b"h"
+    AUDIT = b"l"
+    SESSION = b"s"
+    WORKSPACE = b"w"
+
+    READ_UNLOCKED = GOVERNANCE, WORKSPACE
+    """Writers of other scopes read these without a lock, so changing one takes the whole store's lock."""
+
+
 class Entry(msgspec.Struct, array_like=True, omit_defaults=True):
     slot: int
     key_id: bytes

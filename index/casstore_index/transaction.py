@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from .buffer import Buffer, after
-from .directory import Address, Directory, Entry
+from .directory import Address, Directory, Entry, Kind
 from .engine import PAST_ALL_KEYS, EngineSnapshot
 from .errors import StoreCorrupt
 from .keyring import KeyGone, Keyring
@@ -77,15 +77,19 @@ class Transaction:
     def view(self, address: Address) -> Scope:
         """The scope for reading only, or an empty stand-in if there is none.
 
-        This takes no lock. A write may rely on what it sees only if that changes under the whole store's
-        lock.
+        A write locks it, or else the scope could be re-keyed between two of the write's reads.
         """
         if address in self._scopes:
             return self._scopes[address]
+        if self.buffer.is_write and address[:1] not in Kind.READ_UNLOCKED:
+            self.buffer.update.lock(address)
         return self._make_scope(address, self.directory.get(address) or _VACANT)
 
     def view_intact(self, addresses: Sequence[Address]) -> list[Scope]:
-        """As `view`, for many scopes in two reads. It leaves out those that are missing or damaged."""
+        """As `view`, for many scopes in two reads. It leaves out those that are missing or damaged.
+
+        It takes no lock, so a write must have the whole store's.
+        """
         entries = self.directory.get_intact(addresses)
         self._keyring.warm(self.buffer.slots, {entry.slot: entry.key_id for entry in entries.values()})
         return [

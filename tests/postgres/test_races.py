@@ -8,6 +8,7 @@ import pytest
 
 import casstore
 import casstore.aio
+from casstore_index.postgres.transaction import SlotRows
 from tests.postgres.support import blocked_writes, schema_of, waiting
 from tests.support import KEY, prose, until
 
@@ -54,6 +55,29 @@ def test_a_subjects_erasure_takes_the_session_that_was_being_created(postgres, l
     _, erasure = in_order(postgres, location, create, lambda: store.admin.erase_subject("alice"))
     assert [item.session_id for item in erasure.result().erased] == ["new"]
     assert store.sessions() == []
+
+
+def test_a_fork_is_not_upset_when_a_sweep_gives_the_audit_log_a_new_key(
+    postgres, location, open_store, monkeypatch
+):
+    """A fork looks in the log's scope for queued erasures. The sweep starts just as it fetches that key."""
+    operator, read_slot = open_store(), SlotRows.read
+    operator.admin.rotate_key(KEY)  # This marks every scope, and the log is the only one so far.
+    chat, sweeps = open_store().session("s"), []
+    ref = chat.put(b"kept")
+
+    def read_after_a_sweep(slots, number):
+        if number and not sweeps:
+            sweeps.append(None)
+            sweeps[0] = pool.submit(operator.admin.sweep)
+            until(lambda: sweeps[0].done() or waiting(postgres))
+        return read_slot(slots, number)
+
+    monkeypatch.setattr(SlotRows, "read", read_after_a_sweep)
+    with ThreadPoolExecutor(1) as pool:
+        fork = chat.fork("copy")
+    assert sweeps[0].result().erased
+    assert [fork.get(each.ref) for each in fork.payloads()] == [chat.get(ref)]
 
 
 def test_a_call_may_name_more_scopes_than_the_server_has_locks(store):
