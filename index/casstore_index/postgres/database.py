@@ -10,7 +10,7 @@ import psycopg
 
 from ..directory import first_rows
 from ..engine import PAST_ALL_KEYS, EngineSnapshot, Update, all_rows
-from ..errors import NotAStore, StoreCorrupt, StoreNotFound, ValidationError, WrongKey
+from ..errors import NotAStore, StoreCorrupt, StoreNotFound, StoreUnavailable, ValidationError, WrongKey
 from ..extras import needs_extra
 from ..index import Index, directory_sealer
 from ..keyring import FORMAT, Keyring, make_header
@@ -42,6 +42,15 @@ _TUNING = (
     "CREATE INDEX ON packs (name) WHERE suspect",
     "CREATE UNIQUE INDEX ON bucket ((true))",
 )
+# Every commit that changes anything leaves its mark in `commits`, and an earlier release's has no format.
+_FENCE = f"""
+    ALTER TABLE commits ADD IF NOT EXISTS format integer,
+    ADD CONSTRAINT "format {FORMAT}: this store needs a later casstore"
+        CHECK (coalesce(format, 1) >= {FORMAT}) NOT VALID
+"""
+_IS_FENCED = (
+    f"SELECT 1 FROM pg_constraint WHERE conrelid = 'commits'::regclass AND conname ^@ 'format {FORMAT}:'"
+)
 _LIST = """
     SELECT relname::text FROM pg_namespace LEFT JOIN pg_class ON relnamespace = pg_namespace.oid
         AND relkind IN ('r', 'p', 'v', 'm', 'f')
@@ -72,6 +81,23 @@ def _has_tables(server: Server, connection: Connection, create: bool) -> bool:
     return True
 
 
+def _fence(engine: PostgresEngine) -> None:
+    """Refuse the writes of earlier releases, whose processes cannot be seen while they have no connection."""
+
+    def attempt(connection: Connection) -> None:
+        if connection.trip((_IS_FENCED, ())):  # First, since the database may be read-only.
+            return
+        try:
+            connection.execute(_FENCE)
+        except psycopg.errors.DuplicateObject:
+            pass  # Another process was first.
+        except psycopg.errors.InsufficientPrivilege:
+            reason = f"it must be upgraded to format {FORMAT}; open it once as the role that owns its tables"
+            raise StoreUnavailable(engine.location, reason) from None
+
+    engine.server.run(attempt)
+
+
 def open_database(url: str, key: bytes | str | None, create: bool, objects: str | None) -> Index:
     if (master := given_key(key)) is None:
         raise WrongKey("no master key was given, and a store in PostgreSQL never keeps one")
@@ -85,6 +111,7 @@ def open_database(url: str, key: bytes | str | None, create: bool, objects: str 
             header = _fill(engine, [make_header(Sealer(master), root)], lambda: [rows])
         keyring = Keyring(engine.location, header, lambda: [given_key(key) or master])
         _bind_bucket(engine, create)
+        _fence(engine)  # Last, so that an opening which is refused stops no host.
         return Index(engine, keyring)
 
 
@@ -163,6 +190,7 @@ def _fill(
             update.apply(batch)
         return slots[0]
 
+    _fence(engine)
     return engine.write(fill, None, alone=True)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..engine import SLOT_BYTES, Tier
+from ..keyring import FORMAT
 from .connection import UNHURRIED, Connection, Statement
 from .packs import Packs
 from .rehearsal import MAX_KEYS, RecentRows, Values
@@ -25,9 +26,9 @@ _PUT_SLOTS = """
     INSERT INTO keyring SELECT * FROM unnest(%b::integer[], %b::bytea[])
     ON CONFLICT (slot) DO UPDATE SET value = excluded.value
 """
-_NOTE_COMMIT = """
-    INSERT INTO commits VALUES (%b, %b, now())
-    ON CONFLICT (connection) DO UPDATE SET id = excluded.id, time = excluded.time
+_NOTE_COMMIT = f"""
+    INSERT INTO commits VALUES (%b, %b, now(), {FORMAT})
+    ON CONFLICT (connection) DO UPDATE SET id = excluded.id, time = excluded.time, format = excluded.format
 """
 
 _ROWS_PER_TRIP = 4096
