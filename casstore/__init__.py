@@ -82,7 +82,6 @@ from .blobs.read import PayloadFile
 from .conversation.listing import SessionInfo
 from .core.exact import Masked, Unrestored
 from .core.locations import settings_at
-from .core.markers import find_markers
 from .core.settings import Lifetimes, Settings, load_settings
 from .core.tables import CommandStatus, Origin
 from .importers.outlines import ImportRecord, ImportReport
@@ -111,7 +110,7 @@ if TYPE_CHECKING:
     from .erasure.retention import RetentionRule
     from .exports import verify_export
     from .exports.reports import ExportPart, ExportReport
-    from .guard import check_markers, note_markers
+    from .guard import check_markers, find_markers, note_markers
     from .importers import TranscriptError, import_transcript, rollback_import
     from .journal.commands import CommandRecord, Commands
     from .journal.events import Execution, JournalCheckpoint, JournalEvent, JournalPage
@@ -143,7 +142,7 @@ else:
             "erasure.retention": ["RetentionRule"],
             "exports": ["verify_export"],
             "exports.reports": ["ExportPart", "ExportReport"],
-            "guard": ["check_markers", "note_markers"],
+            "guard": ["check_markers", "find_markers", "note_markers"],
             "importers": ["TranscriptError", "import_transcript", "rollback_import"],
             "journal.commands": ["CommandRecord", "Commands"],
             "journal.events": ["Execution", "JournalCheckpoint", "JournalEvent", "JournalPage"],

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from casstore_index.errors import MarkerRefused
 
-from .core.markers import all_markers, find_markers, texts_in
+from .core.markers import all_markers, texts_in
 from .session import Session
 
 _GROUP = ("casstore", "markers")
@@ -28,6 +28,16 @@ _ENCODED_OPENINGS = [
     for skipped in range(3)
 ]
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{0,200}")
+
+
+def find_markers(value: object, *, decode: bool = False) -> list[str]:
+    """The markers in text or bytes, or anywhere in nested dicts, lists and tuples, each once.
+
+    With `decode`, also those behind backslash, percent and HTML escapes, and in base64.
+    """
+    if decode:
+        value = [reading for text in texts_in(value) for reading in _readings(text)]
+    return list(dict.fromkeys(all_markers(value)))
 
 
 def note_markers(session: Session, shown: object, original: object = None) -> list[str]:
@@ -47,8 +57,7 @@ def check_markers(session: Session, arguments: object, shown: Iterable[str] = ()
 
     It looks through nesting, escapes and base64. Arguments with no marker cost no read of the store.
     """
-    found = find_markers([reading for text in texts_in(arguments) for reading in _readings(text)])
-    if found:
+    if found := find_markers(arguments, decode=True):
         known = {*shown, *session.records.keys(_GROUP)}
         if refused := [marker for marker in found if marker in known]:
             raise MarkerRefused(refused)

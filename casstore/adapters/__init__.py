@@ -1,8 +1,15 @@
 """Adapters for agent frameworks. Each uses only the public API, and needs the extra of its name."""
 
 import hashlib
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 import casstore
+
+C = TypeVar("C")
+
+Name = str | Callable[[C], str]
+"""A name, or a function that takes it from what a host says about a call."""
 
 _DERIVED = "sha256-"
 
@@ -15,3 +22,32 @@ def session_id_for(name: str) -> str:
     except casstore.ValidationError:
         pass
     return _DERIVED + hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()
+
+
+class Sessions(Generic[C]):
+    """Finds the session for what a host says about a call."""
+
+    def __init__(self, store: casstore.Store, workspace: Name[C], subject: Name[C]) -> None:
+        self.store = store
+        self._names = {"workspace": workspace, "subject": subject}
+        for field, name in self._names.items():
+            if not callable(name):
+                casstore.contract.check_identifier(field, name)
+
+    def owner(self, context: C) -> tuple[str, str]:
+        """The workspace and the subject."""
+        workspace, subject = (name_in(context, field, name) for field, name in self._names.items())
+        return workspace, subject
+
+    def open(self, context: C, id: Name[C]) -> casstore.Session:
+        workspace, subject = self.owner(context)
+        id = session_id_for(name_in(context, "session", id))
+        return self.store.session(id, workspace=workspace, subject=subject)
+
+
+def name_in(context: C, field: str, name: Name[C]) -> str:
+    """None must not become a name, which all who lack one would share."""
+    given = name(context) if callable(name) else name
+    if given in (None, ""):
+        raise casstore.ValidationError(field, "was not given for this call")
+    return str(given)

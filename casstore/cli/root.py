@@ -26,6 +26,7 @@ COMMANDS = {
         "sessions": "listings.sessions",
         "log": "log.log",
         "mcp": "mcp.mcp",
+        "hook": "hook.hook",
     },
     "Serve": {
         "serve": "serve.serve",

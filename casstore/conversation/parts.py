@@ -84,7 +84,10 @@ def interpret(content: Any, role: str = "", kind: str = "message", tool_call_id:
         stated = "message" if stated == "data" else stated
         # Some APIs send results back in the user's name.
         role = "tool" if (role, stated) == ("user", "tool_result") else role
-    return Said(role, SUBAGENT * kind.startswith(SUBAGENT) + stated, parts)
+    is_subagents = kind.startswith(SUBAGENT) or (
+        isinstance(content, dict) and content.get("isSidechain") is True
+    )
+    return Said(role, SUBAGENT * is_subagents + stated, parts)
 
 
 _PRECEDENCE = ("message", "tool_call", "tool_result", "context", "data", "image", "file", "reasoning")

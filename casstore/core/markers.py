@@ -17,11 +17,6 @@ _NUMBERED = rf'({_MARKER})(?:[^"]{{0,256}}#\d+(?="\s*:))?'
 _IN_DATA = [re.compile(each.encode()) for each in (f"({_MARKER})", _QUOTED, _NUMBERED)]
 
 
-def find_markers(value: object) -> list[str]:
-    """The markers in text or bytes, or anywhere in nested dicts, lists and tuples, each once."""
-    return list(dict.fromkeys(all_markers(value)))
-
-
 def all_markers(value: object) -> Iterator[str]:
     return (marker for text in texts_in(value) for marker in _IN_TEXT.findall(text))
 

@@ -130,6 +130,13 @@ def test_the_proxy_redacts_and_bounds_results(talk, store, chat):
         assert small.structured_content == {"result": small.content[0].text} == {"result": f"0 {marker}\n"}
         assert chat.payloads() == []
 
+        # Files are edited from small results, so they keep what a preview would tidy away.
+        exact = "\ufeff\x1b[31mred\x1b[0m\r\n 10%\r100%\r\n\tend \x07\u202e \r"
+        for text in exact, f"{exact} {TOKEN}", exact + f" {TOKEN}" * (LIMIT // len(TOKEN)):
+            (block,) = (await answer(content=[{"type": "text", "text": text}]))["content"]
+            assert block["text"] == text.replace(TOKEN, marker)
+        assert chat.payloads() == []
+
         large = await client.call_tool("repeat", {"text": TOKEN, "times": 3000})
         (stored,) = chat.payloads()
         preview, link = large.content
@@ -227,7 +234,7 @@ def test_the_proxy_refuses_to_write_back_a_marker_that_it_handed_out(talk, store
         await write(client, "DB_PASSWORD=[redacted:password]", True)
         await write(client, "[redacted:github]", True)
         await write(client, "[redacted:jwt] [redacted:url-password]", False)
-        start, _ = await texts(client, "casstore_page", ref=stored.ref, max_bytes=20)
+        start, _ = await texts(client, "casstore_page", ref=stored.ref[:20], max_bytes=20)
         rest, _ = await texts(client, "casstore_page", ref=stored.ref, offset=20)
         await write(client, start + rest, True)
         with pytest.raises(mcp.MCPError, match="Edit around"):

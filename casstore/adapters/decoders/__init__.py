@@ -6,8 +6,8 @@ the adapters themselves, this package lies below `casstore.conversation`, which 
 
 from collections.abc import Callable
 
-from . import graph, items
+from . import claude, graph, items
 from .source import Decoded, RecordSource
 
-DECODERS: list[Callable[[RecordSource, bool], Decoded | None]] = [graph.decode, items.decode]
+DECODERS: list[Callable[[RecordSource, bool], Decoded | None]] = [graph.decode, items.decode, claude.decode]
 """Each gives None for a session that is not its adapter's. The flag asks for the earliest state kept."""

@@ -7,32 +7,29 @@ Every request gets one answer: the server's, or else an error that says why ther
 import os
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from threading import Event, Lock, RLock
 from typing import Any, TypeGuard
 
-from anyio.from_thread import BlockingPortal
-from mcp import types
-from mcp.server.mcpserver import MCPServer
-from mcp.server.mcpserver.exceptions import ResourceError, ToolError
-from pydantic import BaseModel
-
 import casstore
 
-from . import wire
+from ..offloader import Offloader, reason
+from ..tools import TOOLS, Answer
+from . import resources, wire
+from .resources import LISTS, MIME_TYPE, PAYLOADS_URI, tool_result
 from .results import ResultFilter
-from .server import PAYLOADS_URI
 from .upstream import Upstream, UpstreamError, relay_log, spawn
 from .wire import Json, failure, success
 
-_LISTS = {
+_LISTED = {
     "tools/list": "tools",
     "resources/list": "resources",
     "resources/templates/list": "resourceTemplates",
 }
-_REVOKED = "[revoked]"
+_UNCACHED = {"ttlMs": 0, "cacheScope": "private", "resultType": "complete"}
 
 
 @dataclass
@@ -53,17 +50,10 @@ class _Request:
 
 
 class Proxy:
-    """`portal` runs the event loop that casstore's own tools need."""
-
-    def __init__(self, own: MCPServer, results: ResultFilter, portal: BlockingPortal) -> None:
-        self._own = own
-        self._results = results
-        self._portal = portal
-        self._own_items = {
-            "tools": list(map(_dump, portal.call(own.list_tools))),
-            "resources": list(map(_dump, portal.call(own.list_resources))),
-            "resourceTemplates": list(map(_dump, portal.call(own.list_resource_templates))),
-        }
+    def __init__(self, offloader: Offloader) -> None:
+        self._offloader = offloader
+        self._results = ResultFilter(offloader)
+        self._readers = ThreadPoolExecutor()  # A long grep must not hold up the client's other requests.
         self._lock = RLock()  # For the pending requests and their batches.
         self._writing = Lock()
         self._pending: dict[str | int, _Request] = {}
@@ -74,13 +64,14 @@ class Proxy:
         self._upstream = Upstream(command)
         ended = Event()
         try:
-            log = partial(relay_log, policy=self._results.policy, max_bytes=self._results.max_bytes)
+            log = partial(relay_log, policy=self._offloader.policy, max_bytes=self._offloader.max_bytes)
             self._upstream.listen(self._from_server, ended.set, log)
             spawn(self._read_client, ended.set)
             ended.wait()
             has_failed = not self._has_client_left
         finally:
             self._upstream.stop()
+            self._readers.shutdown()
             with self._lock:
                 self._is_closed = True
                 for request in list(self._pending.values()):
@@ -117,7 +108,7 @@ class Proxy:
             batch.awaited += 1
             # Mending a request would change its arguments behind the client's back.
             if is_mended or not (is_valid and _is_id(id)) or id in self._pending:
-                code = types.PARSE_ERROR if is_mended else types.INVALID_REQUEST
+                code = wire.PARSE_ERROR if is_mended else wire.INVALID_REQUEST
                 text = "not a JSON-RPC request with an id of its own, in valid Unicode and under 200 levels"
                 self._settle(batch, failure(id if _is_id(id) else None, code, text))
                 return
@@ -129,8 +120,8 @@ class Proxy:
                 self._pending[request.id] = request
         if is_own:
             try:
-                self._portal.start_task_soon(self._serve, request)
-            except RuntimeError:  # The portal has just closed.
+                self._readers.submit(self._serve, request)
+            except RuntimeError:  # The proxy has just closed.
                 self._fail_as_closed(request)
         elif not (refusal := self._refusal(message, request.method)):
             self._upstream.send(message)
@@ -143,50 +134,38 @@ class Proxy:
             self._results.admit(message)
         except casstore.MarkerRefused as error:
             if method == "tools/call":  # Hosts show a model a tool's error, but not always the protocol's.
-                return success(message["id"], _tool_error(error))
-            return failure(message["id"], types.INVALID_PARAMS, str(error))
+                return success(message["id"], tool_result(Answer([str(error)], is_error=True)))
+            return failure(message["id"], wire.INVALID_PARAMS, str(error))
         except Exception as error:
-            text = f"casstore could not check this for markers: {_reason(error)}"
-            return failure(message["id"], types.INTERNAL_ERROR, text)
+            text = f"casstore could not check this for markers: {reason(error)}"
+            return failure(message["id"], wire.INTERNAL_ERROR, text)
         return None
 
     # casstore's own tools and resources
 
     def _is_own(self, request: _Request) -> bool:
         if request.method == "tools/call":
-            return any(tool["name"] == request.params.get("name") for tool in self._own_items["tools"])
+            return str(request.params.get("name")) in TOOLS
         return request.method == "resources/read" and str(request.params.get("uri")).startswith(PAYLOADS_URI)
 
-    async def _serve(self, request: _Request) -> None:
-        try:
-            reply = success(request.id, await self._own_result(request.method, request.params))
-        except ToolError as error:
-            reply = success(request.id, _tool_error(error))
-        except ResourceError as error:
-            reply = failure(request.id, types.INVALID_PARAMS, str(error))
-        except Exception as error:
-            reply = failure(request.id, types.INTERNAL_ERROR, f"casstore could not answer: {_reason(error)}")
-        self._settle(request.batch, reply)
-
-    async def _own_result(self, method: str, params: Json) -> Json:
-        if method == "tools/call":
-            arguments = params.get("arguments") or {}
-            result, ref = _dump(await self._own.call_tool(params["name"], arguments)), arguments.get("ref")
+    def _serve(self, request: _Request) -> None:
+        if request.method == "tools/call":
+            answer = self._offloader.answer(request.params["name"], request.params.get("arguments") or {})
+            self._settle(request.batch, success(request.id, tool_result(answer)))
         else:
-            uri = params["uri"]
-            parts = await self._own.read_resource(uri)
-            assert not isinstance(parts, types.InputRequiredResult)
-            pages = (
-                types.TextResourceContents(uri=uri, mime_type=part.mime_type, text=str(part.content))
-                for part in parts
-            )
-            result = _dump(types.ReadResourceResult(contents=list(pages)))
-            ref = uri.removeprefix(PAYLOADS_URI).lstrip("/").partition("/")[0]
-        if ref:
-            self._results.note_payload(ref)
-        if _REVOKED in casstore.find_markers(result):  # No payload counts this one among its redactions.
-            self._results.note(_REVOKED)
-        return result
+            self._settle(request.batch, self._resource(request.id, request.params["uri"]))
+
+    def _resource(self, id: str | int, uri: str) -> Json:
+        try:
+            answer = resources.read(self._offloader.session, uri, self._offloader.max_bytes)
+            self._offloader.note(answer.markers)
+        except Exception as error:
+            return failure(id, wire.INTERNAL_ERROR, f"casstore could not answer: {reason(error)}")
+        if answer.is_error:
+            return failure(id, wire.INVALID_PARAMS, answer.text)
+        return success(
+            id, {"contents": [{"uri": uri, "mimeType": MIME_TYPE, "text": answer.text}], **_UNCACHED}
+        )
 
     # From the server
 
@@ -209,41 +188,40 @@ class Proxy:
             self._results.clean(message, message["method"])
         except Exception as error:
             if "id" in message:
-                text = f"casstore could not keep the request: {_reason(error)}"
-                self._upstream.send(failure(message["id"], types.INTERNAL_ERROR, text))
+                text = f"casstore could not keep the request: {reason(error)}"
+                self._upstream.send(failure(message["id"], wire.INTERNAL_ERROR, text))
         else:
             self._write(message)
 
     def _reply(self, request: _Request, message: Json) -> Json:
-        listed = _LISTS.get(request.method)
+        listed = _LISTED.get(request.method)
         reply: Json = {"jsonrpc": "2.0", "id": request.id}
         match message:
-            case {"error": {"code": types.METHOD_NOT_FOUND}} if listed:
-                reply["result"] = _dump(types.CacheableResult()) | {"resultType": "complete"}
+            case {"error": {"code": wire.METHOD_NOT_FOUND}} if listed:
+                reply["result"] = dict(_UNCACHED)
             case {"error": {"code": int(), "message": str()} as error}:
                 reply["error"] = error
             case {"result": dict(result)}:
                 reply["result"] = result
             case _:
-                return failure(request.id, types.INTERNAL_ERROR, "the server's answer is not valid JSON-RPC")
+                return failure(request.id, wire.INTERNAL_ERROR, "the server's answer is not valid JSON-RPC")
         try:
             return self._cleaned(request, reply, listed)
         except Exception as error:
-            text = f"the server answered, but casstore could not keep the answer: {_reason(error)}"
-            return failure(request.id, types.INTERNAL_ERROR, text)
+            text = f"the server answered, but casstore could not keep the answer: {reason(error)}"
+            return failure(request.id, wire.INTERNAL_ERROR, text)
 
     def _cleaned(self, request: _Request, reply: Json, listed: str | None) -> Json:
         result = reply.get("result", {})
         if listed == "tools":
-            names = {tool["name"] for tool in self._own_items["tools"]}
-            result["tools"] = [tool for tool in result.get("tools") or [] if tool.get("name") not in names]
+            result["tools"] = [tool for tool in result.get("tools") or [] if tool.get("name") not in TOOLS]
             for tool in result["tools"]:  # A result that may be redacted or replaced can promise no schema.
                 tool.pop("outputSchema", None)
         self._results.clean(reply, str(request.params.get("name") or request.method))
         if request.method in ("initialize", "server/discover"):
             result["capabilities"] = {"tools": {}, "resources": {}} | result.get("capabilities", {})
         elif listed:
-            own = [] if request.params.get("cursor") else self._own_items[listed]
+            own = [] if request.params.get("cursor") else LISTS[listed]
             result[listed] = (result.get(listed) or []) + own
         return reply
 
@@ -261,7 +239,7 @@ class Proxy:
     def _fail_as_closed(self, request: _Request) -> None:
         self._pending.pop(request.id, None)
         text = "Connection closed: the MCP server ended before it answered"
-        self._settle(request.batch, failure(request.id, types.CONNECTION_CLOSED, text))
+        self._settle(request.batch, failure(request.id, wire.CONNECTION_CLOSED, text))
 
     def _settle(self, batch: _Batch, reply: Json | None) -> None:
         with self._lock:
@@ -289,16 +267,3 @@ def _is_reply(message: Any) -> bool:
         and "method" not in message
         and ("result" in message or "error" in message)
     )
-
-
-def _reason(error: Exception) -> str:
-    """The text of any other error could hold content."""
-    return str(error) if isinstance(error, casstore.CasstoreError) else f"unexpected {type(error).__name__}"
-
-
-def _dump(model: BaseModel) -> Json:
-    return model.model_dump(mode="json", by_alias=True, exclude_none=True)
-
-
-def _tool_error(error: Exception) -> Json:
-    return _dump(types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True))

@@ -10,15 +10,14 @@ import codecs
 import json
 import re
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
 import casstore
 
-from .server import PAYLOADS_URI
+from ..offloader import Offloader, as_text
+from .resources import MIME_TYPE, PAYLOADS_URI
 from .wire import Json, encode
-
-T = TypeVar("T")
 
 # The protocol's own objects, or lists of them. The rule applies to each of their fields in turn.
 _PARTS = frozenset(
@@ -48,17 +47,13 @@ _SCHEMA_SYNTAX = frozenset({"type", "format", "pattern", "required", "$ref", "$s
 _MEDIA = ("image", "audio", "video")
 _MAX_FIELDS = 32
 _VARIABLE = re.compile(r"\{[^{}]*\}")
-_ADVICE = "\n[This is a preview. Use casstore_grep or casstore_page on the ref above for the rest.]"
 
 
 class ResultFilter:
     """Cleans what goes to the client, and keeps what is needed to check what comes back."""
 
-    def __init__(self, session: casstore.Session, policy: casstore.Policy, max_bytes: int) -> None:
-        self.session = session
-        self.policy = policy
-        self.max_bytes = max_bytes
-        self._markers: frozenset[str] = frozenset()  # The session has them too, but it may be erased.
+    def __init__(self, offloader: Offloader) -> None:
+        self.offloader = offloader
         self._aliases: dict[tuple[str, str], str] = {}
         self._originals: dict[tuple[str, str], str] = {}
         self._template_pieces: dict[str, str] = {}
@@ -72,19 +67,7 @@ class ResultFilter:
         params = message.get("params")
         if isinstance(params, dict) and self._originals:
             self._restore_addresses(params)
-        casstore.check_markers(self.session, [params, message.get("result")], self._markers)
-
-    def note(self, shown: T, original: object = None) -> T:
-        if shown is not original:
-            self._markers |= set(casstore.note_markers(self.session, shown, original))
-        return shown
-
-    def note_payload(self, ref: str) -> None:
-        """All of its markers count as shown, since a page may end in the middle of one."""
-        self.note([f"[redacted:{rule}]" for rule in self.session.stat(ref).redactions])
-
-    def redact(self, value: T) -> T:
-        return self.note(self.policy.redact_value(value), value)
+        self.offloader.check([params, message.get("result")])
 
     def alias(self, field: str, original: str, shown: str) -> str:
         """What the client knows a redacted address by. Those that redaction made equal are numbered."""
@@ -125,14 +108,15 @@ class _Cleaning:
 
     def __init__(self, results: ResultFilter, name: str) -> None:
         self._results = results
-        self._max_bytes = results.max_bytes
+        self._offloader = results.offloader
+        self._max_bytes = results.offloader.max_bytes
         self._name = name
         self._content: list[tuple[Json, Json]] = []
         self._addresses: list[tuple[Json, str, str]] = []
 
     def run(self, message: Json) -> None:
         self._visit(message)
-        redacted = self._results.redact([fields for _, fields in self._content])
+        redacted = self._offloader.redact([fields for _, fields in self._content])
         for (part, fields), shown in zip(self._content, redacted, strict=True):
             for key in fields.keys() - shown.keys():
                 del part[key]
@@ -165,7 +149,7 @@ class _Cleaning:
         if len(content) > _MAX_FIELDS and len(encode(content)) > self._max_bytes:
             rest = {key: part.pop(key) for key in list(content)[_MAX_FIELDS:]}
             content = {key: content[key] for key in content if key not in rest}
-            content["preview"] = self._offload(_as_text(rest))[0]["text"]
+            content["preview"] = self._offload(as_text(rest))[0]["text"]
         if content:
             self._content.append((part, {key: self._bounded(key, value) for key, value in content.items()}))
 
@@ -181,7 +165,7 @@ class _Cleaning:
                 for inner_name, inner in value.items():
                     self._visit_schema(inner, inner_name)
             elif key == "default" and isinstance(value, str):
-                (schema[key],) = self._results.redact({name: self._bounded(key, value)}).values()
+                (schema[key],) = self._offloader.redact({name: self._bounded(key, value)}).values()
             elif key in _SCHEMA_SYNTAX:
                 continue
             elif isinstance(value, str):
@@ -195,7 +179,7 @@ class _Cleaning:
         """A preview has the type of what it replaces, except in `data`, which may have any."""
         if _size(value) <= self._max_bytes:
             return value
-        preview = self._offload(value if isinstance(value, str) else _as_text(value))[0]["text"]
+        preview = self._offload(as_text(value))[0]["text"]
         if isinstance(value, str) or key == "data":
             return preview
         return [preview] if isinstance(value, list) else {"preview": preview}
@@ -223,25 +207,22 @@ class _Cleaning:
         if _size(result["structuredContent"]) <= self._max_bytes or not isinstance(blocks, list):
             return None
         structured = result.pop("structuredContent")
-        return None if _repeats(structured, list(map(_text_of, blocks))) else _as_text(structured)
+        return None if _repeats(structured, list(map(_text_of, blocks))) else as_text(structured)
 
     def _redacted_blob(self, resource: Json) -> Any:
         text, encoding = _decoded(resource)
-        if text is None or (redacted := self._results.redact(text)) == text:
+        if text is None or (redacted := self._offloader.redact(text)) == text:
             return resource["blob"]
         return base64.b64encode(redacted.encode(encoding, "replace")).decode()
 
     def _offload(self, text: str, suffix: str = "") -> list[Json]:
-        name = self._results.policy.redact_value(self._name)[:128] + suffix
-        offloaded = self._results.session.offload(text, self._max_bytes - len(_ADVICE), name=name)
-        if (
-            offloaded.ref is None
-        ):  # Without its secrets, it fits. Files are edited from it, so it stays exact.
-            return [{"type": "text", "text": self._results.redact(text)}]
-        ref = offloaded.ref
-        self._results.note_payload(ref.ref)
-        link = {"uri": f"{PAYLOADS_URI}/{ref.ref}", "name": name, "mimeType": "text/plain", "size": ref.size}
-        return [{"type": "text", "text": offloaded.text + _ADVICE}, {"type": "resource_link", **link}]
+        offloaded = self._offloader.offload(text, self._name + suffix)
+        shown: list[Json] = [{"type": "text", "text": offloaded.text}]
+        if ref := offloaded.ref:
+            name = self._offloader.label(self._name + suffix)
+            link = {"uri": f"{PAYLOADS_URI}/{ref.ref}", "name": name, "mimeType": MIME_TYPE, "size": ref.size}
+            shown.append({"type": "resource_link", **link})
+        return shown
 
 
 def _must_stay(part: Json, field: str, value: Any) -> bool:
@@ -267,11 +248,6 @@ def _parts_in(field: str, value: Any) -> list[Json] | None:
         return None
     parts = value if isinstance(value, list) else [value]
     return parts if all(isinstance(part, dict) for part in parts) else None
-
-
-def _as_text(value: Any) -> str:
-    """On many lines, so that it can be searched and paged."""
-    return json.dumps(value, ensure_ascii=False, indent=1)
 
 
 def _size(value: Any) -> int:

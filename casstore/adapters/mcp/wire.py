@@ -10,6 +10,9 @@ from pydantic_core import from_json, to_json
 
 Json = dict[str, Any]
 
+PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND = -32700, -32600, -32601
+INVALID_PARAMS, INTERNAL_ERROR, CONNECTION_CLOSED = -32602, -32603, -32000
+
 # The SDK's parser gives up at 200 levels, and its client then waits for ever.
 _MAX_DEPTH = 100
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)

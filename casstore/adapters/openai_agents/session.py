@@ -1,4 +1,4 @@
-"""Memory for the OpenAI Agents SDK."""
+"""An agent's memory, as the SDK's `Session`."""
 
 import secrets
 import time
@@ -9,24 +9,20 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 import msgspec
+from agents import AgentSpanData, TResponseInputItem, get_current_span
+from agents.memory import (
+    SessionABC,
+    SessionSettings,
+    await_session_mutation,
+    coerce_session_settings,
+    resolve_session_limit,
+)
 
 import casstore
 from casstore import aio
 
-from . import session_id_for
-from .decoders.items import ITEMS
-
-with casstore.needs_extra("openai-agents", "CasstoreSession"):
-    from agents import AgentSpanData, TResponseInputItem, get_current_span
-    from agents.memory import (
-        SessionABC,
-        SessionSettings,
-        await_session_mutation,
-        coerce_session_settings,
-        resolve_session_limit,
-    )
-
-__all__ = ["CasstoreSession"]
+from .. import session_id_for
+from ..decoders.items import ITEMS
 
 _IsExpired = Callable[[TResponseInputItem], bool]
 

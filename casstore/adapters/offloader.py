@@ -1,0 +1,187 @@
+"""What happens around a tool's call, in every host: its arguments are guarded, and its result is offloaded.
+
+Most calls have no marker in their arguments, and a small result with no secret. Those touch neither the store
+nor another thread, so the session is found only when it is needed.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import casstore
+
+from . import tools
+from .tools import Answer
+
+T = TypeVar("T")
+
+MAX_BYTES = 16384
+ADVICE = "\n[This is a preview. Use casstore_grep or casstore_page on the ref above for the rest.]"
+
+
+class Shape(NamedTuple, Generic[T]):
+    """How a host holds the parts of a result."""
+
+    read: Callable[[T], Any]
+    """The text or JSON value that a model sees of a part. None for media, which pass unchanged."""
+    write: Callable[[T, Any], T]
+    """A part like this one, which holds this text or value instead."""
+
+
+class Shown(NamedTuple, Generic[T]):
+    parts: Sequence[T]
+    """The very sequence that was given, if nothing in it had to change."""
+    is_error: bool = False
+
+
+class Offloader:
+    """Stands between a model and its tools, for one session. `advice` ends each preview."""
+
+    def __init__(
+        self,
+        find_session: Callable[[], casstore.Session],
+        policy: casstore.Policy,
+        max_bytes: int = MAX_BYTES,
+        advice: str = ADVICE,
+    ) -> None:
+        self._find_session = find_session
+        self.policy = policy
+        self.max_bytes = max_bytes
+        self._advice = advice
+        self._markers: frozenset[str] = frozenset()  # The session has them too, but it may be erased.
+
+    @cached_property
+    def session(self) -> casstore.Session:
+        return self._find_session()
+
+    # What a host calls. None of these raises.
+
+    def refusal(self, arguments: object) -> str | None:
+        """What to tell the model instead of running a call, if it must not run."""
+        try:
+            self.check(arguments)
+        except casstore.MarkerRefused as error:
+            return str(error)
+        except Exception as error:
+            return f"This call was not made, since casstore could not check it for markers: {reason(error)}"
+        return None
+
+    def show(self, parts: Sequence[T], shape: Shape[T], name: str) -> Shown[T]:
+        """A result without its secrets. If its texts are too much together, one preview stands for them."""
+        contents = list(map(shape.read, parts))
+        if self._is_plain(contents):
+            return Shown(parts)
+        try:
+            if sum(map(size_of, contents)) <= self.max_bytes:
+                return Shown(_rewritten(parts, shape, contents, self.redact(contents)))
+            text = "\n".join(as_text(content) for content in contents if content is not None)
+            return Shown(_replaced(parts, shape, contents, self.offload(text, name).text))
+        except Exception as error:
+            text = f"The tool ran, but casstore could not keep its result: {reason(error)}"
+            return Shown(_replaced(parts, shape, contents, text), is_error=True)
+
+    def answer(self, name: str, arguments: object) -> Answer:
+        """Run one of casstore's own tools. They accept markers, so that a model can search for one."""
+        try:
+            answer = tools.answer(self.session, name, arguments, self.max_bytes)
+            self.note(answer.markers)
+        except Exception as error:
+            return Answer([f"casstore could not answer: {reason(error)}"], is_error=True)
+        return answer
+
+    async def arefusal(self, arguments: object) -> str | None:
+        if not casstore.find_markers(arguments, decode=True):
+            return None
+        return await casstore.aio.run(self.refusal, arguments)
+
+    async def ashow(self, parts: Sequence[T], shape: Shape[T], name: str) -> Shown[T]:
+        if self._is_plain(list(map(shape.read, parts))):
+            return Shown(parts)
+        return await casstore.aio.run(self.show, parts, shape, name)
+
+    async def aanswer(self, name: str, arguments: object) -> Answer:
+        return await casstore.aio.run(self.answer, name, arguments)
+
+    # The steps, for a host whose messages need a walk of their own
+
+    def check(self, arguments: object) -> None:
+        """Raises `MarkerRefused`."""
+        if markers := casstore.find_markers(arguments, decode=True):
+            casstore.check_markers(self.session, markers, self._markers)
+
+    def redact(self, value: T) -> T:
+        shown = self.policy.redact_value(value)
+        if shown is not value:
+            self.note(shown, value)
+        return shown
+
+    def offload(self, text: str | bytes, name: str) -> casstore.Offloaded:
+        """Store a text that is too large, and give its preview."""
+        data = text.encode(errors="replace") if isinstance(text, str) else text
+        offloaded = self.session.offload(
+            data, max(self.max_bytes - len(self._advice), 0), name=self.label(name)
+        )
+        if (
+            offloaded.ref is None
+        ):  # Without its secrets, it fits. Files are edited from it, so it stays exact.
+            return casstore.Offloaded(self.redact(data.decode(errors="replace")))
+        self.note(tools.from_payload(self.session, offloaded.ref.ref).markers)
+        return casstore.Offloaded(offloaded.text + self._advice, offloaded.ref)
+
+    def label(self, name: str) -> str:
+        """A payload's name. It is redacted before it is cut, or the start of a secret could stay."""
+        return self.policy.redact_value(name)[:128].encode(errors="replace").decode()
+
+    def note(self, shown: object, original: object = None) -> None:
+        if casstore.find_markers(shown):
+            self._markers |= set(casstore.note_markers(self.session, shown, original))
+
+    def _is_plain(self, contents: list[Any]) -> bool:
+        """It takes microseconds, so an event loop may call it. A host's classifier could take any time."""
+        try:
+            return (
+                not self.policy.calls_host
+                and sum(map(size_of, contents)) <= self.max_bytes
+                and self.policy.redact_value(contents) is contents
+            )
+        except (casstore.ValidationError, ValueError, TypeError, RecursionError):
+            return False  # `show` meets the same error, and explains it.
+
+
+def as_text(value: Any) -> str:
+    """JSON goes on many lines, so that it can be searched and paged."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=1, default=str)
+
+
+def size_of(value: Any) -> int:
+    """In bytes, as a model is sent it."""
+    if value is None:
+        return 0
+    text = value if isinstance(value, str) else _compact(value)
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def reason(error: Exception) -> str:
+    """The text of any other error could hold content."""
+    return str(error) if isinstance(error, casstore.CasstoreError) else f"unexpected {type(error).__name__}"
+
+
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
+
+
+def _rewritten(parts: Sequence[T], shape: Shape[T], before: list[Any], after: list[Any]) -> Sequence[T]:
+    if after is before:
+        return parts
+    changes = zip(parts, before, after, strict=True)
+    return [part if new == old else shape.write(part, new) for part, old, new in changes]
+
+
+def _replaced(parts: Sequence[T], shape: Shape[T], contents: list[Any], text: str) -> list[T]:
+    """The text takes the first content's place, and the other contents go."""
+    first = next(index for index, content in enumerate(contents) if content is not None)
+    return [
+        shape.write(part, text) if index == first else part
+        for index, part in enumerate(parts)
+        if index == first or contents[index] is None
+    ]
