@@ -6,7 +6,15 @@ import pytest
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
 
+OFFLOADED = (
+    "stored 21 MB; the model saw under 3 KB: True\nanswer: test_31337 took 430 ms",
+    "after erasure: []",
+)
 EXPECTED = {
+    "agents_offload": OFFLOADED,
+    "claude_offload": [*OFFLOADED, "kept: message tool_call tool_result tool_call tool_result message"],
+    "langchain_offload": OFFLOADED,
+    "pydantic_ai_offload": OFFLOADED,
     "agents_session": ["the real password: True", "in the 4 stored messages: False"],
     "asyncio_host": ["1 started\n2 finished\nreplayed: True\nline 100000: compiled 99999"],
     "host": ["> Did any fail?\nThe output ends: 31337: test_31337 FAILED: timeout"],
