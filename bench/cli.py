@@ -30,14 +30,17 @@ def figures(run: Run) -> Iterator[Figure]:
         yield grep(run, text)
 
 
-def process(run: Run, *command: object, output: Path = Path(os.devnull)) -> float:
+def environment(run: Run) -> dict[str, str]:
     """With cached bytecode, as an installed package has, whatever the environment says."""
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    environment["PYTHONPYCACHEPREFIX"] = str(run.scratch / "bytecode")
+    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    return inherited | {"PYTHONPYCACHEPREFIX": str(run.scratch / "bytecode")}
+
+
+def process(run: Run, *command: object, stdin: bytes = b"", output: Path = Path(os.devnull)) -> float:
     with output.open("wb") as file:
-        streams = {"stdout": file, "stderr": subprocess.DEVNULL}
+        streams = {"input": stdin, "stdout": file, "stderr": subprocess.DEVNULL}
         return seconds(
-            lambda: subprocess.run(list(map(str, command)), env=environment, check=True, **streams)
+            lambda: subprocess.run(list(map(str, command)), env=environment(run), check=True, **streams)
         )
 
 

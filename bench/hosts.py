@@ -113,7 +113,9 @@ def hook(run: Run, text: str) -> Iterator[Figure]:
     took = run.race(rivals, rounds=15)
     peer = took.pop("python")
     for work, ours in took.items():
-        yield Figure(f"casstore hook, {work}", ours, "Python importing the core dependencies", peer, target=0.5)
+        yield Figure(
+            f"casstore hook, {work}", ours, "Python importing the core dependencies", peer, target=0.5
+        )
 
 
 def proxy(run: Run, text: str) -> Iterator[Figure]:
@@ -127,7 +129,9 @@ def proxy(run: Run, text: str) -> Iterator[Figure]:
         with subprocess.Popen(commands[name], env=environment(run), bufsize=-1, **pipes) as server:
 
             def send(method: str, **fields: object) -> None:
-                server.stdin.write(json.dumps({"jsonrpc": "2.0", "method": method, **fields}).encode() + b"\n")
+                server.stdin.write(
+                    json.dumps({"jsonrpc": "2.0", "method": method, **fields}).encode() + b"\n"
+                )
                 server.stdin.flush()
                 assert "id" not in fields or b'"result"' in server.stdout.readline()
 

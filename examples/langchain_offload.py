@@ -24,7 +24,9 @@ def run_tests() -> str:
 class ScriptedModel(BaseChatModel):
     """Stands in for a provider."""
 
-    _llm_type = "scripted"
+    @property
+    def _llm_type(self):
+        return "scripted"
 
     def bind_tools(self, tools, **options):
         return self

@@ -48,7 +48,10 @@ class Script:
 
 class ChatModel(BaseChatModel):
     script: Any
-    _llm_type = "scripted"
+
+    @property
+    def _llm_type(self):
+        return "scripted"
 
     def bind_tools(self, tools, **options):
         return self
