@@ -17,7 +17,9 @@ from .tools import Answer
 T = TypeVar("T")
 
 MAX_BYTES = 16384
-ADVICE = "\n[This is a preview. Use casstore_grep or casstore_page on the ref above for the rest.]"
+ADVICE = (
+    "\n[This is a preview. For the rest, give its ref to casstore_grep, casstore_search or casstore_page.]"
+)
 
 
 class Shape(NamedTuple, Generic[T]):

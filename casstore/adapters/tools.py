@@ -22,6 +22,8 @@ FOOTER_BYTES = 256
 _PREFIX = "ctxp_"
 _REVOKED = "[revoked]"
 _NAME_CHARACTERS = 80
+_SEARCH = "casstore_search"
+_MAX_MATCHES = 50
 
 _Ref = Annotated[
     str, Meta(description="A payload's ref, which starts with ctxp_, or enough of its start.", max_length=128)
@@ -120,11 +122,30 @@ class _Page(_Call):
         return from_payload(session, ref, page.text, footer)
 
 
+class _Search(_Call):
+    """Find the passages that best match some words, in all stored payloads and messages or in one payload."""
+
+    query: Annotated[str, Meta(description="Plain words or a question. Put an exact phrase in quotes.")]
+    ref: Annotated[str | None, Meta(description="To search this payload alone.")] = None
+    limit: Annotated[int, Meta(ge=1, le=_MAX_MATCHES)] = 5
+
+    def run(self, session: casstore.Session, budget: int) -> Answer:
+        ref = whole_ref(session, self.ref) if self.ref else None
+        # Where the conversation is stored too, nothing matches a query better than the call that gave it.
+        found = session.search(self.query, limit=self.limit + _MAX_MATCHES * (ref is None), ref=ref)
+        matches = [each for each in found if each.kind != "message" or _SEARCH not in each.text][: self.limit]
+        shown, rest = _fit(enumerate(_located(each, ref) for each in matches), self.limit, budget)
+        footer = "" if rest is None else "[more matched; use other words, or give a ref]"
+        text = shown + footer or "[nothing matches]"
+        return from_payload(session, ref, text) if ref else _from_session(text)
+
+
 _CALLS: dict[str, type[_Call]] = {
     "casstore_list": _List,
     "casstore_preview": _Preview,
     "casstore_grep": _Grep,
     "casstore_page": _Page,
+    _SEARCH: _Search,
 }
 
 
@@ -210,6 +231,15 @@ def _describe(info: casstore.PayloadInfo) -> str:
     state = " revoked" if info.revoked else " withheld" if info.hash_only else ""
     name = " ".join(info.name.split())[:_NAME_CHARACTERS]
     return f"{info.serial} {info.ref.ref} {info.size} bytes, {info.lines} lines{state} {name}".rstrip() + "\n"
+
+
+def _located(match: "casstore.Match", searched: str | None) -> str:
+    """A passage below where it is, in the terms that `casstore_page` takes."""
+    if match.ref is None:
+        place = f"message {match.sequence}, {match.role}" if match.kind == "message" else match.kind
+    else:
+        place = f"{match.ref.ref}, " * (searched is None) + f"line {match.line or 1}"
+    return f"[{place}]\n{match.text}\n"
 
 
 def _numbered(hit: casstore.Hit) -> Iterator[str]:

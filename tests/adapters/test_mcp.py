@@ -21,7 +21,7 @@ CASSTORE = [sys.executable, "-c", "import sys, casstore.cli; sys.exit(casstore.c
 UPSTREAM = ["--", sys.executable, str(Path(__file__).with_name("mcp_upstream.py"))]
 LIMIT = 2048
 TOKEN = github_token()
-OWN_TOOLS = {"casstore_list", "casstore_preview", "casstore_grep", "casstore_page"}
+OWN_TOOLS = {"casstore_list", "casstore_preview", "casstore_grep", "casstore_page", "casstore_search"}
 
 
 @pytest.fixture

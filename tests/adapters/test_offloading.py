@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -156,6 +157,27 @@ def test_options_are_checked_at_once(host, store):
     for options in {"max_bytes": 10}, {"subject": ""}:
         with pytest.raises(casstore.ValidationError, match=next(iter(options))):
             host(store, [], [], **options)
+
+
+@one_engine
+def test_search_ranks_a_payload_or_the_session_but_not_its_own_call(store, chat):
+    notes = chat.put(LOG + "The warehouse migrations were failing.\n" + LOG).ref
+    other = chat.put("A migration failed once, among many other things that took place in that year.").ref
+    script = Script([("casstore_search", {"query": "warehouse migration failed", "limit": 3})])
+    script.steps += [
+        ("casstore_search", {"query": query, "ref": notes[:20]}) for query in ("migrate", '"( zebra')
+    ]
+    agent = create_agent(
+        ChatModel(script=script),
+        middleware=[OffloadMiddleware(store, **OWNER)],
+        checkpointer=CasstoreSaver(store, **OWNER),
+    )
+    agent.invoke({"messages": [("user", "Look in the warehouse.")]}, CONFIG, durability="sync")
+    everywhere, within, nothing = (each.text for each in script.seen)
+    assert set(re.findall(r"(?m)^\[([\w ]+),", everywhere)) == {notes, other, "message 1"}
+    line = int(re.match(r"\[line (\d+)\]\n", within)[1])
+    assert chat.page(notes, line=line).text.splitlines()[0].endswith(within.splitlines()[1])
+    assert "migrations were failing" in within and nothing == "[nothing matches]"
 
 
 # LangChain

@@ -17,8 +17,8 @@ with casstore.needs_extra("mcp", "casstore mcp"):
     from mcp.server.mcpserver.exceptions import ResourceError
 
 _INSTRUCTIONS = (
-    "Large outputs are stored under refs that start with ctxp_. Search one with casstore_grep, and read the "
-    "part that you need with casstore_page."
+    "Large outputs are stored under refs that start with ctxp_. Search one with casstore_grep, or all with "
+    "casstore_search, and read the part that you need with casstore_page."
 )
 
 
