@@ -4,12 +4,13 @@ import argparse
 import sys
 import time
 
-from . import busy_host, damage, interrupts, io_errors, kills, power_cuts, soak
+from . import busy_host, damage, interrupts, io_errors, kills, power_cuts, soak, upgrades
 from .harness import Unavailable
 
 RIGS = {
     "kills": kills,
     "power-cuts": power_cuts,
+    "upgrades": upgrades,
     "io-errors": io_errors,
     "interrupts": interrupts,
     "damage": damage,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from rigs import busy_host, damage, interrupts, io_errors, kills, power_cuts, soak
+from rigs import busy_host, damage, interrupts, io_errors, kills, power_cuts, soak, upgrades
 from rigs.harness import PATIENCE_SECONDS
 from rigs.watchdog import Watched
 from tests.faults.support import run
@@ -23,6 +23,7 @@ SEED = 7
     [
         (kills, 20, "kills"),
         (power_cuts, 45, "images"),
+        (upgrades, 12, "images"),
         (io_errors, 20, "faults"),
         (interrupts, 40, "interrupts"),
         (damage, 50, "damaged stores"),

@@ -64,7 +64,7 @@ def restore(
     if not isinstance(policy, Policy | None):
         raise ValidationError("policy", f"must be a Policy, not {type(policy).__name__}")
     path, settings = to_path("backup", source), settings_at(source)
-    with closing(open_folder(path, key, create=False)) as original:
+    with closing(open_folder(path, key, create=False, catch_up=False)) as original:
         log = original.read(lambda txn: AuditLog(txn.view(audit.audit_address(original))).ends)
         later = (
             None

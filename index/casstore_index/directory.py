@@ -225,6 +225,12 @@ class Directory:
             raise StoreCorrupt("the data file has lost its directory")
         return number
 
+    def is_foreign(self) -> bool:
+        """Whether no row opens. Keys that are out of order say nothing about that."""
+        with suppress(StoreCorrupt):
+            return not self.get_intact(self.addresses())
+        return False
+
     def take_number(self) -> int:
         """A scope number whose two slots are unused."""
         self._buffer.update.lock(_COUNTER)

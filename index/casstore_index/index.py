@@ -33,23 +33,11 @@ def directory_sealer(root: bytes) -> Sealer:
     return Sealer(derive(root, "directory"))
 
 
-def _require_own_keyring(txn: Transaction) -> None:
-    """Raise if the keyring is another store's, which opens no directory row. One damaged row is allowed."""
-    try:
-        txn.directory.next_number()
-    except StoreCorrupt:
-        try:
-            addresses = txn.directory.addresses()
-        except StoreCorrupt:
-            return  # Keys that are out of order say nothing about the keyring.
-        if not txn.directory.get_intact(addresses):
-            raise
-
-
 class Index:
     """Runs transactions. Every `work` function is bound by the rules in `Engine`: it may be run again."""
 
-    def __init__(self, engine: Engine, keyring: Keyring) -> None:
+    def __init__(self, engine: Engine, keyring: Keyring, *, catch_up: bool = True) -> None:
+        """Without `catch_up`, opening changes nothing: an upgrade and unfinished erasures stay owed."""
         self.keyring = keyring
         self.location = engine.location
         self._engine: Engine | None = engine
@@ -60,11 +48,8 @@ class Index:
         """What is added to a time, in milliseconds, before it goes into a key."""
         try:
             self.was_behind = self.read(self._check_directory)
-            # Neither a full disk nor damage may keep a store from being read. The work stays owed.
-            with suppress(StoreFull):
-                self._migrate()
-                with suppress(StoreCorrupt):
-                    self.finish_erasures()
+            if catch_up:
+                self._catch_up()
         except BaseException:
             self.close()
             raise
@@ -171,10 +156,20 @@ class Index:
             engine.close()
 
     def _check_directory(self, txn: Transaction) -> bool:
-        _require_own_keyring(txn)
+        """Whether the store is behind. Damage short of another store's keyring is left for `verify`."""
         with suppress(StoreCorrupt):
+            txn.directory.next_number()
             return self.is_behind(txn)
+        if txn.directory.is_foreign():
+            raise StoreCorrupt("the keyring opens no row of the directory, so it may be another store's")
         return bool(self._migrations)
+
+    def _catch_up(self) -> None:
+        """Neither a full disk nor damage may keep a store from being read. The work then stays owed."""
+        with suppress(StoreFull):
+            self._migrate()
+            with suppress(StoreCorrupt):
+                self.finish_erasures()
 
     def _finish(self, is_ours: Callable[[Chore], bool]) -> None:
         """Wipe old keys, and then do the chores, which may take long and leave more keys to wipe."""

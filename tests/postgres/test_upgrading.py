@@ -1,5 +1,6 @@
 """A store in PostgreSQL that release 0.1 wrote, and whose hosts may still be running."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import pytest
 
 import casstore
 from casstore_index.engine import SLOT_BYTES
-from tests.formats.build import KEY, NOW
+from casstore_index.postgres.transaction import PostgresTransaction
+from tests.formats.build import KEY, LOG, NOW, OWNER
 from tests.postgres.support import schema_of
 
 pytestmark = pytest.mark.engine("postgres")
@@ -66,3 +68,22 @@ def test_an_opening_that_is_refused_stops_no_host(postgres, location, old_commit
     casstore.open(location, key=KEY).close()
     with casstore.open(limited, key=KEY) as store:
         assert store.session("new").get(store.session("new").put(b"upgraded")) == b"upgraded"
+
+
+@pytest.mark.parametrize("commits", range(4))
+def test_an_upgrade_that_is_killed_goes_on_at_the_next_opening(location, old_commit, run_to_death, commits):
+    def upgrade():
+        turns, commit = iter(range(commits)), PostgresTransaction.commit
+
+        def commit_or_die(txn, id):
+            commit(txn, id) if next(turns, None) is not None else os._exit(0)
+
+        PostgresTransaction.commit = commit_or_die
+        casstore.open(location, key=KEY)
+
+    run_to_death(upgrade)
+    with casstore.open(location, key=KEY, clock=lambda: NOW + 60) as store:
+        chat = store.session("chat", **OWNER)
+        assert chat.context() == LOG[:40_000]
+        assert store.sessions(id="chat") == [chat.info()]
+        assert store.admin.verify().problems == []

@@ -250,8 +250,8 @@ def commit_nothing(env: lmdb.Environment) -> None:
 def hold_back_pages(env: lmdb.Environment) -> None:
     """Free a few pages, which the next commit cannot use. However large it is, one more can then follow."""
     with env.begin(write=True) as txn, txn.cursor() as cursor:
-        for first_byte in range(256):
-            if cursor.set_range(bytes([first_byte])):
+        for first_byte in range(256):  # One row of each kind, since those lie on different pages.
+            if cursor.set_range(bytes([first_byte])) and cursor.key()[0] == first_byte:
                 cursor.put(*cursor.item())
 
 

@@ -37,7 +37,7 @@ _ALLOWED = _OWN_FILES | {LOCK, WRITE_LOCK, SETTINGS, "lost+found"}
 _EARLIER_RELEASE = "the processes of an earlier release to close it; stop them, so that it can be upgraded"
 
 
-def open_folder(folder: Path, key: bytes | str | None, create: bool) -> Index:
+def open_folder(folder: Path, key: bytes | str | None, create: bool, *, catch_up: bool = True) -> Index:
     given = given_key(key)
     with files.explained(folder):
         if folder.exists() and not folder.is_dir():
@@ -49,13 +49,14 @@ def open_folder(folder: Path, key: bytes | str | None, create: bool) -> Index:
         # The format and the key are checked before LMDB touches anything.
         keyring = _unlock(folder, key)
         check_meta_pages(folder / DATA)
-        if keyring.is_outdated(slots := SlotFile(folder / KEYRING)) and not LmdbEngine.is_attached(folder):
+        slots = SlotFile(folder / KEYRING)
+        if catch_up and keyring.is_outdated(slots) and not LmdbEngine.is_attached(folder):
             # An earlier release checks the format only on opening, and would take newer rows for damage.
             # A process of this release may be attached too, but then it is about to make the upgrade.
             Patience(folder, _EARLIER_RELEASE).until(
                 lambda: _is_unused(folder) or not keyring.is_outdated(slots)
             )
-    return Index(LmdbEngine.attach(folder), keyring)
+    return Index(LmdbEngine.attach(folder), keyring, catch_up=catch_up)
 
 
 def kept_keys(folder: Path) -> Iterator[bytes]:
