@@ -77,31 +77,21 @@ from casstore_index.types import (
 from casstore_redaction import Finding, Policy, PolicySnapshot
 
 from . import contract
-from .blobs.grep import Hit
-from .blobs.read import PayloadFile
-from .conversation.listing import SessionInfo
-from .core.exact import Masked, Unrestored
-from .core.locations import settings_at
-from .core.settings import Lifetimes, Settings, load_settings
-from .core.tables import CommandStatus, Origin
-from .importers.outlines import ImportRecord, ImportReport
-from .payloads.pages import Page
-from .payloads.puts import Offloaded, PayloadWriter
-from .payloads.rows import PayloadInfo
-from .session import Reader, Session
-from .store import Store, open, restore
-from .turns.checkpoints import CheckpointInfo, History
-from .turns.commits import Applied
-from .turns.events import Message, StoredMessage
-from .turns.leases import Lease
 
 if TYPE_CHECKING:
     from . import aio
     from .admin import Admin
+    from .blobs.grep import Hit
+    from .blobs.read import PayloadFile
     from .catalog.catalog import Catalog, Worktrees
     from .catalog.entries import Admissions, Routes
+    from .conversation.listing import SessionInfo
     from .conversation.messages import ConversationMessage
     from .conversation.parts import Part
+    from .core.exact import Masked, Unrestored
+    from .core.locations import settings_at
+    from .core.settings import Lifetimes, Settings, load_settings
+    from .core.tables import CommandStatus, Origin
     from .core.tokens import Token
     from .erasure.blocking import Fingerprint
     from .erasure.holds import Hold
@@ -112,6 +102,7 @@ if TYPE_CHECKING:
     from .exports.reports import ExportPart, ExportReport
     from .guard import check_markers, find_markers, note_markers
     from .importers import TranscriptError, import_transcript, rollback_import
+    from .importers.outlines import ImportRecord, ImportReport
     from .journal.commands import CommandRecord, Commands
     from .journal.events import Execution, JournalCheckpoint, JournalEvent, JournalPage
     from .journal.journal import Journal
@@ -119,21 +110,37 @@ if TYPE_CHECKING:
     from .maintenance.backup import RestoreReport
     from .maintenance.stats import Stats
     from .maintenance.verify import Problem, VerifyReport
+    from .payloads.pages import Page
+    from .payloads.puts import Offloaded, PayloadWriter
+    from .payloads.rows import PayloadInfo
     from .records import Records
     from .search.matches import Match
     from .search.mentions import Mention
     from .search.query import rank
+    from .session import Reader, Session
+    from .store import Store, open, restore
+    from .turns.checkpoints import CheckpointInfo, History
+    from .turns.commits import Applied
+    from .turns.events import Message, StoredMessage
+    from .turns.leases import Lease
 else:
-    # Payloads and turns need none of these. Loading them on first use keeps short commands quick.
+    # Loading these on first use keeps short commands quick. Some, such as a hook's, never open a store.
     __getattr__ = lazy_names(
         __name__,
         {
             "admin": ["Admin"],
             "aio": ["aio"],
+            "blobs.grep": ["Hit"],
+            "blobs.read": ["PayloadFile"],
             "catalog.catalog": ["Catalog", "Worktrees"],
             "catalog.entries": ["Admissions", "Routes"],
+            "conversation.listing": ["SessionInfo"],
             "conversation.messages": ["ConversationMessage"],
             "conversation.parts": ["Part"],
+            "core.exact": ["Masked", "Unrestored"],
+            "core.locations": ["settings_at"],
+            "core.settings": ["Lifetimes", "Settings", "load_settings"],
+            "core.tables": ["CommandStatus", "Origin"],
             "core.tokens": ["Token"],
             "erasure.blocking": ["Fingerprint"],
             "erasure.holds": ["Hold"],
@@ -144,6 +151,7 @@ else:
             "exports.reports": ["ExportPart", "ExportReport"],
             "guard": ["check_markers", "find_markers", "note_markers"],
             "importers": ["TranscriptError", "import_transcript", "rollback_import"],
+            "importers.outlines": ["ImportRecord", "ImportReport"],
             "journal.commands": ["CommandRecord", "Commands"],
             "journal.events": ["Execution", "JournalCheckpoint", "JournalEvent", "JournalPage"],
             "journal.journal": ["Journal"],
@@ -151,10 +159,19 @@ else:
             "maintenance.backup": ["RestoreReport"],
             "maintenance.stats": ["Stats"],
             "maintenance.verify": ["Problem", "VerifyReport"],
+            "payloads.pages": ["Page"],
+            "payloads.puts": ["Offloaded", "PayloadWriter"],
+            "payloads.rows": ["PayloadInfo"],
             "records": ["Records"],
             "search.matches": ["Match"],
             "search.mentions": ["Mention"],
             "search.query": ["rank"],
+            "session": ["Reader", "Session"],
+            "store": ["Store", "open", "restore"],
+            "turns.checkpoints": ["CheckpointInfo", "History"],
+            "turns.commits": ["Applied"],
+            "turns.events": ["Message", "StoredMessage"],
+            "turns.leases": ["Lease"],
         },
     )
 

@@ -4,17 +4,22 @@ A session remembers the markers that were shown, as the keys of one group of rec
 checks a call need not be the one that showed them. A marker names a rule and holds no content.
 """
 
+from __future__ import annotations
+
 import base64
 import html
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from casstore_index.errors import MarkerRefused
 
 from .core.markers import all_markers, texts_in
-from .session import Session
+
+if TYPE_CHECKING:
+    from .session import Session
 
 _GROUP = ("casstore", "markers")
 _MAX_LAYERS = 4

@@ -1,5 +1,7 @@
 """Adapters for agent frameworks. Each uses only the public API, and needs the extra of its name."""
 
+from __future__ import annotations
+
 import hashlib
 from collections.abc import Callable
 from typing import Generic, TypeVar

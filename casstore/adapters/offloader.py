@@ -4,6 +4,8 @@ Most calls have no marker in their arguments, and a small result with no secret.
 nor another thread, so the session is found only when it is needed.
 """
 
+from __future__ import annotations
+
 import json
 from collections.abc import Callable, Sequence
 from functools import cached_property

@@ -3,6 +3,8 @@
 Each tool is a struct. Its fields are the arguments, and its docstring is what the model reads.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
@@ -233,7 +235,7 @@ def _describe(info: casstore.PayloadInfo) -> str:
     return f"{info.serial} {info.ref.ref} {info.size} bytes, {info.lines} lines{state} {name}".rstrip() + "\n"
 
 
-def _located(match: "casstore.Match", searched: str | None) -> str:
+def _located(match: casstore.Match, searched: str | None) -> str:
     """A passage below where it is, in the terms that `casstore_page` takes."""
     if match.ref is None:
         place = f"message {match.sequence}, {match.role}" if match.kind == "message" else match.kind

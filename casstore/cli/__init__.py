@@ -1,5 +1,6 @@
 """The `casstore` command. It uses only the library's public API."""
 
+import atexit
 import gc
 import os
 import sys
@@ -20,7 +21,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _prepare_process() -> None:
-    gc.freeze()  # Otherwise Python spends a fifth of a short command collecting the modules at exit.
+    # Otherwise Python spends a fifth of a short command collecting the modules, as they load and at exit.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
         if getattr(sys, name) is None:  # The stream was closed. No store file may take over its descriptor.
             setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115

@@ -1,5 +1,7 @@
 """How a command is declared, and the options that all share: which store, and whose data in it."""
 
+from __future__ import annotations
+
 import inspect
 import os
 from collections.abc import Callable, Sequence
