@@ -167,7 +167,10 @@ def _entry(value: Any) -> Any:
 
 def _entries(records: casstore.Records, project: str, landmarks: list[Any]) -> dict[str, Any]:
     names = [name for _, name in landmarks]
-    entries = map(_entry, records.get_many([(transcript(project), name) for name in names]))
+    try:
+        entries = map(_entry, records.get_many([(transcript(project), name) for name in names]))
+    except casstore.PayloadHashOnly:  # The policy keeps no content, and so no summary.
+        return {}
     return {name: entry for name, entry in zip(names, entries, strict=True) if entry is not None}
 
 

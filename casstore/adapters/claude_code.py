@@ -16,7 +16,7 @@ _EDITORS = frozenset({"Edit", "MultiEdit", "NotebookEdit", "Write"})
 # Where the built-in tools and MCP keep what the model reads. In any other field, only a long text counts.
 _TEXTS = frozenset({"", "stdout", "stderr", "content", "text", "result", "results", "output", "filenames"})
 _LONG = 1024
-_MEDIA_TYPES = ("image", "audio", "pdf", "document", "parts", "base64")
+_MEDIA_TYPES = ("image", "audio", "base64")
 _MEDIA_FIELDS = frozenset({"base64", "blob", "image_data"})
 _SPILL = ("persistedOutputPath", "persistedOutputSize")
 _GONE = object()
@@ -78,14 +78,18 @@ def _redact(slots: list[_Slot], redact: Callable[[list[Json]], list[Json]]) -> b
 
 def _slots(place: Any, field: str) -> Iterator[_Slot]:
     """Every string but media, with the name of the field that it lies in."""
-    if isinstance(place, dict) and (place.get("isImage") or place.get("type") in _MEDIA_TYPES):
-        return
     for key, value in place.items() if isinstance(place, dict) else enumerate(place):
         name = key if isinstance(key, str) else field
         if isinstance(value, dict | list):
             yield from _slots(value, name)
-        elif value and isinstance(value, str) and name not in _MEDIA_FIELDS:
+        elif value and isinstance(value, str) and not _is_media(place, key):
             yield _Slot(place, key, name, value)
+
+
+def _is_media(place: Any, key: str | int) -> bool:
+    if key == "stdout":
+        return bool(place.get("isImage"))
+    return place.get("type") in _MEDIA_TYPES if key == "data" else key in _MEDIA_FIELDS
 
 
 def _preview(event: Json, texts: list[str], tool: str, offloader: Offloader) -> str | None:

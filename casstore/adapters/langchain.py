@@ -93,7 +93,8 @@ class OffloadMiddleware(AgentMiddleware[Any, Any, Any]):
             return [result]
         if isinstance(result, Command):
             return [each for each in _messages_in(result) if _call_id(each) == call["id"]]
-        return [message for each in result for message in self._answers(call, each)]
+        results = result if isinstance(result, list) else []
+        return [message for each in results for message in self._answers(call, each)]
 
     def _bound(self, tool: Tool) -> StructuredTool:
         """It finds its own thread, so it also works in a subagent that has no middleware."""

@@ -61,7 +61,9 @@ def test_entries_load_exactly_and_read_as_a_conversation_without_secrets(mirror,
     assert [each.text for each in chat.conversation(last=1)] == ["done"]
     assert TOKEN[:20].encode() not in recover(location)  # The summary cuts the prompt within it.
 
+    assert [match.sequence for match in chat.search("looking")] == [3]
     asyncio.run(mirror.delete(SUBAGENT))
+    assert chat.search("looking") == []
     assert [each.sequence for each in chat.conversation()] == [1, 2, 4, 5]
     chat.scrub("quokka's key")
     assert "quokka" not in str([asyncio.run(mirror.load(KEY)), *chat.conversation()])
@@ -107,6 +109,15 @@ def test_without_the_vault_key_only_a_pending_call_stops_a_load(open_store):
     asyncio.run(mirror.append(KEY, ENTRIES[4:]))
     loaded = str(asyncio.run(CasstoreSessionStore(keyless).load(KEY)))
     assert MARKER in loaded and TOKEN not in loaded
+
+
+@pytest.mark.engine("lmdb")
+def test_a_store_that_keeps_no_content_takes_every_batch(open_store):
+    mirror = CasstoreSessionStore(open_store(policy=casstore.Policy.metadata_only()))
+    for entry in ENTRIES:
+        asyncio.run(mirror.append(KEY, [entry]))
+    (summary,) = asyncio.run(mirror.list_session_summaries(KEY["project_key"]))
+    assert summary["data"] == {}
 
 
 def test_a_held_session_is_deleted_from_view_and_another_owner_sees_none(mirror, store, chat):

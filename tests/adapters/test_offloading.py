@@ -145,6 +145,17 @@ def test_data_and_objects_are_redacted_and_offloaded_too(host, store, chat):
 
 @one_engine
 @every_host
+def test_text_that_is_not_unicode_is_still_kept(host, store, chat):
+    def names(count: int):
+        """Names."""
+        return f"caf\udce9 {TOKEN}\n" * count
+
+    small, large = host(store, [names], [("names", {"count": 1}), ("names", {"count": 2000})])
+    assert small.text.endswith(f" {MARKER}\n") and chat.stat(large.ref).lines == 2000
+
+
+@one_engine
+@every_host
 def test_a_classifier_is_asked(host, open_store):
     store = open_store(policy=casstore.Policy(classifier=lambda data: b"quokka" in data))
     (seen,) = host(store, [echo], [("echo", {"text": "a quokka"})])

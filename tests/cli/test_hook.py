@@ -50,7 +50,7 @@ SHAPES = {
     "WebFetch": lambda text: {"bytes": 9, "code": 200, "result": text, "url": "https://example.com"},
     "mcp__blocks__get": lambda text: [IMAGE, {"type": "text", "text": text}],
     "mcp__plain__get": lambda text: text,
-    "Unknown": lambda text: {"kind": "report", "body": text},
+    "Unknown": lambda text: {"type": "document", "body": text},
 }
 
 
