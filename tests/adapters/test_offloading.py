@@ -10,6 +10,7 @@ import agents
 import pydantic_ai
 import pytest
 from deepagents import create_deep_agent
+from deepagents.middleware.subagents import GENERAL_PURPOSE_SUBAGENT
 from langchain.agents import create_agent
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import InjectedToolCallId, tool
@@ -266,6 +267,17 @@ def test_deepagents_subagents_and_copied_threads_read_their_parents_refs(subagen
     script.steps.append(grep)
     asyncio.run(agent.ainvoke({"messages": [("user", "Again.")]}, {"configurable": {"thread_id": "chat-2"}}))
     assert script.seen[2].text.endswith(f"step 7000 {MARKER}\n")
+
+
+@one_engine
+def test_deepagents_default_subagent_offloads_into_its_parents_session(store, chat):
+    offload, inner = OffloadMiddleware(store, **OWNER), ChatModel(script=Script([("build", {})]))
+    steps = [("task", {"description": "Build.", "subagent_type": "general-purpose"})]
+    script = Script([*steps, about("casstore_grep", pattern="^step 7000")])
+    subagents = [{**GENERAL_PURPOSE_SUBAGENT, "middleware": [offload], "model": inner}]
+    agent = create_deep_agent(ChatModel(script=script), [build], middleware=[offload], subagents=subagents)
+    agent.invoke({"messages": [("user", "Go.")]}, CONFIG)
+    assert script.seen[1].text.endswith(f"step 7000 {MARKER}\n")
 
 
 # The OpenAI Agents SDK
