@@ -52,7 +52,7 @@ def serve(options: SharedOptions, sweep_every: str, as_json: bool, **given: Any)
     log = logging.getLogger("casstore.server")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
-    log.propagate = False
+    logging.root.addHandler(logging.NullHandler())  # Libraries' lines may quote requests.
 
     def announce() -> None:
         # The console's one-time link is printed here.

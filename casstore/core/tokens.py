@@ -24,7 +24,7 @@ ROLES: tuple[Role, ...] = get_args(Role)
 
 REVOKED = "revoke-token"
 
-_PREFIX = "cast_"
+_PREFIX = "casstore_"
 
 
 class Token(Record, frozen=True):

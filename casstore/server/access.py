@@ -72,6 +72,10 @@ class Access:
             raise Unauthorized("the token is unknown, expired or revoked")
         return self.caller(token)
 
+    async def probe(self) -> None:
+        """Raise if the store cannot be read."""
+        await self._lookups.ask(self._store.admin.authenticate, "")
+
     def _caller(self, token: casstore.Token) -> "Caller":
         return Caller(token, aio.Store(self._store.acting_as(token.name)), self._lookups)
 

@@ -1,21 +1,50 @@
 """The application: the API's routes and the console's."""
 
-from litestar import Litestar, get
+from collections.abc import Iterator
+
+from litestar import Litestar, Router
+from litestar.handlers import HTTPRouteHandler
 
 from . import problems
+from .openapi import get_openapi
 from .paths import unescaping
+from .routes import journal, payloads, privacy, records, search, service, sessions, tools
+from .routes.calls import Call, admit
 from .site import Site
 
 
-@get("/health")
-async def health() -> dict[str, str]:
-    return {"status": "ok"}
+def _options(routes: list[HTTPRouteHandler]) -> Iterator[HTTPRouteHandler]:
+    """The framework's own answer to OPTIONS names only the method that a path was first given."""
+    methods: dict[str, set[str]] = {}
+    for each in routes:
+        methods.setdefault(min(each.paths), {"OPTIONS"}).update(each.http_methods)
+    for path, allowed in methods.items():
+
+        async def nothing() -> None:
+            pass
+
+        headers = {"allow": ", ".join(sorted(allowed))}
+        yield HTTPRouteHandler(
+            path,
+            http_method="OPTIONS",
+            status_code=204,
+            response_headers=headers,
+            include_in_schema=False,
+            role="reader",
+        )(nothing)
+
+
+def _api() -> Router:
+    features = sessions, payloads, search, records, journal, tools, privacy, service
+    routes = [get_openapi, *(route for feature in features for route in feature.ROUTES)]
+    guarded = Router("/", route_handlers=[*_options(routes), *routes], guards=[admit])
+    return Router("/", route_handlers=[service.get_health, guarded], request_class=Call)
 
 
 def make_app(site: Site) -> Litestar:
     return Litestar(
         [
-            health,
+            _api(),
             # The console's router goes here.
         ],
         middleware=[unescaping],

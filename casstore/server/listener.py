@@ -6,7 +6,6 @@ import socket
 import ssl
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from types import FrameType
 from typing import Any, cast
@@ -101,10 +100,7 @@ async def _sweep_on_schedule(site: Site) -> None:
     if (interval := site.config.sweep_seconds) is None:
         return
     wait = min(interval, 60)
-    while True:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(site.draining.wait(), wait)
-            return
+    while await site.unless_draining(asyncio.sleep(wait, True)):
         wait = interval
         try:
             receipt = await aio.run(site.store.admin.sweep)

@@ -36,6 +36,10 @@ class BadRequest(Refusal):
     pass
 
 
+class Malformed(casstore.ValidationError):
+    """A request that does not fit its route's schema. The library's own refusals are 422."""
+
+
 class Unauthorized(Refusal):
     status = 401
 
@@ -56,6 +60,10 @@ class TooLarge(Refusal):
     status = 413
 
 
+class UnsupportedEncoding(Refusal):
+    status = 415
+
+
 class RangeNotSatisfiable(Refusal):
     status = 416
 
@@ -72,15 +80,11 @@ class Busy(Refusal):
     status = 503
 
 
+_GONE = casstore.PayloadHashOnly, casstore.PayloadRevoked, casstore.SessionTombstoned
 _STATUSES: dict[int, tuple[type[Exception], ...]] = {
+    400: (Malformed,),
     403: (casstore.PrincipalMismatch,),
-    404: (LookupError,),
-    410: (
-        casstore.HistoryBoundary,
-        casstore.PayloadHashOnly,
-        casstore.PayloadRevoked,
-        casstore.SessionTombstoned,
-    ),
+    404: (LookupError, *_GONE),
     422: (casstore.ValidationError,),
     500: (casstore.StoreCorrupt, casstore.WrongKey, casstore.StateResetError, casstore.MissingExtra),
     503: (casstore.StoreUnavailable,),
@@ -92,7 +96,11 @@ _CONFLICT = 409
 
 def problem_of(error: Exception) -> Problem:
     name, detail, fields = type(error).__name__, str(error), {}
+    if isinstance(error, Malformed):
+        name = "ValidationError"
     match error:
+        case casstore.ValidationError(field="after") if not isinstance(error, Malformed):
+            name, status, detail = "NotFound", 404, "`after` names no page; give the `next` of the one before"
         case casstore.CasstoreError():
             statuses = (status for status, kinds in _STATUSES.items() if isinstance(error, kinds))
             status = error.status if isinstance(error, Refusal) else next(statuses, _CONFLICT)
@@ -125,6 +133,8 @@ def headers_of(error: Exception, problem: Problem) -> dict[str, str]:
 
 def respond(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
     problem = problem_of(error)
+    if isinstance(error, _GONE) and request.method != "GET":  # It is not missing, but in the write's way.
+        problem = msgspec.structs.replace(problem, status=_CONFLICT)
     request.scope["state"]["error"] = problem.title
     body, headers = msgspec.json.encode(problem), headers_of(error, problem)
     return Response(body, status_code=problem.status, media_type=MEDIA_TYPE, headers=headers)

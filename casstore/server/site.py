@@ -1,7 +1,8 @@
 """What all of a server's requests share."""
 
 import asyncio
-from typing import Any
+from collections.abc import Awaitable
+from typing import Any, TypeVar
 
 from litestar.connection import ASGIConnection
 
@@ -10,6 +11,8 @@ import casstore
 from .access import Access
 from .config import ServerConfig
 from .metrics import Metrics
+
+T = TypeVar("T")
 
 
 class Site:
@@ -23,6 +26,16 @@ class Site:
         self.draining = asyncio.Event()
         """Set when the server is to stop. A response that has no end of its own must then end."""
         self.large_bodies = 0
+
+    async def unless_draining(self, waiting: Awaitable[T]) -> T | None:
+        """What `waiting` gives, or None as soon as the server is to stop."""
+        result, stop = asyncio.ensure_future(waiting), asyncio.ensure_future(self.draining.wait())
+        try:
+            await asyncio.wait([result, stop], return_when=asyncio.FIRST_COMPLETED)
+            return None if self.draining.is_set() else result.result()
+        finally:
+            result.cancel()
+            stop.cancel()
 
 
 def site_of(connection: ASGIConnection[Any, Any, Any, Any]) -> Site:

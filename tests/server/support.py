@@ -7,6 +7,9 @@ import httpx
 
 from casstore.server import Server, ServerConfig
 
+CHAT = "/v1/workspaces/acme/sessions/chat-1"
+"""The path of the `chat` fixture's session."""
+
 
 class Served:
     def __init__(self, store, server, stack):
@@ -35,3 +38,34 @@ def serving(store, **config):
     finally:
         server.stop()
         thread.join()
+
+
+def problem(response):
+    assert response.headers["content-type"] == "application/problem+json"
+    assert response.json()["status"] == response.status_code
+    return response.status_code, response.json()["title"]
+
+
+def all_pages(client, path, limit):
+    items, after = [], {}
+    while True:
+        page = (
+            client.get(httpx.URL(path).copy_merge_params({"limit": limit, **after})).raise_for_status().json()
+        )
+        assert len(page["items"]) <= limit
+        items += page["items"]
+        if page["next"] is None:
+            return items
+        after = {"after": page["next"]}
+
+
+def events_of(response):
+    """The server-sent events, each as a dict of its fields."""
+    fields = {}
+    for line in response.iter_lines():
+        name, _, value = line.partition(": ")
+        if name:
+            fields[name] = value
+        elif not line and fields:
+            yield fields
+            fields = {}

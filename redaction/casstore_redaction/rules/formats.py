@@ -93,6 +93,7 @@ FORMATS = (
     Format("azure-entra", b"Q~", DOTTED + rb"~", 30, 34, weak=True, probe=6, lead=(DOTTED + rb"~", 4, 4)),
     Format("alibaba-key-id", b"LTAI", BASE62, 12, 21, rb".{12,21}" + _NOTHING_MORE, weak=True),
     Format("digitalocean", b"dop_v1_ doo_v1_ dor_v1_", BASE62, 48, 64),
+    Format("casstore", b"casstore_", HEX, 64, 64, probe=16),
     Format("cloudflare", b"cfut_ cfat_ cfk_", BASE62, 40, 48),
     Format("heroku", b"HRKU-", BASE64URL, 36, 60),
     Format("vercel", b"vcp_ vck_ vca_ vcr_ vci_", BASE64URL, 48, 56),
