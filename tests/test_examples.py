@@ -18,6 +18,7 @@ EXPECTED = {
     "agents_session": ["the real password: True", "in the 4 stored messages: False"],
     "asyncio_host": ["1 started\n2 finished\nreplayed: True\nline 100000: compiled 99999"],
     "host": ["> Did any fail?\nThe output ends: 31337: test_31337 FAILED: timeout"],
+    "langgraph_memory": ["recalled the database", "took her threads and her memory"],
     "langgraph_saver": [
         "the token: True\nstored, user: Deploy with [redacted:",
         "assistant: Deployed.\nafter erasure: {}",

@@ -14,16 +14,26 @@ Name = str | Callable[[C], str]
 """A name, or a function that takes it from what a host says about a call."""
 
 _DERIVED = "sha256-"
+MEMORY_PREFIX = "langgraph-store:"
 
 
 def session_id_for(name: str) -> str:
     """The id of the session that holds a framework's thread: its own name, if that is a valid id."""
+    return _id_for("", name)
+
+
+def memory_session_id(subject: str) -> str:
+    """The id of the session that holds a subject's long-term memory. No thread's id leads to it."""
+    return _id_for(MEMORY_PREFIX, subject)
+
+
+def _id_for(prefix: str, name: str) -> str:
     try:
-        if not name.startswith(_DERIVED):
-            return casstore.contract.check_identifier("session", name)
+        if not name.startswith((_DERIVED, MEMORY_PREFIX)):
+            return casstore.contract.check_identifier("session", prefix + name)
     except casstore.ValidationError:
         pass
-    return _DERIVED + hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()
+    return prefix + _DERIVED + hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()
 
 
 class Sessions(Generic[C]):

@@ -1,6 +1,6 @@
 """Reading checkpoints, with what a `DeltaChannel` is rebuilt from, and planning their writes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -97,14 +97,34 @@ def put_checkpoint(
     change.delete += [(layout.order(ns), other) for other in later]
     change.put += [(layout.order(ns), each, "") for each in [id, *later]]
 
-    versions = checkpoint["channel_versions"]
-    sources = {
+    sources = unchanged_sources(parent, checkpoint["channel_versions"], new_versions)
+    outline = put_outline(encoder, ns, parent_id, checkpoint, metadata, sources, is_replay)
+    change.learned.latest = None if later else (ns, id, outline)
+
+
+def unchanged_sources(
+    parent: Outline, versions: ChannelVersions, changed: Container[str]
+) -> dict[str, Source]:
+    return {
         channel: source
         for channel, source in parent.sources.items()
         if channel in versions
-        and channel not in new_versions
+        and channel not in changed
         and versions[channel] == parent.fields["channel_versions"].get(channel)
     }
+
+
+def put_outline(
+    encoder: ChannelEncoder,
+    ns: str,
+    parent_id: str | None,
+    checkpoint: Mapping[str, Any],
+    metadata: Mapping[str, Any],
+    sources: dict[str, Source],
+    is_replay: bool = False,
+) -> Outline:
+    """Store the values that have no source yet, and the outline. Gives what a child needs to know of it."""
+    change, group = encoder.change, layout.checkpoint(ns, checkpoint["id"])
     for channel, value in checkpoint["channel_values"].items():
         if channel not in sources:
             sources[channel] = _store(encoder, ns, channel, value, is_replay)
@@ -118,8 +138,7 @@ def put_checkpoint(
     ]
     document = encoder.metadata(content) if any(content) else ""
     change.put += [(group, (OUTLINE, *piece), "" if piece[0] else document) for piece in pieces]
-    remembered = Outline(parent_id, {"channel_versions": dict(versions)}, {}, sources)
-    change.learned.latest = None if later else (ns, id, remembered)
+    return Outline(parent_id, {"channel_versions": dict(checkpoint["channel_versions"])}, {}, sources)
 
 
 def put_writes(

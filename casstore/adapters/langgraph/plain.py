@@ -90,7 +90,7 @@ def _flatten(tree: Any) -> tuple[Any, Shape]:
         match content := _unpack(tree.data):
             case [str(module), str(name), argument, *method] if all(isinstance(m, str) for m in method):
                 plain, shape = _flatten(argument)
-                if hasattr(getattr(sys.modules.get(module), name, None), "get_secret_value"):
+                if _holds_a_secret(module, name):
                     plain, shape = {"_secret_value": plain}, [_Tag.SECRET, shape]
                 return plain, [_Tag.OBJECT, shape, tree.code, module, name, *method]
         plain, shape = _flatten(content)
@@ -109,6 +109,12 @@ def _flatten(tree: Any) -> tuple[Any, Shape]:
     shapes = [[at, shape] for at, (_, shape) in enumerate(parts) if shape]
     plain = dict(zip(tree, items, strict=True)) if isinstance(tree, dict) else items
     return plain, [_Tag.PARTS, *shapes] if shapes else None
+
+
+def _holds_a_secret(module: str, name: str) -> bool:
+    """An imported value may name anything, and asking a module for an attribute could run its code."""
+    kind = getattr(sys.modules.get(module), "__dict__", {}).get(name)
+    return isinstance(kind, type) and hasattr(kind, "get_secret_value")
 
 
 def _restore(plain: Any, shape: Shape) -> Any:

@@ -30,6 +30,7 @@ import casstore
 from ..decoders import graph_layout as layout
 from ..decoders.graph_layout import MESSAGES, Document, Plan, PlanTag, named, numbers_in
 from . import guard
+from .packed import ONLY_EXACT_TYPES, PackedMessage
 from .plain import flatten, is_opaque, mask, revive
 from .thread import KnownMessages, Stakes, Thread, ThreadChange, UnrestoredDocument
 
@@ -43,13 +44,6 @@ _CLASSES: tuple[type[messages.BaseMessage], ...] = (
     messages.ToolMessage,
 )
 _CODES = {kind: code for code, kind in enumerate(_CLASSES)}
-_ONLY_EXACT_TYPES = (
-    ormsgpack.OPT_PASSTHROUGH_DATACLASS
-    | ormsgpack.OPT_PASSTHROUGH_DATETIME
-    | ormsgpack.OPT_PASSTHROUGH_ENUM
-    | ormsgpack.OPT_PASSTHROUGH_SUBCLASS
-    | ormsgpack.OPT_PASSTHROUGH_UUID
-)
 _SERIALISED = b"\xc1"
 """Starts the image of any other message. No MessagePack starts this way."""
 
@@ -59,15 +53,15 @@ def is_message(value: object) -> bool:
         return True
     if type(value) is dict:
         return "role" in value and "content" in value
-    return isinstance(value, messages.BaseMessage)
+    return isinstance(value, (PackedMessage, messages.BaseMessage))
 
 
 def image_of(serde: SerializerProtocol, message: Any) -> bytes:
     try:
         if type(message) is dict:
-            return ormsgpack.packb(message, option=_ONLY_EXACT_TYPES)
+            return ormsgpack.packb(message, option=ONLY_EXACT_TYPES)
         fields = _CODES[type(message)], message.__dict__, message.__pydantic_extra__
-        return ormsgpack.packb(fields, option=_ONLY_EXACT_TYPES)
+        return ormsgpack.packb(fields, option=ONLY_EXACT_TYPES)
     except (KeyError, TypeError):  # It is, or holds, an object that only the serializer understands.
         return _SERIALISED + serde.dumps_typed(message)[1]
 
@@ -104,6 +98,8 @@ class ChannelEncoder:
         self._policy = policy
         self.thread = thread
         self.change = change
+        self.time = int(time.time())
+        """That of the new messages."""
 
     def document(self, name: str, value: object) -> object:
         rest, plan = self._take_messages(name, value)
@@ -130,7 +126,7 @@ class ChannelEncoder:
         for message in items:
             key = name, image_of(self._serde, message)
             if not (number := known.get(key) or new.get(key)):
-                document = self._whole(name, message, int(time.time()))
+                document = self._whole(name, message, self.time)
                 number = self.thread.append(self.change, MESSAGES, document)
                 if image_of(self._serde, message) == key[1]:  # The graph may be changing it right now.
                     new[key] = number

@@ -23,6 +23,9 @@ from casstore import aio
 
 from .. import session_id_for
 from ..decoders.items import ITEMS
+from ..intake import ITEMS_SOURCE, mark_group
+
+_OWN_GROUPS = {ITEMS, mark_group(ITEMS_SOURCE)}
 
 _IsExpired = Callable[[TResponseInputItem], bool]
 
@@ -211,7 +214,7 @@ class CasstoreSession(SessionABC):
     def _clear(self) -> None:
         # A host may clear a session and write a summary, which may still name payloads.
         with suppress(casstore.LegalHold, casstore.SessionNotFound):
-            if not self.session.info().payloads and self._records.groups() in ([], [ITEMS]):
+            if not self.session.info().payloads and set(self._records.groups()) <= _OWN_GROUPS:
                 self.session.erase()
                 self._identity = object()
                 return
