@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 Span = tuple[int, int]
 
-_MARKER = r"\[(?:redacted:[^\s\[\]]{1,128}|revoked)\]"
-_IN_TEXT = re.compile(_MARKER)
+MARKER = r"\[(?:redacted:[^\s\[\]]{1,128}|revoked)\]"
+_IN_TEXT = re.compile(MARKER)
 # A marker that replaces a number or an object in JSON brings its own quotation marks.
-_QUOTED = rf'(?:\\{{0,15}}")?({_MARKER})(?:\\{{0,15}}")?'
+_QUOTED = rf'(?:\\{{0,15}}")?({MARKER})(?:\\{{0,15}}")?'
 # One that makes two keys equal brings a number, at the end of the later key.
-_NUMBERED = rf'({_MARKER})(?:[^"]{{0,256}}#\d+(?="\s*:))?'
-_IN_DATA = [re.compile(each.encode()) for each in (f"({_MARKER})", _QUOTED, _NUMBERED)]
+_NUMBERED = rf'({MARKER})(?:[^"]{{0,256}}#\d+(?="\s*:))?'
+_IN_DATA = [re.compile(each.encode()) for each in (f"({MARKER})", _QUOTED, _NUMBERED)]
 
 
 def all_markers(value: object) -> Iterator[str]:

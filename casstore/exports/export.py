@@ -134,7 +134,7 @@ def _export(
             with new_bag(services, temporary) as bag:
                 for part in parts:
                     part.write(bag, meter)
-                write_transcript(bag, summary, parts, audit.public_key(index))
+                write_transcript(bag, summary, about, parts, audit.public_key(index))
                 bag.add(SUMMARY, [msgspec.json.format(msgspec.json.encode(summary)), b"\n"])
                 bag.seal(time)
             meter.finish()

@@ -3,11 +3,17 @@
 import base64
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
 from functools import partial
 from importlib.resources import files
+from itertools import chain
+from textwrap import shorten
 from typing import NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from casstore_index.blob import Blob, Withheld
+from casstore_index.types import Principal
 
 from ..blobs.read import BLOCK_BYTES, read_many
 from ..conversation.homes import Unread
@@ -15,24 +21,11 @@ from ..conversation.messages import ConversationMessage, read_message
 from ..conversation.parts import messages_in
 from ..core.tables import Form
 from ..core.values import restore
+from ..markup.elements import Html, isolated, join, note, tag
+from ..markup.messages import ABSENT, render_conversation, style_sheet
+from ..markup.wording import counted, when
 from .bags import BagWriter
-from .cards import (
-    ABSENT,
-    PARSED_BYTES,
-    Card,
-    Html,
-    counted,
-    isolated,
-    join,
-    link,
-    note,
-    render_cards,
-    render_file,
-    render_message,
-    tag,
-    weight_of,
-    when,
-)
+from .cards import PARSED_BYTES, Card, address, read_cards, render_cards, render_file, render_items, weight_of
 from .listings import LISTINGS
 from .listings.payloads import PAYLOAD_LIST
 from .listings.state import RECORD_LIST, SNAPSHOT_LIST
@@ -44,9 +37,10 @@ T = TypeVar("T")
 
 _CARDS_PER_SECTION = 50
 _CHAT_BYTES = 2 * BLOCK_BYTES
-
-
 _PAGE_BYTES = 4 << 20
+_LABEL_MESSAGES = 8
+"""How many messages are searched for the user's first words."""
+_NEVER = datetime.max.replace(tzinfo=UTC)
 
 
 class Section(NamedTuple):
@@ -62,17 +56,17 @@ class Chapter:
         self._part = part
         self._anchor = f"part-{part.facts.folder}"
         self._head = next(iter(part.entries(HEAD_LIST)), None)
-        self._title = self._read_title()
         payloads = {entry.ref: entry for entry in part.entries(PAYLOAD_LIST)}
         events = part.entries(EVENT_LIST)
         named = {event.payload_ref for event in events}
         self._messages = [Card(event, payloads.get(event.payload_ref)) for event in events]
-        self._items = [Card(None, entry) for entry in payloads.values() if entry.ref not in named]
-        self._recorded = list(self._other_messages())
+        self._items = [entry for entry in payloads.values() if entry.ref not in named]
+        self._numbered = list(enumerate(part.thread, len(events) + 1))
+        self._recorded = list(enumerate(self._other_messages(), 1))
+        self._title = self._read_title()
         # An imported conversation is older than its session.
-        self._started = (
-            when(min([self._head.created_at, *(each.time for each in events)])) if self._head else ""
-        )
+        self.start = min([self._head.created_at, *(each.time for each in events)]) if self._head else _NEVER
+        self._started = when(self.start) if self._head else ""
 
     def contents_row(self, page: str) -> Html:
         counts = (
@@ -90,18 +84,18 @@ class Chapter:
 
     def sections(self) -> Iterator[Section]:
         part = self._part
-        cards = partial(render_cards, part)
+        cards = partial(render_cards, part, f"{self._anchor}-m")
         yield Section(1000, self._opening)
         yield from _runs("Conversation", self._messages, _payload_size, cards)
-        yield from _runs("Conversation", part.thread, lambda unread: unread.size, self._thread)
+        yield from _runs("Conversation", self._numbered, lambda each: each[1].size, self._thread)
         saved = (
             "Other messages and earlier versions" if part.thread else "Messages that the application saved"
         )
-        yield from _runs(saved, self._recorded, _size, self._records)
-        yield from _runs("Stored items", self._items, _payload_size, cards)
-        for entry in part.entries(SNAPSHOT_LIST):
+        yield from _runs(saved, self._recorded, lambda each: each[1].size, self._records)
+        yield from _runs("Stored items", self._items, lambda each: each.size, partial(render_items, part))
+        for number, entry in enumerate(part.entries(SNAPSHOT_LIST), 1):
             heading = tag("h3", "Saved as ", isolated(entry.snapshot.info.name))
-            yield self._chat(heading, SNAPSHOT_LIST.name, entry.messages)
+            yield self._chat(heading, f"saved{number}-", SNAPSHOT_LIST.name, entry.messages)
         if part.context:
             heading = tag("h3", "What the model was last given")
             if self._messages or part.thread or self._recorded:
@@ -109,7 +103,7 @@ class Chapter:
                     weight_of(part.context[1].size), partial(self._document, heading, *part.context)
                 )
             else:
-                yield self._chat(heading, *part.context)
+                yield self._chat(heading, "context", *part.context)
         yield Section(2000, self._closing)
 
     def _read_title(self) -> str:
@@ -120,7 +114,16 @@ class Chapter:
             return f"Kept from the erased session {facts.session_id}"
         blob = self._head.title
         title = self._part.capture.read(partial(read_many, blobs=[blob]))[0] if blob else None
-        return title.decode(errors="replace") if title else f"Session {facts.session_id}"
+        return (
+            title.decode(errors="replace") if title else self._first_words() or f"Session {facts.session_id}"
+        )
+
+    def _first_words(self) -> str:
+        cards = [card for card in self._messages[:_LABEL_MESSAGES] if card.event.role != "tool"]
+        for message in chain(read_cards(self._part, cards), self._read(self._numbered[:_LABEL_MESSAGES])):
+            if (message.role, message.kind) == ("user", "message"):
+                return shorten(message.text[:400], 80, placeholder="…").removeprefix("…")
+        return ""
 
     def _opening(self) -> Iterator[Html]:
         facts, head = self._part.facts, self._head
@@ -141,19 +144,23 @@ class Chapter:
             found = messages_in(restore(contents[blob] or b"", Form.JSON))
             yield blob, [read_message(each, sequence=at, time=None) for at, each in enumerate(found, 1)]
 
-    def _thread(self, messages: list[Unread]) -> Iterator[Html]:
-        for message in self._read(messages):
-            yield render_message(self._part, RECORD_LIST.name, message)
+    def _render(self, series: str, file: str, messages: Iterable[ConversationMessage]) -> Html:
+        """Messages that lie inside one file. Each series is numbered by itself."""
+        link = address(self._part, file)
+        return render_conversation(messages, link=lambda _: link, prefix=f"{self._anchor}-{series}")
 
-    def _read(self, messages: list[Unread]) -> Iterator[ConversationMessage]:
-        fetched = self._part.capture.read_ahead(messages, lambda unread: filter(None, [unread.blob]))
-        for sequence, (unread, contents) in enumerate(fetched, 1):
+    def _thread(self, messages: list[tuple[int, Unread]]) -> Iterator[Html]:
+        yield self._render("m", RECORD_LIST.name, self._read(messages))
+
+    def _read(self, messages: list[tuple[int, Unread]]) -> Iterator[ConversationMessage]:
+        fetched = self._part.capture.read_ahead(messages, lambda each: filter(None, [each[1].blob]))
+        for (sequence, unread), contents in fetched:
             yield unread.finish(contents[unread.blob] if unread.blob else None, sequence)
 
     def _other_messages(self) -> Iterator[Blob]:
         """Records also hold messages that were edited or removed, a subgraph's own, and other frameworks'."""
         thread = self._part.thread
-        shown, said = {unread.blob for unread in thread}, set(map(_gist, self._read(thread)))
+        shown, said = {unread.blob for unread in thread}, set(map(_gist, self._read(self._numbered)))
         values = [each.value for each in self._part.entries(RECORD_LIST) if each.form == "json"]
         small = [blob for blob in values if blob.size <= PARSED_BYTES and blob not in shown]
         for blob, messages in self._messages_in(small):
@@ -162,17 +169,19 @@ class Chapter:
                 if thread:
                     said.add(_gist(messages[0]))
 
-    def _records(self, blobs: list[Blob]) -> Iterator[Html]:
-        for _, messages in self._messages_in(blobs):
-            yield render_message(self._part, RECORD_LIST.name, messages[0])
+    def _records(self, numbered: list[tuple[int, Blob]]) -> Iterator[Html]:
+        found = enumerate(self._messages_in([blob for _, blob in numbered]), numbered[0][0])
+        yield self._render(
+            "other", RECORD_LIST.name, (replace(said, sequence=at) for at, (_, [said]) in found)
+        )
 
-    def _chat(self, heading: Html, file: str, blob: Blob) -> Section:
+    def _chat(self, heading: Html, series: str, file: str, blob: Blob) -> Section:
         """A document that may be a list of messages."""
         blobs = [blob] if blob.size <= _CHAT_BYTES else []
 
         def render() -> Iterator[Html]:
             if messages := [said for _, found in self._messages_in(blobs) for said in found]:
-                yield from (heading, *(render_message(self._part, file, said) for said in messages))
+                yield from (heading, self._render(series, file, messages))
             elif isinstance(blob, Withheld):
                 yield from (heading, note(ABSENT["withheld"]))
             else:
@@ -182,11 +191,15 @@ class Chapter:
 
     def _document(self, heading: Html, file: str, blob: Blob) -> Iterator[Html]:
         yield heading
-        yield tag("article", render_file(self._part, file, blob), kind="other")
+        yield tag("article", render_file(self._part, file, blob))
 
     def _closing(self) -> Iterator[Html]:
         rows = [
-            tag("tr", tag("td", listing.label), tag("td", link(self._part, listing.name, listing.name)))
+            tag(
+                "tr",
+                tag("td", listing.label),
+                tag("td", tag("a", listing.name, href=address(self._part, listing.name))),
+            )
             for listing in LISTINGS
             if self._part.entries(listing)
         ]
@@ -214,14 +227,13 @@ def _payload_size(card: Card) -> int:
     return card.payload.size if card.payload else 0
 
 
-def _size(blob: Blob) -> int:
-    return blob.size
-
-
-def write_transcript(bag: BagWriter, summary: Summary, parts: list[BagPart], public_key: str) -> None:
+def write_transcript(
+    bag: BagWriter, summary: Summary, about: Principal, parts: list[BagPart], public_key: str
+) -> None:
+    """`about` names what was asked for: a session, or a subject in one workspace or in all."""
     pages: list[list[Section]] = [[]]
     rows, weight = [], 0
-    for chapter in map(Chapter, parts):
+    for chapter in sorted(map(Chapter, parts), key=lambda chapter: chapter.start):
         for number, section in enumerate(chapter.sections()):
             if weight >= _PAGE_BYTES:
                 pages.append([])
@@ -230,17 +242,24 @@ def write_transcript(bag: BagWriter, summary: Summary, parts: list[BagPart], pub
                 rows.append(chapter.contents_row(_page_name(len(pages)) if len(pages) > 1 else ""))
             pages[-1].append(section)
             weight += section.weight
-    pages[0].insert(0, Section(0, partial(_introduction, summary, rows, public_key)))
+    pages[0].insert(0, Section(0, partial(_introduction, summary, about, rows, public_key)))
     for number, sections in enumerate(pages, 1):
-        bag.add(_page_name(number), _page(summary, sections, number, len(pages)))
+        bag.add(_page_name(number), _page(about, sections, number, len(pages)))
 
 
 def _page_name(number: int) -> str:
     return "transcript.html" if number == 1 else f"transcript-{number}.html"
 
 
-def _page(summary: Summary, sections: list[Section], number: int, count: int) -> Iterator[bytes]:
-    style = files(__package__).joinpath("style.css").read_text()
+def _heading(about: Principal, name: Callable[[str], str]) -> Html:
+    if about.session_id:
+        return join("One session of ", name(about.subject_id), ": ", name(about.session_id))
+    where = join(" in ", name(about.workspace_id)) if about.workspace_id else ""
+    return join("Data held for ", name(about.subject_id), where)
+
+
+def _page(about: Principal, sections: list[Section], number: int, count: int) -> Iterator[bytes]:
+    style = style_sheet() + files(__package__).joinpath("style.css").read_text()
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'sha256-{digest}'; base-uri 'none'; form-action 'none'"
     links = [
@@ -253,7 +272,7 @@ def _page(summary: Summary, sections: list[Section], number: int, count: int) ->
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"{tag('title', 'Data held for ', summary.subject_id)}\n<style>{style}</style></head>\n"
+        f"{tag('title', _heading(about, str))}\n<style>{style}</style></head>\n"
         f"<body><main>{navigation}\n"
     ).encode()
     for section in sections:
@@ -261,8 +280,11 @@ def _page(summary: Summary, sections: list[Section], number: int, count: int) ->
     yield f"{navigation}</main></body></html>\n".encode()
 
 
-def _introduction(summary: Summary, rows: list[Html], public_key: str) -> Iterator[Html]:
-    yield tag("h1", "Data held for ", isolated(summary.subject_id))
+def _introduction(summary: Summary, about: Principal, rows: list[Html], public_key: str) -> Iterator[Html]:
+    yield tag("h1", _heading(about, isolated))
+    if about.session_id or about.workspace_id:
+        limit = "session" if about.session_id else "workspace"
+        yield tag("p", f"This export is of one {limit} only. Other data may be held about the same person.")
     yield tag(
         "p",
         f"This is a copy of what is listed below, as it stood on {when(summary.time)}. Long items are cut "

@@ -2,19 +2,32 @@ import base64
 import hashlib
 import json
 import re
+from datetime import UTC, datetime
 from html.parser import HTMLParser
 
 import pytest
 
-from casstore import Message, Policy
+from casstore import ImportRecord, Message, Policy
 from tests.exports.support import fill
 from tests.support import MIB, noise, prose
 
 TAGS = re.compile(
     "html|head|meta|title|style|body|main|nav|h[123]|p|table|thead|tbody|t[rhd]|d[ltd]|"
-    "article|header|footer|details|summary|div|span|strong|time|bdi|pre|code|a"
+    "article|header|details|summary|div|span|strong|time|bdi|pre|code|a|b|em|s|[uo]l|li|h[45r]|blockquote"
 )
-ATTRIBUTES = {"lang", "charset", "http-equiv", "content", "name", "class", "id", "dir", "open", "href"}
+ATTRIBUTES = {
+    "lang",
+    "charset",
+    "http-equiv",
+    "content",
+    "name",
+    "class",
+    "id",
+    "dir",
+    "open",
+    "href",
+    "start",
+}
 
 
 class Page(HTMLParser):
@@ -24,6 +37,7 @@ class Page(HTMLParser):
         super().__init__()
         self.path, self.links, self.ids, self.policy, self.style, self.text = path, [], set(), "", "", ""
         self.feed(path.read_text())
+        self.text = re.sub(" +", " ", self.text)
 
     def handle_starttag(self, tag, attributes):
         attributes = dict(attributes)
@@ -101,25 +115,25 @@ def test_huge_and_binary_payloads_are_cut_and_linked(chat, page_of):
     page = page_of(chat)
     assert page.path.stat().st_size < 100_000 and "THE END" not in page.text
     assert page.text.count("Only the start is shown") == 4 and "This is not text" in page.text
-    files = [link.rpartition("/")[2] for link in page.links if "/payloads/" in link]
+    files = [link.rpartition("/")[2] for link in dict.fromkeys(page.links) if "/payloads/" in link]
     assert files == ["000001.txt", "000002.json", "000003.json", "000004.bin", "000005.json"]
 
 
 @pytest.mark.parametrize(
     ("content", "shown"),
     [
-        ({"role": "user", "content": [{"type": "text", "text": "two\nlines"}]}, "UTC two\nlines"),
+        ({"role": "user", "content": [{"type": "text", "text": "two\nlines"}]}, "UTC #1 two\nlines"),
         (
             {
                 "role": "assistant",
                 "tool_calls": [{"function": {"name": "find", "arguments": '{"city":"Oslo"}'}}],
             },
-            "Used the tool find city: Oslo",
+            "Used the tool find city: Oslo city: Oslo",
         ),
         ([{"type": "tool_result", "content": [{"type": "text", "text": "found"}]}], "Result found"),
         ({"type": "function_call_output", "output": '{"seats":2}'}, "Result seats: 2"),
-        ({"type": "assistant", "message": {"role": "assistant", "content": "wrapped"}}, "UTC wrapped"),
-        ([{"type": "thinking", "thinking": "hmm"}], "Reasoning hmm"),
+        ({"type": "assistant", "message": {"role": "assistant", "content": "wrapped"}}, "UTC #1 wrapped"),
+        ([{"type": "thinking", "thinking": "hmm"}], "Reasoning hmm hmm"),
         ({"text": "a note", "phone": "555"}, "phone: 555"),
         ([1, 2], "[1, 2]"),
         (None, "null"),
@@ -145,6 +159,7 @@ def test_messages_in_records_snapshots_and_contexts_are_shown(store, out):
     store.catalog().save("other", b"no JSON")
     store.admin.export_subject("default", out / "bag")
     text = Page(out / "bag/data/transcript.html").text
+    text = re.sub(r"As stored #\d ", "", text)
     for shown in "User first", "Assistant second", "User third", "User fourth", "User fifth", "no JSON":
         assert shown in text
     assert "INTERNAL" not in text
@@ -169,7 +184,9 @@ def test_withheld_content_is_explained(open_store, page_of):
 
 def test_a_long_export_is_split_into_linked_pages(store, clock, out):
     text = prose(15_000).decode()
-    store.session("long").commit([Message("user", f"<{number}> {text}") for number in range(320)])
+    store.session("long").commit(
+        [Message("user", f"{text[:100]} <{number}> {text}") for number in range(320)]
+    )
     clock.now += 1
     store.session("short").put("text")
     store.admin.export_subject("default", out / "bag")
@@ -177,3 +194,34 @@ def test_a_long_export_is_split_into_linked_pages(store, clock, out):
     assert all((first.text + second.text).count(f"<{number}>") == 1 for number in range(320))
     assert "transcript-2.html#part-0002-session" in first.links and "part-0002-session" in second.ids
     assert "transcript.html" in second.links
+
+
+def test_the_index_is_in_order_of_date_with_first_words_for_titles(store, out):
+    for id, year in ("a", 2025), ("b", 2021), ("c", 2023):
+        said = {"role": "user", "content": f"Asked in {year}"}
+        time = datetime(year, 1, 1, tzinfo=UTC)
+        store.session(id).import_records([ImportRecord(id, {"message": Message("user", said)}, time)])
+    store.admin.export_subject("default", out / "bag")
+    index = Page(out / "bag/data/transcript.html").text.partition("How to check")[0]
+    assert re.findall(r"Asked in (\d+)", index) == ["2021", "2023", "2025"]
+
+
+def test_the_heading_claims_no_more_than_was_exported(store, chat, out):
+    chat.put("text")
+    chat.export(out / "one")
+    store.admin.export_subject("alice", out / "some", workspace="acme")
+    store.admin.export_subject("alice", out / "all")
+    one, some, whole = (Page(out / name / "data/transcript.html").text for name in ("one", "some", "all"))
+    assert "One session of alice: chat-1" in one and "Data held for" not in one
+    assert "Data held for alice in acme" in some and "one workspace only" in some
+    assert "Data held for alice" in whole and "Other data may be held" not in whole
+
+
+def test_markdown_is_rendered_and_injected_text_is_not_the_users(chat, page_of):
+    blocks = [
+        {"type": "text", "text": text} for text in ("<system-reminder>Hush</system-reminder>", "**Hi**")
+    ]
+    chat.commit([Message("user", blocks)])
+    page = page_of(chat)
+    assert "<strong>Hi</strong>" in page.path.read_text()
+    assert "Added by the application <system-reminder>Hush" in page.text

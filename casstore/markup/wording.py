@@ -1,0 +1,18 @@
+"""Numbers and times, as a page words them."""
+
+from datetime import datetime
+
+
+def when(time: datetime) -> str:
+    return f"{time.day} {time:%B %Y, %H:%M} UTC"
+
+
+def size(count: int) -> str:
+    for unit, scale in ("TB", 10**12), ("GB", 10**9), ("MB", 10**6), ("kB", 10**3):
+        if count >= scale:
+            return f"{count / scale:,.1f} {unit}"
+    return counted(count, "byte")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
