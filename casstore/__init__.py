@@ -79,7 +79,7 @@ from casstore_redaction import Finding, Policy, PolicySnapshot
 from . import contract
 
 if TYPE_CHECKING:
-    from . import aio
+    from . import aio, markup
     from .admin import Admin
     from .blobs.grep import Hit
     from .blobs.read import PayloadFile
@@ -109,6 +109,7 @@ if TYPE_CHECKING:
     from .journal.state import HostState
     from .maintenance.backup import RestoreReport
     from .maintenance.stats import Stats
+    from .maintenance.usage import Usage
     from .maintenance.verify import Problem, VerifyReport
     from .payloads.pages import Page
     from .payloads.puts import Offloaded, PayloadWriter
@@ -158,7 +159,9 @@ else:
             "journal.state": ["HostState"],
             "maintenance.backup": ["RestoreReport"],
             "maintenance.stats": ["Stats"],
+            "maintenance.usage": ["Usage"],
             "maintenance.verify": ["Problem", "VerifyReport"],
+            "markup": ["markup"],
             "payloads.pages": ["Page"],
             "payloads.puts": ["Offloaded", "PayloadWriter"],
             "payloads.rows": ["PayloadInfo"],
@@ -297,6 +300,7 @@ __all__ = [
     "Token",
     "TranscriptError",
     "Unrestored",
+    "Usage",
     "ValidationError",
     "VerifyReport",
     "WorktreeDeleted",
@@ -311,6 +315,7 @@ __all__ = [
     "find_markers",
     "import_transcript",
     "load_settings",
+    "markup",
     "needs_extra",
     "note_markers",
     "open",

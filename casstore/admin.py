@@ -3,6 +3,7 @@
 Exports are imported where they are called, to keep start-up short.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
 
@@ -12,6 +13,7 @@ from casstore_index.types import ContentRef
 from .core import answers, audit, tokens
 from .core.outputs import Location, Progress
 from .core.services import Services
+from .core.settings import to_seconds
 from .core.tokens import Role, Token
 from .core.values import check_count, check_limit
 from .erasure import blocking, holds, log, queue, retention, scrub, subjects
@@ -25,6 +27,7 @@ from .exports.reports import ExportReport
 from .journal.commands import reconcile_commands
 from .maintenance import backup, keys, queued, stats, verify
 from .maintenance.stats import Stats
+from .maintenance.usage import Tally, Usage
 from .maintenance.verify import VerifyReport
 from .payloads import access
 from .search import searches
@@ -38,6 +41,7 @@ class Admin:
 
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._tally = Tally(services)
 
     @property
     def public_key(self) -> str:
@@ -207,14 +211,29 @@ class Admin:
 
     # Evidence
 
-    def audit(self, after: AuditEntry | int | None = 0, *, limit: int | None = None) -> list[AuditEntry]:
-        """The audit log, oldest first, from beyond `after`: the last of the page before, or its sequence."""
+    def audit(
+        self,
+        after: AuditEntry | int | None = 0,
+        *,
+        before: int | None = None,
+        last: int | None = None,
+        limit: int | None = None,
+    ) -> list[AuditEntry]:
+        """The audit log, oldest first, from beyond `after`: the last of the page before, or its sequence.
+
+        Of the records whose sequence is below `before`, it gives the newest `last`, and of these the
+        oldest `limit`.
+        """
         if isinstance(after, AuditEntry):
             after = after.sequence
-        last = 0 if after is None else check_count("after", after)
+        start = 0 if after is None else check_count("after", after)
+        before = None if before is None else check_count("before", before)
+        last = None if last is None else check_count("last", last)
         index, limit = self._services.index, check_limit(limit)
         return index.read(
-            lambda txn: list(AuditLog(txn.view(audit.audit_address(index))).entries(last, limit))
+            lambda txn: list(
+                AuditLog(txn.view(audit.audit_address(index))).entries(start, limit, before, last)
+            )
         )
 
     def erasure_log(self, to: Location) -> int:
@@ -227,6 +246,20 @@ class Admin:
 
     def stats(self) -> Stats:
         return stats.stats(self._services)
+
+    def usage(
+        self,
+        *,
+        workspace: str | None = None,
+        subject: str | None = None,
+        timeout: float | timedelta | None = None,
+    ) -> Usage:
+        """Sizes and redactions, summed. The first call reads every session, and later ones what has changed.
+
+        After `timeout` it gives what it has so far, and the next call goes on from there.
+        """
+        seconds = math.inf if timeout is None else to_seconds("timeout", timeout)
+        return self._tally.usage(workspace, subject, seconds)
 
     # Upkeep
 

@@ -84,6 +84,7 @@ class Admin(Twin[casstore.Admin]):
     erasure_log = threaded(casstore.Admin.erasure_log)
     verify = threaded(casstore.Admin.verify)
     stats = threaded(casstore.Admin.stats)
+    usage = threaded(casstore.Admin.usage)
     reconcile_commands = threaded(casstore.Admin.reconcile_commands)
     backup = threaded(casstore.Admin.backup)
     copy = threaded(casstore.Admin.copy)

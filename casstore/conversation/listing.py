@@ -88,11 +88,11 @@ def _with_id(
 ) -> Iterator[OpenSession]:
     index = services.index
     if workspace is not None:
-        found = _open(index, txn, [session_address(index, workspace, id)], workspace, subject)
+        found = open_live(index, txn, [session_address(index, workspace, id)], workspace, subject)
     elif index.is_behind(txn):
         found = live_sessions(services, txn, None, subject)
     else:
-        found = _open(index, txn, timeline.with_id(index, txn, id), None, subject)
+        found = open_live(index, txn, timeline.with_id(index, txn, id), None, subject)
     return (session for session in found if session.head.session == id)
 
 
@@ -109,7 +109,7 @@ def _newest(
     placed: list[tuple[_Place, OpenSession]] = []
     spare = _SPARE_SESSIONS
     while limit and (batch := list(islice(filed, min(limit - len(placed) + spare, _SESSIONS_PER_READ)))):
-        placed += _beyond(start, _open(index, txn, [each.address for each in batch], workspace, subject))
+        placed += _beyond(start, open_live(index, txn, [each.address for each in batch], workspace, subject))
         placed = sorted(placed, key=_BY_PLACE)[:limit]
         if len(placed) == limit and placed[-1][1].head.updated > batch[-1].latest:
             break
@@ -153,10 +153,10 @@ def live_sessions(
     index = services.index
     addresses = txn.directory.addresses(Kind.SESSION, None if subject is None else index.group(subject))
     for start in range(0, len(addresses), _SESSIONS_PER_READ):
-        yield from _open(index, txn, addresses[start : start + _SESSIONS_PER_READ], workspace, None)
+        yield from open_live(index, txn, addresses[start : start + _SESSIONS_PER_READ], workspace, None)
 
 
-def _open(
+def open_live(
     index: Index, txn: Transaction, addresses: list[Address], workspace: str | None, subject: str | None
 ) -> Iterator[OpenSession]:
     scopes = txn.view_intact(addresses)

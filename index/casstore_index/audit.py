@@ -62,9 +62,12 @@ class AuditLog:
         self._scope.put(ENDS, (), ends)
         return entry
 
-    def entries(self, after: int = 0, limit: int | None = None) -> Iterator[AuditEntry]:
-        sequences = range(max(self.ends.first, after + 1), self.ends.last + 1)[:limit]
-        return (entry for _, entry in self._log.read(sequences))
+    def entries(
+        self, after: int = 0, limit: int | None = None, before: int | None = None, last: int | None = None
+    ) -> Iterator[AuditEntry]:
+        stop = self.ends.last + 1 if before is None else min(before, self.ends.last + 1)
+        start = max(self.ends.first, after + 1, 0 if last is None else stop - last)
+        return (entry for _, entry in self._log.read(range(start, stop)[:limit]))
 
     def trim(self, count: int) -> None:
         """Delete the oldest entries. The first one left keeps the hash of the last one deleted."""
