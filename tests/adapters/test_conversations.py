@@ -221,5 +221,5 @@ def test_the_transcript_has_the_thread_once_and_then_what_was_removed(store, sav
     )
     store.session("t").export(tmp_path / "bag")
     current, earlier = (tmp_path / "bag/data/transcript.html").read_text().split("earlier versions")
-    assert current.count(">alpha<") == 1 and "re: alpha" not in current and "re: alpha" in earlier
+    assert current.count("<p>alpha<") == 1 and "re: alpha" not in current and "re: alpha" in earlier
     assert ">alpha<" not in earlier
