@@ -121,6 +121,11 @@ def text(size: int, seed: int = 0) -> bytes:
     ]
 
 
+def source(size: int) -> bytes:
+    """This Python's standard library alone."""
+    return _take(_source_files(random.Random(0)), size)
+
+
 def of_folder(folder: Path, size: int) -> bytes:
     """The start of the folder's files, joined."""
     return _take((path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()), size)

@@ -230,17 +230,30 @@ class Session(SessionView):
     # Imports
 
     def import_records(
-        self, records: Iterable[ImportRecord], *, key: str | None = None, again: bool = False
+        self,
+        records: Iterable[ImportRecord],
+        *,
+        key: str | None = None,
+        again: bool = False,
+        stamps: Mapping[str, bytes] | None = None,
+        dry_run: bool = False,
     ) -> ImportReport:
         """Add another system's records and their messages, all or none. Only `source` moves.
 
         A repeat gives the first report again. Under the same `key`, other content is `CheckpointConflict`.
-        With no key, a source that has grown adds only its new records, and one that has changed conflicts.
+        With no key, only new records are added, and a changed source conflicts unless it is `rewritten`.
         If a source was erased with this session, nothing is added and the status is `erased`, unless `again`.
+        `stamps` are kept with the import, unredacted, for `import_stamps` to give back.
         """
         from .importers.records import import_records
 
-        return import_records(self._handle, records, key, again)
+        return import_records(self._handle, records, key, again, stamps, dry_run)
+
+    def import_stamps(self) -> dict[str, bytes]:
+        """What imports noted, such as the state of the files that they read. A rollback clears it."""
+        from .importers.records import stamps_of
+
+        return stamps_of(self._handle.owner)
 
     def import_was_erased(self, source: str) -> bool:
         """Whether an import of this source would be left out, because it was erased with the session."""

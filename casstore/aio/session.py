@@ -141,6 +141,7 @@ class Session(_View[casstore.Session]):
     set_title = threaded(casstore.Session.set_title)
     first_user_message = threaded(casstore.Session.first_user_message)
     import_records = threaded(casstore.Session.import_records)
+    import_stamps = threaded(casstore.Session.import_stamps)
     import_was_erased = threaded(casstore.Session.import_was_erased)
     rollback_import = threaded(casstore.Session.rollback_import)
     journal = direct_to(Journal, casstore.Session.journal)

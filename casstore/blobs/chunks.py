@@ -27,6 +27,7 @@ _decode_node = msgspec.msgpack.Decoder(list[Chunk]).decode
 class _Codecs(threading.local):
     def __init__(self) -> None:
         self.compress = zstandard.ZstdCompressor(level=1, write_content_size=True).compress
+        self.compress_thoroughly = zstandard.ZstdCompressor(level=3, write_content_size=True).compress
         self.decompressor = zstandard.ZstdDecompressor()
 
 
@@ -60,8 +61,9 @@ def count_newlines(data: bytes) -> int:
     return len(data) - len(data.replace(b"\n", b""))
 
 
-def seal_leaf(data: bytes) -> Sealed:
-    return _seal(len(data), count_newlines(data), _codecs.compress(data), is_node=False)
+def seal_leaf(data: bytes, *, thorough: bool = False) -> Sealed:
+    frame = (_codecs.compress_thoroughly if thorough else _codecs.compress)(data)
+    return _seal(len(data), count_newlines(data), frame, is_node=False)
 
 
 def seal_node(children: list[Chunk]) -> Sealed:

@@ -23,6 +23,8 @@ _NODE_DOMAIN = b"casstore 1 manifest node digests"
 # Most tool results are smaller. Larger content stays out of rows, which each re-keying writes again.
 _INLINE_BYTES = 1024
 
+_BULK_BYTES = 2 << 20
+
 # Wide nodes keep a seek in a large payload short. Narrow ones keep a document's new version small.
 PAYLOAD_FAN_OUT = 32
 _LEAVES_PER_NODE = 4
@@ -104,6 +106,16 @@ def draft_payload(content: Redacted, chunk_bytes: int) -> Draft:
     spine.extend(seal_leaves(memoryview(content.data)[:whole], chunk_bytes))
     tail = content.data[whole:]
     return spine.root(seal_leaf(tail) if tail else None)
+
+
+def draft_bulk(content: Redacted) -> Draft:
+    """For content that is only ever read whole, and repeats itself at a distance. Its leaves are large."""
+    if (small := _draft_small(content)) is not None:
+        return small
+    data = content.data
+    pieces = (data[start : start + _BULK_BYTES] for start in range(0, len(data), _BULK_BYTES))
+    leaves = [Subtree(b"", seal_leaf(piece, thorough=True)) for piece in pieces]
+    return leaves[0] if len(leaves) == 1 else Subtree(b"", leaves)
 
 
 def seal_leaves(block: bytes | memoryview, chunk_bytes: int) -> list[Subtree]:

@@ -243,13 +243,13 @@ class Content(msgspec.Struct, frozen=True, gc=False):
         return f"Content(size={self.size})"
 
 
-def content_of(redacted: Redacted, chunk_bytes: int) -> Content:
+def content_of(redacted: Redacted, chunk_bytes: int, sha256: bytes = b"") -> Content:
     """For a payload that is small enough to prepare on this thread and store in one transaction."""
     data = redacted.data
     draft = draft_payload(redacted, chunk_bytes)
     leaf = draft.body if isinstance(draft, Subtree) else None
     lines = (leaf.newlines if isinstance(leaf, Sealed) else count_newlines(data)) + (data[-1:] not in b"\n")
-    return Content(draft, hashlib.sha256(data).digest(), len(data), lines, redacted.counts)
+    return Content(draft, sha256 or hashlib.sha256(data).digest(), len(data), lines, redacted.counts)
 
 
 class Upload:

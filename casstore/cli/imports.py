@@ -1,44 +1,39 @@
-"""`import`: storing other hosts' transcripts, and rolling an import back."""
+"""`import` and `transcript`: storing other hosts' transcripts, giving them back, and undoing an import."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 import msgspec
 
 import casstore
 
-from ..importers import Transcript, TranscriptError, find_transcripts, import_found
+from ..importers import Archiver, Outcome, find_transcripts, write_transcripts
 from . import wording
-from .command import DEFAULT, SharedOptions, command
-from .exits import ERROR, Failure, complain, explain
+from .command import DEFAULT, SharedOptions, command, json_option
+from .exits import ERROR, Failure, complain
 from .inputs import expanded
-from .output import progress, say, show, show_fields, show_json
+from .output import json_line, progress, say, show, show_fields, show_json, show_result, write
 from .receipts import Consent, consent_options, status
 from .targets import find_session
 
 _STATES = ("imported", "unchanged", "erased", "deleted", "failed")
+_PASSED_OVER = "passed over"
 
 
-class TranscriptOutcome(msgspec.Struct, omit_defaults=True):
-    """What became of one transcript."""
-
+class PassedOver(msgspec.Struct):
     path: str
-    state: str
-    session: str = ""
-    format: str = ""
-    messages: int = 0
-    key: str = ""
-    warnings: list[str] = msgspec.field(default_factory=list)
-    error: str = ""
+    reason: str
 
 
 class ImportSummary(msgspec.Struct):
-    transcripts: list[TranscriptOutcome] = msgspec.field(default_factory=list)
+    dry_run: bool
+    transcripts: list[Outcome] = msgspec.field(default_factory=list)
+    passed_over: list[PassedOver] = msgspec.field(default_factory=list)
     sessions: int = 0
     """How many sessions gained something."""
     messages: int = 0
@@ -48,46 +43,146 @@ class ImportSummary(msgspec.Struct):
     """How much the store grew."""
     redactions: Counter[str] = msgspec.field(default_factory=Counter)
 
+    def add(self, outcome: Outcome) -> None:
+        if outcome.state == _PASSED_OVER:
+            self.passed_over.append(PassedOver(outcome.path, outcome.error))
+            return
+        self.transcripts.append(outcome)
+        self.messages += outcome.messages
+        self.bytes_before += outcome.size
+        self.redactions.update(outcome.redactions)
+
 
 @command(
     examples="""
-    casstore import ~/.claude/projects ~/.codex/sessions
+    casstore import ~/.claude/projects ~/.codex/sessions ~/.gemini/tmp
+    casstore import --watch ~/.claude/projects
     casstore import chat.json --session chat-1 --subject alice
     casstore import --rollback --session chat-1
     """
 )
 @click.argument("paths", metavar="PATH...", nargs=-1, type=click.Path(path_type=Path, readable=False))
-@click.option("--rollback", is_flag=True, help="Erase the latest import into --session instead.")
+@click.option("--watch", is_flag=True, help="Go on importing each change, until interrupted.")
+@click.option("--passed-over", is_flag=True, help="List the files that are no transcripts, and say why.")
 @click.option("--again", is_flag=True, help="Import even what was erased or has expired.")
+@click.option("--rollback", is_flag=True, help="Erase the latest import into --session instead.")
 @consent_options
 def import_(
-    options: SharedOptions, paths: tuple[Path, ...], rollback: bool, again: bool, consent: Consent
+    options: SharedOptions,
+    paths: tuple[Path, ...],
+    watch: bool,
+    passed_over: bool,
+    again: bool,
+    rollback: bool,
+    consent: Consent,
 ) -> int:
-    """Import Claude Code, Codex, OpenAI chat and mivia transcripts.
+    """Import Claude Code, Codex, Gemini CLI, OpenAI chat and mivia transcripts.
 
     Each transcript becomes a session of its own name, unless --session is given. Running it again adds only
-    what is new, and leaves out what was erased. A damaged file is named and left out, and makes the exit
-    status 2. --yes, --dry-run and --receipt are for --rollback.
+    what is new, and leaves out what was erased. A damaged line is a warning. A file that cannot be read is
+    named and left out, and makes the exit status 2. --dry-run shows what would be imported. --yes and
+    --receipt are for --rollback.
     """
     if rollback:
-        if paths or again or options.session is None:
-            raise click.UsageError("--rollback takes --session, and no PATH or --again")
+        if paths or again or watch or passed_over or options.session is None:
+            raise click.UsageError(
+                "--rollback takes --session, and no PATH, --again, --watch or --passed-over"
+            )
         return _roll_back(options, consent)
     if not paths:
         raise click.UsageError("name a transcript, or a folder to search")
-    if consent.dry_run or consent.receipt:
-        raise click.UsageError("--dry-run and --receipt are for --rollback")
+    if consent.receipt:
+        raise click.UsageError("--receipt is for --rollback")
+    if watch and (again or consent.dry_run):  # With --again, it would undo every later erasure.
+        raise click.UsageError("--watch takes neither --again nor --dry-run")
+    paths = tuple(map(expanded, paths))
+    store = _store_for(options, paths, watch, consent.dry_run)
+    summary, done = ImportSummary(consent.dry_run), 0
     with progress("importing", in_bytes=True) as report:
-        run = _ImportCommand(options, again, lambda done: report(done, None))
-        for path in paths:
-            for transcript in find_transcripts(expanded(path), run.fail):
-                run.add(transcript)
-    summary = run.finish()
+
+        def on_read(size: int) -> None:
+            nonlocal done
+            report(done := done + size, None)
+
+        archiver = Archiver(
+            store,
+            workspace=options.workspace or DEFAULT,
+            subject=options.subject or DEFAULT,
+            session=options.session,
+            again=again,
+            dry_run=consent.dry_run,
+            on_read=int if watch else on_read,
+        )
+        if watch:
+            return _follow(archiver.watch(*paths), consent.as_json, passed_over)
+        disk_bytes = store.admin.stats().disk_bytes
+        for outcome in _reported(chain.from_iterable(map(archiver.run, paths))):
+            summary.add(outcome)
+    states = Counter(outcome.state for outcome in summary.transcripts)
+    summary.sessions = len({each.session for each in summary.transcripts if each.state == "imported"})
+    if summary.sessions and not consent.dry_run:
+        summary.bytes_after = max(store.admin.stats().disk_bytes - disk_bytes, 0)
     if consent.as_json:
         show_json(summary)
-    elif any(outcome.state != "failed" for outcome in summary.transcripts):
-        _show(summary)
-    return ERROR if any(outcome.state == "failed" for outcome in summary.transcripts) else 0
+    elif passed_over or states.total() > states["failed"]:
+        _show(summary, states, passed_over)
+    return ERROR if states["failed"] else 0
+
+
+@command(examples="casstore transcript --session 36d9e1bc-63bf-4e97-8a3e-2b20ba8583f2 ~/.claude/projects/app")
+@click.argument("folder", type=click.Path(path_type=Path, readable=False))
+@json_option
+def transcript(options: SharedOptions, folder: Path, as_json: bool) -> int:
+    """Write an imported session into a folder, as its host's own files.
+
+    They are redacted as the session is. No file is overwritten.
+    """
+    session = find_session(options.open_store(), options)
+    if not (paths := list(map(str, write_transcripts(session, expanded(folder))))):
+        raise Failure(
+            f"session {session.id!r} holds no imported transcript; casstore export writes any session"
+        )
+    show_result(as_json, {"files": paths}, *paths)
+    return 0
+
+
+def _store_for(options: SharedOptions, paths: tuple[Path, ...], watch: bool, dry_run: bool) -> casstore.Store:
+    """Neither a dry run nor a mistyped path creates a store. They get an empty one, which is thrown away."""
+    with suppress(casstore.StoreNotFound):
+        return options.open_store()
+    if not dry_run and (all(map(Path.exists, paths)) if watch else any(map(_has_something, paths))):
+        return options.open_store(create=True)
+    context = click.get_current_context()
+    return context.with_resource(casstore.open(context.with_resource(TemporaryDirectory()), key=options.key))
+
+
+def _has_something(path: Path) -> bool:
+    return any(find_transcripts(path, lambda error: None))
+
+
+def _reported(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
+    """Say each failure and warning as it comes, and only once."""
+    said: set[str] = set()
+    for outcome in outcomes:
+        if outcome.state == "failed" and outcome.error not in said:
+            hint = "; check --subject, or choose another --session or --workspace"
+            complain(outcome.error + hint * outcome.error.endswith("another subject"))
+            said.add(outcome.error)
+        for warning in outcome.warnings:
+            if warning not in said:
+                say(f"warning: {warning}")
+                said.add(warning)
+        yield outcome
+
+
+def _follow(outcomes: Iterable[Outcome], as_json: bool, passed_over: bool) -> int:
+    for outcome in _reported(outcomes):
+        if outcome.state == "imported" or (passed_over and outcome.state == _PASSED_OVER):
+            if as_json:
+                write(json_line(outcome))
+            else:
+                show(_added(outcome) if outcome.session else f"passed over {outcome.path}: {outcome.error}")
+    return 0
 
 
 def _roll_back(options: SharedOptions, consent: Consent) -> int:
@@ -101,107 +196,17 @@ def _roll_back(options: SharedOptions, consent: Consent) -> int:
     )
 
 
-class _ImportCommand:
-    def __init__(self, options: SharedOptions, again: bool, report: Callable[[int], object]) -> None:
-        self._again = again
-        self._options = options
-        self._report = report
-        self._summary = ImportSummary()
-        self._bytes_read = 0
-        self._disk_bytes: int | None = None
-
-    @cached_property
-    def _store(self) -> casstore.Store:
-        """Opened late, so that a mistyped path creates no store."""
-        store = self._options.open_store(create=True)
-        self._disk_bytes = store.admin.stats().disk_bytes
-        return store
-
-    def fail(self, error: TranscriptError) -> None:
-        self._failed(error.path, error.reason)
-
-    def add(self, transcript: Transcript) -> None:
-        store = self._store
-        try:
-            self._summary.transcripts.append(outcome := self._place(store, transcript))
-        except TranscriptError as error:
-            self.fail(error)
-        except (casstore.CheckpointConflict, casstore.PrincipalMismatch, casstore.SessionTombstoned) as error:
-            self._failed(transcript.path, f"{transcript.path}: {explain(error)}")
-        else:
-            for warning in outcome.warnings:
-                say(f"warning: {warning}")
-
-    def finish(self) -> ImportSummary:
-        summary = self._summary
-        summary.sessions = len({each.session for each in summary.transcripts if each.state == "imported"})
-        if self._disk_bytes is not None:
-            summary.bytes_after = max(self._store.admin.stats().disk_bytes - self._disk_bytes, 0)
-        return summary
-
-    def _place(self, store: casstore.Store, transcript: Transcript) -> TranscriptOutcome:
-        """Import into the session of the transcript's name, or into another if that name is taken."""
-        if self._options.session:
-            return self._import(self._options.session_in(store), transcript)
-        owner = {"workspace": self._options.workspace or DEFAULT, "subject": self._options.subject or DEFAULT}
-        path = str(transcript.path.resolve()).encode(errors="surrogatepass")
-        other = store.session(f"{transcript.name}-{hashlib.sha256(path).hexdigest()[:8]}", **owner)
-        session = store.session(transcript.name, **owner)
-        try:
-            is_others = other.imports() or other.import_was_erased(transcript.name)
-            if not is_others and (outcome := self._import_if_same(session, transcript)):
-                return outcome
-            outcome = self._import(other, transcript)
-        except casstore.SessionTombstoned as error:  # Running this again must not bring it back, or fail.
-            outcome = TranscriptOutcome(str(transcript.path), "deleted", error.session_id, transcript.format)
-            outcome.warnings.append(
-                f"{outcome.path}: left out, since session {outcome.session!r} was deleted"
-            )
-        if outcome.state == "imported" and len(other.imports()) == 1:
-            outcome.warnings.append(
-                f"{outcome.path}: session {session.id!r} holds something else, so this is in {other.id!r}"
-            )
-        return outcome
-
-    def _import_if_same(self, session: casstore.Session, transcript: Transcript) -> TranscriptOutcome | None:
-        """Import into `session`, or return None if it holds something else. A lost race is retried."""
-        if not self._again and session.import_was_erased(transcript.name):  # Its id may be in use again.
-            return self._import(session, transcript)
-        tried = None
-        while (imports := session.imports()) != tried and (imports or not session.messages(last=1)):
-            with suppress(casstore.CheckpointConflict):
-                return self._import(session, transcript)
-            tried = imports
-        return None
-
-    def _import(self, session: casstore.Session, transcript: Transcript) -> TranscriptOutcome:
-        earlier = {report.idempotency_key for report in session.imports()}
-        report = import_found(session, [transcript], again=self._again, on_read=self._on_read)
-        outcome = TranscriptOutcome(str(transcript.path), "unchanged", session.id, transcript.format)
-        if report.status == "erased":
-            outcome.state = "erased"
-            return outcome
-        outcome.key, outcome.warnings = report.idempotency_key, report.warnings or []
-        if report.idempotency_key not in earlier:
-            outcome.state, outcome.messages = "imported", report.imported
-            self._summary.messages += report.imported
-            self._summary.bytes_before += transcript.size
-            self._summary.redactions.update(report.redactions)
-        return outcome
-
-    def _on_read(self, size: int) -> None:
-        self._bytes_read += size
-        self._report(self._bytes_read)
-
-    def _failed(self, path: Path, message: str) -> None:
-        complain(message)
-        self._summary.transcripts.append(TranscriptOutcome(str(path), "failed", error=message))
+def _added(outcome: Outcome) -> str:
+    return f"{outcome.session}: {wording.count(outcome.messages, 'message')} from {outcome.path}"
 
 
-def _show(summary: ImportSummary) -> None:
-    added = [each for each in summary.transcripts if each.state == "imported"]
-    show(*(f"{each.session}: {wording.count(each.messages, 'message')} from {each.path}" for each in added))
-    states = Counter(outcome.state for outcome in summary.transcripts)
+def _show(summary: ImportSummary, states: Counter[str], lists_passed_over: bool) -> None:
+    show(*(_added(each) for each in summary.transcripts if each.state == "imported"))
+    passed = wording.count(len(summary.passed_over), "file")
+    if lists_passed_over:
+        show(*(f"passed over {each.path}: {each.reason}" for each in summary.passed_over))
+    else:
+        passed += " (--passed-over lists them)"
     secrets = f"{summary.redactions.total():,}"
     if states["erased"]:
         say("what was erased or has expired stays out; --json names it, and --again imports it")
@@ -210,10 +215,15 @@ def _show(summary: ImportSummary) -> None:
             "transcripts": ", ".join(f"{states[state]:,} {state}" for state in _STATES if states[state]),
             "sessions": f"{summary.sessions:,}",
             "messages": f"{summary.messages:,}",
+            "passed over": passed if summary.passed_over else "",
             "before": wording.size(summary.bytes_before),
-            "after": f"{wording.size(summary.bytes_after)} (how much the store grew)",
+            "after": ""
+            if summary.dry_run
+            else f"{wording.size(summary.bytes_after)} (how much the store grew)",
             "secrets removed": f"{secrets} ({wording.by_rule(summary.redactions)})"
             if summary.redactions
             else 0,
         }
     )
+    if summary.dry_run:
+        say("this was a dry run, and nothing was imported")

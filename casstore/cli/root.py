@@ -25,6 +25,7 @@ COMMANDS = {
         "ls": "listings.ls",
         "sessions": "listings.sessions",
         "log": "log.log",
+        "transcript": "imports.transcript",
         "mcp": "mcp.mcp",
         "hook": "hook.hook",
     },

@@ -15,7 +15,7 @@ from casstore_index.scope import Scope
 from casstore_index.transaction import Transaction
 from casstore_index.types import Record, Revision
 
-from ..blobs.read import read_many
+from ..blobs.read import read_from, read_many
 from ..blobs.tree import draft_document
 from ..blobs.write import save
 from ..contract import check_identifier, normalize_title
@@ -23,8 +23,9 @@ from ..core import timeline
 from ..core.census import Census
 from ..core.owner import OpenSession, Owner, session_address
 from ..core.services import Kind, Services, to_datetime
-from ..core.tables import HEAD
+from ..core.tables import HEAD, PAYLOADS
 from ..core.values import check_limit
+from ..turns.events import read_events
 
 _Place = tuple[float, str, str]
 """Sorts sessions as they are listed: the time of the last write, negated, then the workspace and the id."""
@@ -35,6 +36,9 @@ _FEW_SESSIONS = 256
 _BY_PLACE = itemgetter(0)
 
 _encode = msgspec.msgpack.encode
+
+_OPENING_BYTES = 1024
+_OPENING_CHARACTERS = 80
 
 
 class SessionInfo(Record, frozen=True):
@@ -186,7 +190,20 @@ def session_info(session: OpenSession) -> SessionInfo:
 
 def title_of(session: OpenSession) -> str:
     title = session.head.title
-    return (read_many(session.scope, [title])[0] or b"").decode(errors="replace") if title else ""
+    return (
+        (read_many(session.scope, [title])[0] or b"").decode(errors="replace") if title else _opening(session)
+    )
+
+
+def _opening(session: OpenSession) -> str:
+    """The start of an imported conversation. It is read each time, so that it goes when its message does."""
+    for _, event in read_events(session, session.head.opening, session.head.opening):
+        row = session.scope.get(PAYLOADS, event.payload)
+        if row and row.content and row.is_readable:
+            start = read_from(session.scope, row.content, 0, min(row.size, _OPENING_BYTES))[0]
+            words = "".join(filter(str.isprintable, " ".join(start.decode(errors="ignore").split())))
+            return words if len(words) <= _OPENING_CHARACTERS else words[: _OPENING_CHARACTERS - 3] + "..."
+    return ""
 
 
 def set_title(owner: Owner, text: str) -> None:

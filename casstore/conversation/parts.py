@@ -43,8 +43,8 @@ _CALL_IDS = ("tool_call_id", "tool_use_id", "call_id")
 # How Claude Code and Codex begin what they say in the user's name.
 _INJECTED = re.compile(
     r"\s*(<(system-reminder|local-command-\w+|command-(name|message)|bash-std(out|err)|ide_\w+"
-    r"|task-notification|environment_context|user_instructions|turn_aborted|subagent_notification)>"
-    r"|# AGENTS\.md instructions|\[Request interrupted by user)"
+    r"|task-notification|environment_context|user_instructions|turn_aborted|subagent_notification"
+    r"|skill|recommended_plugins)>|# AGENTS\.md instructions|\[Request interrupted by user)"
 )
 
 

@@ -14,7 +14,7 @@ from casstore_index.transaction import Transaction
 
 from .audit import audit_address
 from .services import Kind
-from .tables import EXCLUSIONS, IMPORTS
+from .tables import EXCLUSIONS, IMPORT_STAMPS, IMPORTS
 
 EVERY_SOURCE = 0
 """The tag that excludes them all, for when it is not known which a session held."""
@@ -31,6 +31,13 @@ def tags_in(index: Index, session: Scope) -> set[int]:
     for _, row in session.rows(IMPORTS, lambda: tags.add(EVERY_SOURCE)):
         tags.update(tag_of(index, session.address, source) for source in row.marks)
     return tags
+
+
+def other_names(index: Index, session: Scope, workspace: str) -> dict[Address, list[int]]:
+    """The sessions that its files would go to if it were gone, as renamed ones would, with their tags."""
+    names = {name.decode().partition("/")[0] for name, _ in session.rows(IMPORT_STAMPS, lambda: None)}
+    addresses = {name: index.address(Kind.SESSION, workspace, name) for name in names}
+    return {address: [tag_of(index, address, name)] for name, address in addresses.items()}
 
 
 def exclude(index: Index, session: Address, tags: Iterable[int], txn: Transaction) -> None:

@@ -116,6 +116,8 @@ class Head(Row):
     """The block of `SERIALS` that the last serial number falls in."""
     revocations: int = 0
     """How many erasures have taken text out of its state that a writer could put back."""
+    opening: int = 0
+    """The sequence of the imported message whose first words stand for a title. No copy outlives it."""
 
     @property
     def era(self) -> bytes:
@@ -452,7 +454,7 @@ MOVES = Ordered(25, "moves", Move)
 
 
 class ImportMark(NamedTuple):
-    """How far a source has been imported: its number of records, and a digest of them as redacted."""
+    """How many records of a source have been imported, and a digest of all that it had then, as redacted."""
 
     records: int = 0
     digest: bytes = b""
@@ -491,14 +493,25 @@ class ImportBatch(Row):
     last: int
     """The sequence of the session's last event, once this batch's were added."""
     records: list[tuple[str, int]]
-    """Each record's source and number of messages."""
+    """Each record's source, or "" for that of the one before, and its number of messages."""
     outlines: Blob
     """One line of JSON for each record."""
+
+    @property
+    def first(self) -> int:
+        return self.last - sum(count for _, count in self.records) + 1
+
+    def listed(self) -> list[tuple[str, int]]:
+        """`records`, with every source spelled out."""
+        source = ""
+        return [(source := name or source, count) for name, count in self.records]
 
 
 IMPORTS = Ordered(50, "imports", Import)
 IMPORT_BATCHES = Ordered(51, "imported records", ImportBatch)
 """Keyed by the import's number, and then the batch's."""
+IMPORT_STAMPS = Named(52, "import stamps", bytes, inherited=False)
+"""What an importer noted about the files that it has read. A rollback deletes them all."""
 
 
 ORIGIN = Ordered(55, "imported from", str, inherited=False)

@@ -12,10 +12,10 @@ from casstore_redaction import Policy, Redacted
 
 from ..blobs.collect import reach
 from ..blobs.read import read_many
-from ..blobs.tree import Document
+from ..blobs.tree import Document, draft_bulk
 from ..blobs.write import save
 from ..core.exact import Kept, without_blocked
-from ..core.tables import CHECKPOINTS, PAYLOADS, RECORDS, UPLOADS, Loss
+from ..core.tables import CHECKPOINTS, IMPORT_BATCHES, PAYLOADS, RECORDS, UPLOADS, Loss
 from ..core.vault import Vault, followed
 from ..turns.moves import forget_fingerprint
 from .receipts import Item
@@ -111,7 +111,8 @@ def rewrite(
             changed[place.table.name] += 1
             if not only_count:
                 # It was redacted on its way in, and has only lost text since.
-                setattr(place.row, place.field, save(scope, document.draft(Redacted(cleaned, {}))))
+                draft = draft_bulk if place.table is IMPORT_BATCHES else document.draft
+                setattr(place.row, place.field, save(scope, draft(Redacted(cleaned, {}))))
                 if place.table is RECORDS:
                     place.row.secrets = followed(place.row.secrets, version.data, cleaned)
                     place.row.loss = max(place.row.loss, Loss.ERASED)

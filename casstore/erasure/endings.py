@@ -15,7 +15,7 @@ from casstore_index.shredder import Shredder
 from casstore_index.types import RetentionClass
 
 from ..blobs.collect import reach
-from ..core.exclusions import EVERY_SOURCE, exclude, tags_in
+from ..core.exclusions import EVERY_SOURCE, exclude, other_names, tags_in
 from ..core.owner import OpenSession, Owner, archive_prefix
 from ..core.services import to_datetime
 from ..core.settings import DAY
@@ -94,6 +94,8 @@ def end_session(step: Step, session: OpenSession, action: str, reason: str = "")
     if step.dry_run:
         return None
     tags = sorted(tags_in(step.services.index, session.scope))
+    for other, its_tags in other_names(step.services.index, session.scope, head.workspace).items():
+        step.then(partial(exclude, step.services.index, other, its_tags))
     archive = _archive(step, session, kept, kept_size) if kept else None
     if archive is None:
         step.drop(address)

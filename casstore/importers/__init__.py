@@ -6,21 +6,27 @@ from casstore_index.lazy import lazy_names
 
 if TYPE_CHECKING:
     from .transcripts import (
+        Archiver,
+        Outcome,
         Transcript,
         TranscriptError,
         find_transcripts,
         import_found,
         import_transcript,
         rollback_import,
+        write_transcripts,
     )
 
 __all__ = [
+    "Archiver",
+    "Outcome",
     "Transcript",
     "TranscriptError",
     "find_transcripts",
     "import_found",
     "import_transcript",
     "rollback_import",
+    "write_transcripts",
 ]
 
 if not TYPE_CHECKING:

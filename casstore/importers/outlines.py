@@ -1,13 +1,18 @@
 """How an imported record is stored: as its messages, and an *outline* with a gap in place of each.
 
-A gap is a string of NUL and the message's number. A real string that starts with NUL gets a second one.
+A gap is a string of NUL and the message's number. In a later version of a record, a message that is stored
+already has NUL, `@` and its event's sequence. A real string that starts with NUL gets a second one.
+Under the key NUL and `...`, a gap is for a message that holds some of the object's own fields.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from itertools import islice
 from typing import Any
+
+import msgspec
 
 from casstore_index.errors import ValidationError
 from casstore_index.tables import Position
@@ -20,50 +25,130 @@ from casstore_index.types import (
     SourceMapping,
     SourceRange,
 )
-from casstore_redaction.structured import MAX_NESTING
+from casstore_redaction import Redacted
+from casstore_redaction.structured import MAX_NESTING, encode_json
 
 from ..blobs.read import read
 from ..core.owner import OpenSession, Owner
-from ..core.tables import IMPORT_BATCHES, IMPORTS, Form, Import
+from ..core.tables import IMPORT_BATCHES, IMPORTS, Form, Import, ImportBatch
 from ..core.values import restore
 from ..turns.events import Message, read_events, read_messages
 from ..turns.moves import Handle
 
 _GAP = "\0"
+_SPREAD = "\0..."
+_EARLIER = re.compile(r"\0@(\d{1,18})")
 # Hosts often repeat a tool's output elsewhere in its record. A shorter match may be chance, and saves little.
 _MIN_REPEAT = 64
-_PLAIN = frozenset({int, float, bool, type(None)})
-
+_PLAIN = frozenset({int, bool, type(None)})
+_CONTAINERS = (dict, list, tuple)
+_WITHHELD = b"null"
 
 PROVENANCE = "legacy"
+ERASED = "[revoked]"
+
+
+class Part(msgspec.Struct, frozen=True, gc=False):
+    """A record's message, redacted."""
+
+    message: Message
+    redacted: Redacted
+    sha256: bytes
+    id: bytes
+    """The bytes of its ref."""
+
+
+class SplitRecord(msgspec.Struct, frozen=True, gc=False):
+    """A record on its way in."""
+
+    source: str
+    time: float | None
+    title: str
+    rewritten: bool
+    outline: Any
+    redacted: Redacted
+    """The outline, as JSON."""
+    parts: list[Part]
+
+    @property
+    def line(self) -> bytes:
+        # A host's redactor may break lines. In JSON that is only white space.
+        return _WITHHELD if self.redacted.withheld else self.redacted.data.replace(b"\n", b" ")
+
+    def value(self) -> Any:
+        return join(self.outline, [part.message.content for part in self.parts])
 
 
 def split(record: Any) -> tuple[Any, list[Message]]:
-    """The outline, and the messages in the order in which the record holds them."""
+    """The outline, which holds only what JSON can, and the messages in the record's order."""
     messages: list[Message] = []
-    gaps: dict[str, str] = {}
-
-    def cut(leaf: Any) -> Any:
-        if isinstance(leaf, Message):
-            gap = f"{_GAP}{len(messages)}"
-            messages.append(leaf)
-            if isinstance(leaf.content, str) and len(leaf.content) >= _MIN_REPEAT:
-                gaps[leaf.content] = gap
-            return gap
-        if isinstance(leaf, str):
-            return gaps.get(leaf) or (_GAP + leaf if leaf[:1] == _GAP else leaf)
-        return leaf
-
-    return _map(cut, record), messages
+    return _cut([record], messages, {}, -1)[0], messages
 
 
-def join(outline: Any, contents: Sequence[Any]) -> Any:
+def _cut(value: Any, messages: list[Message], gaps: dict[str, str], depth: int) -> Any:
+    """This visits every field that is imported, so it copies only what changes, and checks as it goes."""
+    if depth >= MAX_NESTING:
+        raise ValidationError("value", f"it nests deeper than {MAX_NESTING} levels, or holds itself")
+    outline, is_object = value, isinstance(value, dict)
+    for key, item in value.items() if is_object else enumerate(value):
+        if is_object and type(key) is not str:
+            if (
+                key is ... is next(iter(value))
+                and isinstance(item, Message)
+                and isinstance(item.content, dict)
+            ):
+                spelled = {_SPREAD if name is ... else name: each for name, each in value.items()}
+                return _cut(spelled, messages, gaps, depth)
+            encode_json({key: None})
+        kind = type(item)
+        if kind is str:
+            if item >= "\1" and not (gaps and len(item) >= _MIN_REPEAT):
+                continue
+            new = gaps.get(item) or (_GAP + item if item[:1] == _GAP else item)
+        elif kind in _PLAIN:
+            continue
+        elif isinstance(item, _CONTAINERS):
+            new = _cut(item, messages, gaps, depth + 1) if item else item
+        elif isinstance(item, Message):
+            new = f"{_GAP}{len(messages)}"
+            messages.append(item)
+            if isinstance(item.content, str) and len(item.content) >= _MIN_REPEAT:
+                gaps[item.content] = new
+        else:
+            encode_json(item)
+            new = _GAP + item if isinstance(item, str) and item[:1] == _GAP else item
+        if new is not item:
+            if outline is value:
+                outline = dict(value) if is_object else list(value)
+            outline[key] = new
+    return outline
+
+
+def pointing_back(outline: Any, count: int, earlier: Mapping[int, int], is_erased: bool) -> Any:
+    """The outline, with the messages at the places in `earlier` left to the events that hold them already.
+
+    If one of those `is_erased`, so is the record's other prose, which may repeat it.
+    """
+    fresh = (f"{_GAP}{number}" for number in range(count))
+    gaps = [f"{_GAP}@{earlier[place]}" if place in earlier else next(fresh) for place in range(count)]
+
+    def point(text: str) -> str:
+        if text[:1] == _GAP and text[1:].isdecimal():
+            return gaps[int(text[1:])]
+        return ERASED if is_erased and len(text.split(maxsplit=1)) > 1 else text
+
+    return _map(point, outline)
+
+
+def join(outline: Any, contents: Sequence[Any], earlier: Callable[[int], Any] = lambda sequence: None) -> Any:
     """The record again, with each message's content in its place."""
 
-    def fill(leaf: Any) -> Any:
-        if not isinstance(leaf, str) or leaf[:1] != _GAP:
-            return leaf
-        return contents[int(leaf[1:])] if leaf[1:].isdecimal() else leaf[1:]
+    def fill(text: str) -> Any:
+        if text[:1] != _GAP:
+            return text
+        if gap := _EARLIER.fullmatch(text):
+            return earlier(int(gap[1]))
+        return contents[int(text[1:])] if text[1:].isdecimal() else text[1:]
 
     return _map(fill, outline)
 
@@ -77,25 +162,24 @@ def fits(outline: Any, count: int) -> bool:
     return True
 
 
-def _map(change: Callable[[Any], Any], value: Any, depth: int = 0) -> Any:
-    # Plain loops, because a comprehension would double the stack's depth.
+def _map(change: Callable[[str], Any], value: Any, depth: int = 0) -> Any:
+    """Change each string. Plain loops, because a comprehension would double the stack's depth."""
     if depth > MAX_NESTING:
         raise ValidationError("value", f"it nests deeper than {MAX_NESTING} levels, or holds itself")
     if isinstance(value, dict):
         entries = {}
         for key, item in value.items():
-            if type(item) is str:
-                item = change(item)
-            elif type(item) not in _PLAIN:
-                item = _map(change, item, depth + 1)
-            entries[key] = item
+            new = entries[key] = _map(change, item, depth + 1)
+            if key == _SPREAD and isinstance(item, str) and isinstance(new, dict):
+                del entries[key]
+                entries.update(new)
         return entries
     if isinstance(value, list | tuple):
         items = []
         for item in value:
             items.append(_map(change, item, depth + 1))
         return items
-    return change(value)
+    return change(value) if isinstance(value, str) else value
 
 
 class ImportRecord(Record, frozen=True):
@@ -112,7 +196,7 @@ class ImportRecord(Record, frozen=True):
     title: str = ""
     """The last title in an import names the session, unless the session has one already."""
     rewritten: bool = False
-    """Whether its source is this one record, which may change, rather than a log that only grows."""
+    """Whether its source may lose or change records, rather than being a log that only grows."""
 
 
 class ImportReport(ImportResult, frozen=True, kw_only=True):
@@ -146,6 +230,14 @@ def report(session_id: str, row: Import) -> ImportReport:
         records=sum(run.records for run in row.runs),
         redactions=row.redactions,
     )
+
+
+def continued(row: Import) -> dict[str, int]:
+    """For each of an import's sources, how many records the imports that it continues had stored."""
+    before = {source: mark.records for source, mark in row.marks.items()}
+    for run in row.runs:
+        before[run.source] = before.get(run.source, 0) - run.records
+    return before
 
 
 def skipped(session_id: str) -> ImportReport:
@@ -183,12 +275,22 @@ def imported_records(owner: Owner) -> Iterator[ImportRecord]:
 
 def _next_batch(start: Position, session: OpenSession) -> tuple[Position, list[ImportRecord]] | None:
     for position, batch in session.scope.between(IMPORT_BATCHES, start, (2**63,)):
-        first = batch.last - sum(count for _, count in batch.records) + 1
-        messages = iter(read_messages(session, list(read_events(session, first, batch.last))))
-        lines = read(session.scope, batch.outlines).split(b"\n")
-        records = []
-        for (source, count), line in zip(batch.records, lines, strict=True):
-            contents = [message.content for message in islice(messages, count)]
-            records.append(ImportRecord(source, join(restore(line, Form.JSON), contents)))
-        return position, records
+        return position, records_in(session, batch)
     return None
+
+
+def records_in(session: OpenSession, batch: ImportBatch, gone: Any = None) -> list[ImportRecord]:
+    """`gone` stands for content that was revoked or withheld."""
+
+    def contents(first: int, last: int) -> Iterator[Any]:
+        for message in read_messages(session, list(read_events(session, first, last))):
+            yield gone if message.revoked or message.hash_only else message.content
+
+    def earlier(sequence: int) -> Any:
+        return next(contents(sequence, sequence), gone)
+
+    own, lines = contents(batch.first, batch.last), read(session.scope, batch.outlines).split(b"\n")
+    return [
+        ImportRecord(source, join(restore(line, Form.JSON), list(islice(own, count)), earlier))
+        for (source, count), line in zip(batch.listed(), lines, strict=True)
+    ]

@@ -7,48 +7,51 @@ one ahead of the transaction that adds the rows.
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime
 from functools import partial
 from itertools import chain, islice
+from typing import Any
 
 import msgspec
 from blake3 import blake3
 from msgspec.structs import replace
 
 from casstore_index.audit import Detail
-from casstore_index.blob import Chunk, Inline
+from casstore_index.blob import Blob, Chunk, Inline
 from casstore_index.errors import CheckpointConflict, ValidationError
 from casstore_index.scope import Scope
 from casstore_index.tables import name_of
 from casstore_index.transaction import Transaction
 from casstore_index.types import AuditAction
-from casstore_redaction import Policy, Redacted
+from casstore_redaction import Redacted
 
 from ..blobs.read import BLOCK_BYTES
-from ..blobs.tree import Draft, Subtree, draft_document, draft_payload
+from ..blobs.tree import Draft, Subtree, draft_bulk, draft_document
 from ..blobs.write import Staging, content_of, place, save
-from ..contract import MAX_LABEL_BYTES, check_identifier, check_text, normalize_title
+from ..contract import check_identifier, check_text, normalize_title
+from ..conversation.parts import interpret
 from ..core import audit
 from ..core.exclusions import is_excluded
 from ..core.owner import HiddenSession, OpenSession, Owner
 from ..core.tables import (
     IMPORT_BATCHES,
+    IMPORT_STAMPS,
     IMPORTS,
+    PAYLOADS,
+    Counters,
     Import,
     ImportBatch,
     ImportMark,
     ImportRun,
 )
-from ..core.values import form_of, redact
-from ..payloads.puts import new_payload
-from ..payloads.rows import NewPayload, check_retention
+from ..core.values import form_of
+from ..payloads.rows import NewPayload
 from ..turns.commits import Prepared, publish_messages
-from ..turns.events import Message, append_events
+from ..turns.events import Message, append_events, read_events
 from ..turns.moves import Handle
 from . import outlines
-from .outlines import PROVENANCE, ImportRecord, ImportReport, catch_up, report, skipped
-
-_MAX_SOURCE_BYTES = 1024
+from .holdings import holdings
+from .outlines import PROVENANCE, ImportRecord, ImportReport, SplitRecord, catch_up, report, skipped
+from .splitter import MAX_SOURCE_BYTES, Splitter
 
 # One transaction's share.
 _BATCH_BYTES = 4 * BLOCK_BYTES
@@ -56,7 +59,7 @@ _BATCH_ITEMS = 8192
 
 _SESSION_ERASED = "the session was erased during this import; import it again"
 
-_WITHHELD = b"null"
+_MAX_STAMP_BYTES = 1024
 _NO_OUTLINES = Inline(0, b"")
 
 
@@ -68,42 +71,43 @@ class _NewBatch(msgspec.Struct):
 
 
 class _Batcher:
-    """Reads one import's records, once. Afterwards its fields describe the records beyond `known`."""
+    """Reads one import's records, once. Afterwards its fields describe those that were not held already."""
 
-    def __init__(self, owner: Owner, known: Mapping[str, ImportMark]) -> None:
+    def __init__(self, owner: Owner, earlier: Mapping[int, Import], is_keyed: bool) -> None:
         self._owner = owner
         self._policy = owner.policy
-        self._marks_policy = owner.services.policy
-        """Without the blocked secrets, so that a source still matches its marks after a scrub."""
+        self._digest_policy = owner.services.policy if is_keyed else self._policy
+        """A key stands for its content even after a scrub, so its digest leaves out the blocked secrets."""
         self._chunk_bytes = owner.services.limits.chunk_bytes
-        self._known = known
+        self._holding = holdings(owner, earlier)
         self._title = ""
         self._lines: list[bytes] = []
+        self._runs: list[list[Any]] = []
+        self._messages = 0
         self.size = 0
         self.marks: dict[str, ImportMark] = {}
-        self.runs: list[ImportRun] = []
+        """Of every record that was read."""
+        self.opening = 0
+        """The place among the new messages, from 1, of the user's first words."""
         self.redactions: Counter[str] = Counter()
         self.last = _NewBatch()
+
+    @property
+    def runs(self) -> list[ImportRun]:
+        return [ImportRun(*run) for run in self._runs]
 
     def full_batches(self, records: Iterable[ImportRecord]) -> Iterator[_NewBatch]:
         """Yield every batch but `last`, which is left for the transaction that publishes the import."""
         start = 0
-        for record in records:
-            outline, messages = self._redact(self._marks_policy, record)
-            if not self._is_new(record, outline, messages):
-                continue
-            if self._policy is not self._marks_policy:
-                outline, messages = self._redact(self._policy, record)
+        for record in self._new(records):
             if self.size - start >= _BATCH_BYTES or len(self._lines) + len(self.last.times) >= _BATCH_ITEMS:
                 yield self._complete()
                 self.last, start = _NewBatch(), self.size
-            self._add(record, outline, messages)
-            self.size += len(outline.data) + sum(len(content.data) for _, content in messages)
+            self._add(record)
         if not self.marks:
             raise ValidationError("records", "must hold at least one record")
-        for source, mark in self.marks.items():
-            if mark.records < self._known.get(source, mark).records:
-                raise CheckpointConflict(source, "has fewer records than were imported from it before")
+        for holding in filter(None, map(self._holding, self.marks)):
+            holding.finish()
         self._complete()
 
     def digest(self) -> bytes:
@@ -117,71 +121,70 @@ class _Batcher:
                 return draft_document(self._policy.sanitize(title.encode()))
         return None
 
-    def _redact(
-        self, policy: Policy, record: ImportRecord
-    ) -> tuple[Redacted, list[tuple[Message, Redacted]]]:
-        if not isinstance(record, ImportRecord):
-            raise ValidationError("records", f"must each be an ImportRecord, not {type(record).__name__}")
-        if not isinstance(record.time, datetime | None):
-            raise ValidationError("record.time", "must be a datetime")
-        if not isinstance(record.title, str):
-            raise ValidationError("record.title", "must be a string")
-        check_text("record.source", record.source, _MAX_SOURCE_BYTES)
-        outline, messages = outlines.split(record.value)
-        for message in messages:
-            check_text("message.role", message.role, MAX_LABEL_BYTES)
-            check_text("message.kind", message.kind, MAX_LABEL_BYTES)
-            check_retention(message.retention)
-            if message.tool_call_id != "":
-                check_identifier("message.tool_call_id", message.tool_call_id)
-        contents = [(message, redact(policy, message.content)) for message in messages]
-        return policy.sanitize_value(outline), contents
+    def _new(self, records: Iterable[ImportRecord]) -> Iterator[SplitRecord]:
+        splitter = Splitter(self._owner)
+        for group in splitter.groups(records):
+            split = list(splitter.redact(self._policy, group))
+            is_alike = self._digest_policy is self._policy
+            for record in split if is_alike else splitter.redact(self._digest_policy, group):
+                count, before = self.marks.get(record.source) or ImportMark()
+                named = name_of(before, record.redacted.data, *[part.redacted.data for part in record.parts])
+                self.marks[record.source] = ImportMark(count + 1, blake3(named).digest())
+            for record in split:
+                holding = self._holding(record.source)
+                if (earlier := holding.match(record) if holding else {}) is not None:
+                    yield self._without(earlier, record) if earlier else record
 
-    def _is_new(
-        self, record: ImportRecord, outline: Redacted, messages: list[tuple[Message, Redacted]]
-    ) -> bool:
-        before = self.marks.get(record.source, ImportMark())
-        digest = blake3(name_of(before.digest, outline.data, *[content.data for _, content in messages]))
-        mark = self.marks[record.source] = ImportMark(before.records + 1, digest.digest())
-        known = self._known.get(record.source, ImportMark())
-        if mark.records != known.records or mark == known:
-            return mark.records > known.records
-        if record.rewritten and mark.records == 1:
-            return True
-        reason = (
-            "was imported before with other records, or under other redaction rules; roll that back first"
-        )
-        raise CheckpointConflict(record.source, reason)
+    def _without(self, earlier: dict[int, int], record: SplitRecord) -> SplitRecord:
+        """A record's later version, which points to those of its messages that are stored."""
 
-    def _add(self, record: ImportRecord, outline: Redacted, messages: list[tuple[Message, Redacted]]) -> None:
-        batch, source = self.last, record.source
-        batch.records.append((source, len(messages)))
-        # A host's redactor may break lines. In JSON that is only white space.
-        self._lines.append(_WITHHELD if outline.withheld else outline.data.replace(b"\n", b" "))
-        batch.times += [record.time.timestamp() if record.time else None] * len(messages)
-        for message, redacted in messages:
-            content = content_of(redacted, self._chunk_bytes)
-            payload = new_payload(self._owner, content, message.retention)
-            batch.messages.append(
-                Prepared.of(message, message.retention, form_of(message.content), _imported(payload))
-            )
-            if redacted.counts:
-                self.redactions.update(redacted.counts)
-        if outline.counts:
-            self.redactions.update(outline.counts)
-        run = self.runs.pop() if self.runs and self.runs[-1].source == source else ImportRun(source, 0, 0)
-        self.runs.append(ImportRun(source, run.records + 1, run.messages + len(messages)))
+        def is_erased(session: OpenSession) -> bool:
+            events = (event for each in earlier.values() for _, event in read_events(session, each, each))
+            rows = session.scope.get_many(PAYLOADS, [event.payload for event in events])
+            return any(row and row.content is None for row in rows)
+
+        count = len(record.parts)
+        outline = outlines.pointing_back(record.outline, count, earlier, self._owner.read(is_erased))
+        parts = [part for place, part in enumerate(record.parts) if place not in earlier]
+        return replace(record, redacted=self._policy.sanitize_value(outline), parts=parts)
+
+    def _add(self, record: SplitRecord) -> None:
+        batch, source, count = self.last, record.source, len(record.parts)
+        if is_new_run := not self._runs or self._runs[-1][0] != source:
+            self._runs.append([source, 0, 0])
+        self._runs[-1][1] += 1
+        self._runs[-1][2] += count
+        batch.records.append((source if is_new_run or not batch.records else "", count))
+        batch.times += [record.time] * count
+        self._lines.append(record.line)
+        self._note(record.redacted)
+        for part in record.parts:
+            message = part.message
+            content = content_of(part.redacted, self._chunk_bytes, part.sha256)
+            payload = NewPayload(part.id, content, message.retention, is_imported=True)
+            batch.messages.append(Prepared.of(message, message.retention, form_of(message.content), payload))
+            self._note(part.redacted)
+            self._messages += 1
+            if not self.opening and _is_users_words(message):
+                self.opening = self._messages
         self._title = record.title or self._title
+
+    def _note(self, redacted: Redacted) -> None:
+        self.size += len(redacted.data)
+        if redacted.counts:
+            self.redactions.update(redacted.counts)
 
     def _complete(self) -> _NewBatch:
         batch = self.last
-        batch.outlines = draft_payload(Redacted(b"\n".join(self._lines), {}), self._chunk_bytes)
+        batch.outlines = draft_bulk(Redacted(b"\n".join(self._lines), {}))
         self._lines = []
         return batch
 
 
-def _imported(payload: NewPayload) -> NewPayload:
-    return msgspec.structs.replace(payload, is_imported=True)
+def _is_users_words(message: Message) -> bool:
+    if (message.role, message.kind) != ("user", "message") or not isinstance(message.content, str):
+        return False
+    return bool(message.content.strip()) and interpret(message.content, "user").kind == "message"
 
 
 class _Known(Exception):
@@ -196,39 +199,78 @@ class _Excluded(Exception):
 
 
 def was_erased(owner: Owner, source: str) -> bool:
-    check_text("source", source, _MAX_SOURCE_BYTES)
+    check_text("source", source, MAX_SOURCE_BYTES)
     return owner.read(lambda session: is_excluded(owner.index, session.txn, owner.address, [source]))
 
 
+def stamps_of(owner: Owner) -> dict[str, bytes]:
+    return owner.read(lambda session: {name.decode(): row for name, row in session.scope.rows(IMPORT_STAMPS)})
+
+
 def import_records(
-    handle: Handle, records: Iterable[ImportRecord], key: str | None, again: bool
+    handle: Handle,
+    records: Iterable[ImportRecord],
+    key: str | None,
+    again: bool,
+    stamps: Mapping[str, bytes] | None,
+    dry_run: bool,
 ) -> ImportReport:
     owner = handle.owner
     if key is not None:
         check_identifier("key", key)
     if not isinstance(records, Iterable):
         raise ValidationError("records", "must be an iterable of ImportRecord")
-    if not isinstance(again, bool):
-        raise ValidationError("again", "must be True or False")
+    for field, flag in ("again", again), ("dry_run", dry_run):
+        if not isinstance(flag, bool):
+            raise ValidationError(field, "must be True or False")
+    stamps = {} if stamps is None else stamps
+    if not isinstance(stamps, Mapping):
+        raise ValidationError("stamps", "must be a mapping")
     try:
         with owner.services.blocklist.unchanged():
-            row = _Importer(owner, key, again).run(records)
+            importer = _Importer(owner, key, again, stamps)
+            row = importer.rehearse(records) if dry_run else importer.run(records)
     except _Excluded:
         return skipped(owner.principal.session_id)
     except _Known as known:
         row = known.row
+        if stamps and not dry_run:
+            importer.stamp()
     catch_up(handle)
     return report(owner.principal.session_id, row)
 
 
 class _Importer:
-    def __init__(self, owner: Owner, key: str | None, again: bool) -> None:
+    def __init__(self, owner: Owner, key: str | None, again: bool, stamps: Mapping[str, bytes]) -> None:
         self._owner = owner
         self._again = again
         self._key = key
+        self._stamps = stamps
         self._existed, self._earlier = owner.read(lambda session: (session.scope.exists, _imports(session)))
         self._known = _marks(self._earlier.values()) if key is None else {}
-        self._batcher = _Batcher(owner, self._known)
+        self._batcher = _Batcher(owner, self._earlier if key is None else {}, key is not None)
+
+    def rehearse(self, records: Iterable[ImportRecord]) -> Import:
+        """The row that `run` would write."""
+        deque(self._batcher.full_batches(self._screened(records)), maxlen=0)
+
+        def foresee(session: OpenSession) -> Import:
+            self._admit(session)
+            counters, added = session.head.counters, sum(run.messages for run in self._batcher.runs)
+            return self._row(counters.with_source(counters.source + added), None)
+
+        return self._owner.read(foresee)
+
+    def stamp(self) -> None:
+        """Keep the stamps of an import that had nothing new. To its expiry, the session stays idle."""
+
+        def put(txn: Transaction) -> None:
+            session = self._owner.open(txn)
+            if session.scope.exists and _marks(_imports(session).values()) == _marks(self._earlier.values()):
+                self._put_stamps(session)
+
+        if not self._stamps.items() <= stamps_of(self._owner).items():
+            self._owner.index.write(put, [self._owner.address])
 
     def run(self, records: Iterable[ImportRecord]) -> Import:
         batches = self._batcher.full_batches(self._screened(records))
@@ -281,32 +323,20 @@ class _Importer:
 
     def _finisher(self, staged: list[_NewBatch], appended: int = 0) -> Callable[[OpenSession], Import]:
         """Build the last transaction's work. Call this only after every record has been read."""
-        batcher, title, digest = self._batcher, self._batcher.title(), self._batcher.digest()
+        batcher, title = self._batcher, self._batcher.title()
 
         def finish(session: OpenSession) -> Import:
-            head, earlier = session.head, _imports(session)
-            if not self._again and is_excluded(
-                session.index, session.txn, self._owner.address, batcher.marks
-            ):
-                raise _Excluded
-            self._check(earlier)
-            number = max(earlier, default=0) + 1
+            head = session.head
+            number = max(self._admit(session), default=0) + 1
             for index, batch in enumerate([*staged, batcher.last], appended):
                 self._append((number, index), batch, session)
             given = save(session.scope, title) if title and not head.title else None
             head.title = head.title or given
-            marks = {run.source: batcher.marks[run.source] for run in batcher.runs}
-            row = Import(
-                key=self._key or _default_key(digest),
-                digest=digest,
-                counters=head.counters,
-                runs=batcher.runs,
-                marks=marks,
-                redactions=dict(batcher.redactions),
-                made_session=not self._existed,
-                title=given,
-            )
+            row = self._row(head.counters, given)
+            if batcher.opening and not head.opening:
+                head.opening = row.first + batcher.opening - 1
             session.scope.put(IMPORTS, (number,), row)
+            self._put_stamps(session)
             detail: Detail = {"import": number, "events": row.last - row.first + 1}
             audit.record(
                 self._owner.services,
@@ -321,6 +351,38 @@ class _Importer:
             return row
 
         return finish
+
+    def _admit(self, session: OpenSession) -> dict[int, Import]:
+        """Check that the records that were read may be added now, and give the imports that they follow."""
+        sources = self._batcher.marks
+        if not self._again and is_excluded(session.index, session.txn, self._owner.address, sources):
+            raise _Excluded
+        self._check(earlier := _imports(session))
+        return earlier
+
+    def _row(self, counters: Counters, title: Blob | None) -> Import:
+        batcher, digest, runs = self._batcher, self._batcher.digest(), self._batcher.runs
+        marks: dict[str, ImportMark] = {}
+        for source, records, _ in runs:
+            before = marks.get(source) or self._known.get(source, ImportMark())
+            marks[source] = ImportMark(before.records + records, batcher.marks[source].digest)
+        return Import(
+            key=self._key or _default_key(digest),
+            digest=digest,
+            counters=counters,
+            runs=runs,
+            marks=marks,
+            redactions=dict(batcher.redactions),
+            made_session=not self._existed,
+            title=title,
+        )
+
+    def _put_stamps(self, session: OpenSession) -> None:
+        for name, stamp in self._stamps.items():
+            check_text("stamps", name, MAX_SOURCE_BYTES)
+            if not isinstance(stamp, bytes) or len(stamp) > _MAX_STAMP_BYTES:
+                raise ValidationError("stamps", f"must each be bytes, at most {_MAX_STAMP_BYTES}")
+            session.scope.put(IMPORT_STAMPS, name.encode(), stamp)
 
     def _check(self, earlier: dict[int, Import]) -> None:
         """Raises `_Known` for a repeat, and `CheckpointConflict` unless the new records can follow these."""

@@ -13,6 +13,7 @@ from ..core.tables import (
     EVENTS,
     HEAD,
     IMPORT_BATCHES,
+    IMPORT_STAMPS,
     IMPORTS,
     PAYLOADS,
     Event,
@@ -24,7 +25,7 @@ from ..erasure.steps import Erasure, Step
 from ..payloads.rows import Found
 from ..turns.events import read_events
 from ..turns.moves import Handle
-from .outlines import PROVENANCE, catch_up, report
+from .outlines import PROVENANCE, catch_up, continued, report
 
 _ROLLED_BACK = "rolled_back"
 """The kind of the empty event that replaces an erased one, so that later events keep their numbers."""
@@ -61,10 +62,14 @@ def roll_back_in(step: Step, session: OpenSession, number: int) -> None:
     scope.delete(IMPORTS, (number,))
     for position in [position for position, _ in scope.between(IMPORT_BATCHES, (number,), (number + 1,))]:
         scope.delete(IMPORT_BATCHES, position)
+    for name, _ in list(scope.rows(IMPORT_STAMPS)):
+        scope.delete(IMPORT_STAMPS, name)
     payloads = _delete_payloads(session, row)
     _clear_events(session, row)
     if head.title == row.title:
         head.title = None
+    if row.first <= head.opening <= row.last:
+        head.opening = 0
     session.save_head()
 
     places = {"events": row.last - row.first + 1, IMPORT_BATCHES.name: sum(run.records for run in row.runs)}
@@ -81,10 +86,8 @@ def roll_back_in(step: Step, session: OpenSession, number: int) -> None:
 def _require_not_continued(session: OpenSession, number: int, row: Import) -> None:
     """Refuse if a later import continued a source, whose start could then never be imported again."""
     for _, later in session.scope.between(IMPORTS, (number + 1,), (2**63,), reverse=True):
-        skipped = {source: mark.records for source, mark in later.marks.items()}
-        for run in later.runs:
-            skipped[run.source] -= run.records
-        if any(skipped.get(source) == mark.records for source, mark in row.marks.items()):
+        before = continued(later)
+        if any(before.get(source) == mark.records for source, mark in row.marks.items()):
             raise CheckpointConflict(
                 row.key, f"was continued by the import {later.key!r}; roll that back first"
             )

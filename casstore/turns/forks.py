@@ -132,6 +132,7 @@ def _rewind(head: Head, rows: list[AnyRow], at: Revision) -> None:
     head.active, turns = states[last]
     head.turns = turns + at.session - last  # Each revision since was a turn without a context.
     head.counters = Counters.of(at)
+    head.opening *= head.opening <= at.source
     if later := [number for number in moves if number > at.session]:
         head.bound = moves[min(later)].was_bound
 

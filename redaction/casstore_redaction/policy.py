@@ -140,7 +140,11 @@ class Policy:
 
     def sanitize_values(self, values: Sequence[object]) -> list[Redacted]:
         """`sanitize_value` each value. Small values share one scan."""
-        return list(map(self._conclude_json, self._apply_rules_to_each(encode_each(values), json=True)))
+        return self.sanitize_json(encode_each(values))
+
+    def sanitize_json(self, documents: list[bytes]) -> list[Redacted]:
+        """For the store: `sanitize_values`, of values that are compact JSON already."""
+        return list(map(self._conclude_json, self._apply_rules_to_each(documents, json=True)))
 
     def stream(self) -> Stream:
         """`sanitize` one content that arrives in pieces, in bounded memory."""

@@ -21,12 +21,12 @@ _SCALARS = frozenset({str, int, bool, type(None)})
 def encode_json(value: object) -> bytes:
     """Compact JSON with the keys in their order. Raises `ValidationError` for anything but a JSON value."""
     _check_json((value,))
-    return _dump(value)
+    return dump_json(value)
 
 
 def encode_each(values: Sequence[object]) -> list[bytes]:
     _check_json(values)
-    return list(map(_dump, values))
+    return list(map(dump_json, values))
 
 
 def _check_json(values: Iterable[object]) -> None:
@@ -52,7 +52,8 @@ def _check_json(values: Iterable[object]) -> None:
                 raise ValidationError("value", "JSON cannot hold NaN or infinity")
 
 
-def _dump(value: object) -> bytes:
+def dump_json(value: object) -> bytes:
+    """`encode_json`, for a value that is known to hold only what JSON can."""
     try:
         try:
             return msgspec.json.encode(value)
@@ -144,7 +145,7 @@ class Walk:
 
     def redact(self, value: Any) -> Any:
         try:
-            outline = _dump(self._outline(value, 0, self._all_numbers))
+            outline = dump_json(self._outline(value, 0, self._all_numbers))
             redacted = self._redact_json(outline)
             if redacted == outline and not self._binary_changed and not self._review:
                 return value

@@ -87,6 +87,7 @@ CALLS = {
     "Lease.renew": lambda it: it.session.lease.renew(),
     "Lease.release": lambda it: it.session.lease.release(),
     "Lease.keep_alive": lambda it: enter(it.session.lease.keep_alive()),
+    "Session.import_stamps": lambda it: it.session.import_stamps(),
     "Session.import_was_erased": lambda it: it.session.import_was_erased("log"),
     "Records.get": lambda it: it.session.records.get("g", "k"),
     "Records.get_many": lambda it: it.session.records.get_many([("g", "k")]),

@@ -42,13 +42,31 @@ def test_imports_a_folder_and_then_only_what_is_new(cli, store, tmp_path):
 
 def test_a_damaged_file_does_not_stop_the_others(cli, store, tmp_path):
     (tmp_path / "in").mkdir()
-    (tmp_path / "in" / "a.jsonl").write_text("oops\n" + json.dumps(CHAT[0]))
+    (tmp_path / "in" / "a.jsonl").write_text("oops\n")
     (tmp_path / "in" / "b.json").write_text(json.dumps([{"traj": CHAT}] * 2)[:-9])
     write_lines(tmp_path / "in" / "c.jsonl", CHAT)
     result = cli("import", "in", status=2)
     assert "a.jsonl, line 1" in result.err and "b.json, line 1" in result.err
     assert "1 imported, 2 failed" in result.out
     assert [info.id for info in store.sessions()] == ["c"]
+
+
+def test_what_is_passed_over_is_counted_and_listed(cli, tmp_path):
+    write_lines(tmp_path / "in" / "chat.jsonl", CHAT)
+    (tmp_path / "in" / "logs.json").write_text('[{"sessionId": "s", "type": "user", "message": "hi"}]')
+    (tmp_path / "in" / "notes.md").write_text("notes")
+    (tmp_path / "in" / "up").symlink_to(tmp_path)
+    assert "3 files (--passed-over lists them)" in cli("import", "in").out
+    assert "passed over in/logs.json: holds no transcript" in cli("import", "in", "--passed-over").out
+    listed = cli("import", "in", "--json").json["passed_over"]
+    assert [each["path"] for each in listed] == ["in/logs.json", "in/notes.md", "in/up"]
+
+
+def test_a_transcript_comes_back(cli, refused, tmp_path):
+    cli("import", write_lines(tmp_path / "abc.jsonl", CLAUDE))
+    assert cli("transcript", "--session", "abc", "out").out == "out/abc.jsonl\n"
+    assert list(map(json.loads, (tmp_path / "out" / "abc.jsonl").read_bytes().splitlines())) == CLAUDE
+    assert "exists" in refused("transcript", "--session", "abc", "out")
 
 
 def test_a_name_that_is_taken_gives_another_session_once(cli, store, tmp_path):
@@ -79,12 +97,13 @@ def test_rollback_asks_and_undoes_the_latest_import(cli, refused, store, tmp_pat
     assert values(store.session("mine")) == CHAT[:2]
 
 
-def test_a_mistake_creates_no_store(refused, tmp_path):
+def test_a_mistake_creates_no_store(cli, refused, tmp_path):
     (tmp_path / "empty").mkdir()
     write_lines(tmp_path / "chat.jsonl", CHAT)
     assert "missing: cannot be read" in refused("import", "missing")
     assert "holds no Claude Code" in refused("import", "empty")
-    assert "are for --rollback" in refused("import", "chat.jsonl", "--dry-run")
+    assert "1 imported" in cli("import", "chat.jsonl", "--dry-run").out
+    assert "neither --again" in refused("import", "chat.jsonl", "--watch", "--again")
     assert "no store" in refused("sessions")
 
 

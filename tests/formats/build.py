@@ -51,7 +51,7 @@ def fill(store, scratch):
     store.state.update(lambda state: state | {"note": "kept"})
 
     store.session("imported", **OWNER).import_records(
-        [ImportRecord("log", {"body": Message("user", "Old.")})]
+        [ImportRecord("log", {"body": Message("user", "Old.")})], stamps={"log": b"stamp"}
     )
     with casstore.open(scratch / "other", key=KEY) as other:
         other.session("bagged", **OWNER).put("from a bag")

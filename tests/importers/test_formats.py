@@ -15,7 +15,11 @@ from tests.importers.transcripts import (
     CLAUDE_SAID,
     CODEX,
     CODEX_SAID,
+    GEMINI,
+    GEMINI_HEAD,
+    GEMINI_SAID,
     OUTPUT,
+    codex_text,
     said,
     stub,
     tool_result,
@@ -26,7 +30,12 @@ from tests.importers.transcripts import (
 )
 from tests.support import github_token
 
-FORMATS = {"claude": (CLAUDE, CLAUDE_SAID), "codex": (CODEX, CODEX_SAID), "chat": (CHAT, CHAT_SAID)}
+FORMATS = {
+    "claude": (CLAUDE, CLAUDE_SAID),
+    "codex": (CODEX, CODEX_SAID),
+    "chat": (CHAT, CHAT_SAID),
+    "gemini": (GEMINI, GEMINI_SAID),
+}
 
 
 def lines(records, end="\n"):
@@ -124,12 +133,9 @@ def test_mivia_reads_exactly_the_chunks_that_it_counts_and_follows_growth(chat, 
     assert said(chat) == CHAT_SAID
 
 
-def test_mivia_with_a_missing_or_torn_inner_chunk_is_damaged(chat, tmp_path):
+def test_mivia_with_a_missing_chunk_is_damaged(chat, tmp_path):
     write_mivia(tmp_path / "m", [CHAT[:2], CHAT[2:]])
     chunk = tmp_path / "m" / "chunk_0000.jsonl"
-    chunk.write_bytes(chunk.read_bytes()[:-9])
-    with pytest.raises(TranscriptError, match=r"chunk_0000\.jsonl, line 2: the record is cut short"):
-        import_transcript(chat, tmp_path / "m")
     chunk.unlink()
     with pytest.raises(TranscriptError, match=r"chunk_0000\.jsonl: is missing"):
         import_transcript(chat, tmp_path / "m")
@@ -169,17 +175,84 @@ GOOD = lines(CHAT[:1]).encode()
 
 
 @pytest.mark.parametrize(
+    "damage",
+    [
+        b"\0" * 5000 + b"\n",
+        b"\0" * 5000,
+        b'{"role": "user", "content": "cut\n',
+        b'{"role":\n',
+        b'{"role": "us\0\0\0er": {"type": "text"}}, "n": 1}\n',
+        b'{"role": "user",}\n',
+        b"oops\n",
+        b'{"n": NaN}\n',
+        b'{"n": 1e999}',
+        b'{"n": ' + b"[" * 100_000 + b"\n",
+    ],
+    ids=lambda damage: repr(damage[:12]),
+)
+@pytest.mark.parametrize("before", [0, 2])
+def test_damage_costs_only_its_own_bytes(chat, tmp_path, damage, before):
+    path = tmp_path / "s.jsonl"
+    path.write_bytes(lines(CHAT[:before]).encode() + damage + lines(CHAT[before:]).encode())
+    lost = len(damage.rstrip(b"\n"))
+    warning = f"{path}, line {before + 1}: {lost:,} damaged bytes were left out"
+    assert (import_transcript(chat, path).warnings, values(chat)) == ([warning], CHAT)
+
+
+def test_a_record_torn_anywhere_gives_up_the_next_one_and_nothing_of_its_own(chat, tmp_path):
+    whole = json.dumps(
+        tool_result("t", [{"type": "text", "text": 'é {"a": 1}\n'}], n=[1.5, True]), ensure_ascii=False
+    )
+    after = [turn("user", str(cut)) for cut in range(1, len(whole.encode()))]
+    data = [whole.encode()[:cut] + lines([record]).encode() for cut, record in enumerate(after, 1)]
+    (path := tmp_path / "s.jsonl").write_bytes(b"".join(data))
+    assert import_transcript(chat, path).warnings[6] == f"{path}, line 7: 7 damaged bytes were left out"
+    assert values(chat) == after
+
+
+def test_a_byte_that_is_not_text_costs_that_byte(chat, tmp_path):
+    (path := tmp_path / "s.jsonl").write_bytes(GOOD + b'{"role": "user", "content": "caf\xe9"}\n')
+    assert "line 2: the text is not valid UTF-8" in import_transcript(chat, path).warnings[0]
+    assert chat.first_user_message() == "caf\ufffd"
+
+
+def test_a_gemini_session_that_is_rewritten_whole_and_then_goes_on_in_lines(chat, tmp_path):
+    for last in GEMINI[3], GEMINI[4]:
+        (tmp_path / "s.json").write_text(json.dumps(GEMINI_HEAD | {"messages": [GEMINI[1], last]}, indent=2))
+        import_transcript(chat, tmp_path / "s.json")
+    import_transcript(chat, write_lines(tmp_path / "s.jsonl", GEMINI))
+    assert said(chat) == GEMINI_SAID
+    assert list(chat.conversation())[2].parts[0].tool == "run_shell_command"
+
+
+def test_a_subagents_progress_is_in_the_conversation_once(chat, tmp_path):
+    def progress(agent, text):
+        data = {"type": "agent_progress", "agentId": agent, "message": turn("assistant", text, uuid=text)}
+        return {"type": "progress", "sessionId": "s", "data": data}
+
+    write_lines(tmp_path / "s" / "subagents" / "agent-b.jsonl", [turn("assistant", "in a file")])
+    relayed = [progress("a", "relayed"), progress("a", "relayed"), progress("b", "in a file")]
+    import_transcript(chat, write_lines(tmp_path / "s.jsonl", relayed))
+    assert said(chat) == [("assistant", "subagent_message", "", text) for text in ("relayed", "in a file")]
+    assert values(chat)[:3] == relayed
+
+
+def test_codex_speaks_in_the_users_name_and_lists_its_titles_apart(chat, tmp_path):
+    tags = "skill", "recommended_plugins", "subagent_notification"
+    records = [CODEX[0], *(codex_text("user", f"<{tag}>text</{tag}>") for tag in tags)]
+    write_lines(tmp_path / "session_index.jsonl", [{"id": "0199-codex", "thread_name": "Listed"}])
+    import_transcript(chat, write_lines(tmp_path / "sessions" / "2025" / "rollout-1.jsonl", records))
+    assert ([each.kind for each in chat.messages()], chat.info().title) == (["context"] * 3, "Listed")
+
+
+@pytest.mark.parametrize(
     ("data", "message"),
     [
-        (GOOD + b'{"role": "user", "content": "cut\n' + GOOD, "line 2: the record is not valid JSON"),
-        (GOOD + b'{"role":\n' + GOOD, "line 2: the record is not valid JSON"),
-        (GOOD + b'{"role": "user",}\n', "line 2: the record is not valid JSON"),
-        (GOOD * 9000 + b"oops\n" + GOOD, "line 9001: the record is not valid JSON"),
-        (GOOD + b'{"role": "user", "content": "caf\xe9"}\n', "line 2: the text is not valid UTF-8"),
-        (GOOD + b'{"n": NaN}\n', "line 2: the record holds NaN"),
-        (GOOD + b'{"n": 1e999}\n', "line 2: the record holds NaN"),
+        (b"oops\n" * 2, "line 1: the record is not valid JSON"),
+        (b'{\n "role": "user",\n "content": "caf\xe9"}\n', "line 3: the text is not valid UTF-8"),
+        (b'[{"n": NaN}]', "line 1: the record holds NaN"),
         (GOOD + b"[" * 600 + b"]" * 600, "line 2: the record cannot be kept"),
-        (GOOD + b"[" * 100_000 + b"]" * 100_000, "line 2: the record nests too deeply"),
+        (b"[" * 100_000 + b"]" * 100_000, "line 1: the record nests too deeply"),
         (b"[" + GOOD + b"," + GOOD, "line 3: the array is cut short"),
         (b"[" + GOOD + GOOD + b"]", "line 2: a comma or ] is missing"),
         (b"[" + GOOD + b"][]", "line 2: something follows the array"),

@@ -121,3 +121,32 @@ def write_mivia(folder, chunks):
         write_lines(folder / f"chunk_{number:04}.jsonl", chunk)
     (folder / "meta.json").write_text(json.dumps(meta, indent=2))
     return meta
+
+
+GEMINI_HEAD = {"sessionId": "gem-1", "projectHash": "0b7d", "startTime": TIME}
+GEMINI_CALL = {"id": "c1", "name": "run_shell_command", "args": {"command": "make"}}
+_ANSWER = {"functionResponse": {"id": "c1", "name": "run_shell_command", "response": {"output": OUTPUT}}}
+_THINKING = {
+    "id": "g1",
+    "timestamp": TIME,
+    "type": "gemini",
+    "content": "",
+    "thoughts": [{"description": "use make"}],
+}
+GEMINI = [
+    GEMINI_HEAD,
+    {"id": "u1", "timestamp": TIME, "type": "user", "content": [{"text": "run the tests, café"}]},
+    {"$set": {"lastUpdated": TIME}},
+    _THINKING | {"toolCalls": [GEMINI_CALL | {"status": "executing"}]},
+    _THINKING | {"toolCalls": [GEMINI_CALL | {"result": [_ANSWER], "status": "success"}]},
+    {"id": "u2", "timestamp": TIME, "type": "user", "content": [_ANSWER]},
+    {"id": "g2", "timestamp": TIME, "type": "gemini", "content": "all pass"},
+    {"$rewindTo": "g2"},
+]
+GEMINI_SAID = [
+    ("user", "message", "", "run the tests, café"),
+    ("assistant", "reasoning", "", "use make"),
+    ("assistant", "tool_call", "c1", GEMINI_CALL),
+    ("tool", "tool_result", "c1", OUTPUT),
+    ("assistant", "message", "", "all pass"),
+]

@@ -169,7 +169,7 @@ class StateSteps(Machine):
     def import_records(self, who, key, texts, about):
         session, chat = self.visit(who)
         records = [
-            ImportRecord(key, {"body": Message("user", each.given), "about": f"re: {about.given}"})
+            ImportRecord(key, {"body": Message("assistant", each.given), "about": f"re: {about.given}"})
             for each in texts
         ]
         contents = [about.stored, *(text.stored for text in texts)]
@@ -179,7 +179,7 @@ class StateSteps(Machine):
                 return
             id = next(self.numbers)
             for text in texts:
-                session.say("user", text.stored.encode(), "text", self.now, source=id)
+                session.say("assistant", text.stored.encode(), "text", self.now, source=id)
             outline, is_first = Document(f"re: {about.stored}"), not self.exists(session)
             session.imports[key] = Import(id, contents, len(session.events), outline, is_first)
             self.written(session)

@@ -59,6 +59,7 @@ class HeadEntry(ListingEntry, Generic[C], frozen=True, kw_only=True):
     _content = ("title",)
 
     title: C | None = None
+    opening: Count = 0
     created_at: Time
     updated_at: Time
     erased_at: Time | None = None
@@ -129,6 +130,7 @@ def _read_head(opened: OpenScope) -> Iterator[HeadEntry[Blob]]:
         head = opened.session.head
         yield HeadEntry(
             title=head.title,
+            opening=head.opening,
             created_at=to_datetime(head.created),
             updated_at=to_datetime(head.updated),
             erased_at=None if head.ended is None else to_datetime(head.ended),
@@ -282,6 +284,7 @@ def _put_head(session: OpenSession, entries: list[HeadEntry[Blob]]) -> None:
     require(entry.revision.source == head.counters.source, "some events are missing")
     head.created, head.counters = to_seconds(entry.created_at), _counters_of(entry.revision)
     head.title, head.turns, head.bound = entry.title, entry.turns, _bound(entry.binding)
+    head.opening = entry.opening
     head.payloads = max(head.payloads, entry.payloads)
     head.dir = check_dir("dir", entry.dir)
     head.worktree = entry.worktree and check_name("worktree", entry.worktree)
@@ -351,7 +354,7 @@ def _read_imports(opened: OpenScope) -> Iterator[ImportEntry[Blob]]:
 
 def _read_batches(opened: OpenScope) -> Iterator[BatchEntry[Blob]]:
     for (number, index), row in opened.scope.rows(IMPORT_BATCHES):
-        yield BatchEntry((number, index), row.last, row.records, row.outlines)
+        yield BatchEntry((number, index), row.last, row.listed(), row.outlines)
 
 
 IMPORT_LIST = Listing("imports.json", "Transcripts that were imported", ImportEntry[Value], _read_imports)

@@ -30,15 +30,15 @@ def transcript(path: Path) -> Transcript:
     name = name_after(path)
 
     def records(reading: Reading) -> Iterator[ImportRecord]:
-        return (to_record(name, message) for message in reading.values(path))
+        return (to_record(name, message) for message in reading.values(path, recognises))
 
     return Transcript(path, FORMAT, name, path.stat().st_size, records)
 
 
 def collection(path: Path) -> Iterator[Transcript]:
-    """One transcript for each record. The file is parsed whole first, so that a damaged one gives none."""
+    """One transcript for each record. The file is parsed whole first, to count them."""
     check = Reading()
-    count = sum(1 for _ in check.values(path))
+    count = sum(1 for _ in check.values(path, holds_conversation))
     size, base = path.stat().st_size, name_after(path)
 
     def records(name: str, record: Any, line: int | None, reading: Reading) -> Iterator[ImportRecord]:
@@ -48,10 +48,11 @@ def collection(path: Path) -> Iterator[Transcript]:
         yield ImportRecord(name, _mark_conversations(record))
 
     second = Reading()
-    for index, record in zip(range(count), second.values(path), strict=False):
+    for index, record in zip(range(count), second.values(path, holds_conversation), strict=False):
         name = f"{base}-{index + 1}" if index else base
         share = size * (index + 1) // count - size * index // count
-        yield Transcript(path, FORMAT, name, share, partial(records, name, record, second.line))
+        own = partial(records, name, record, second.line)
+        yield Transcript(path, FORMAT, name, share, own, part=index, parts=count)
 
 
 def to_record(source: str, message: Any) -> ImportRecord:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from casstore import ImportRecord, Message
 
 from .parser import Reading, explained
 from .transcript import (
+    SUFFIXES,
+    UUID,
     Transcript,
     call_id,
     mark_content,
@@ -21,6 +24,9 @@ from .transcript import (
     type_of,
 )
 
+FORMAT = "claude-code"
+
+_SUBAGENT = "subagent_"
 _SUBAGENTS, _RESULTS = "subagents", "tool-results"
 _OWN_FIELDS = {"sessionId", "parentUuid", "leafUuid", "isSnapshotUpdate"}
 _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}
@@ -29,23 +35,74 @@ _STUB = re.compile(r"\s*<persisted-output>.{0,4096}?[/\\]tool-results[/\\]([^\r\
 
 def recognises(record: Any) -> bool:
     kind = type_of(record)
-    is_turn = kind in ("user", "assistant") and isinstance(record.get("message"), dict)
-    return is_turn or bool(kind and _OWN_FIELDS & record.keys())
+    if kind in ("user", "assistant"):  # Gemini CLI's list of prompts has text there.
+        return isinstance(record.get("message"), dict)
+    return bool(kind and _OWN_FIELDS & record.keys())
+
+
+def is_named_by_host(path: Path) -> bool:
+    return bool(UUID.fullmatch(stem(path)))
 
 
 def side_folders(path: Path) -> list[Path]:
     return [path.parent / stem(path) / name for name in (_SUBAGENTS, _RESULTS)]
 
 
-def transcript(path: Path) -> Transcript:
+def side_files(path: Path) -> list[Path]:
+    return [file for files in _side_files(path) for file in files.values()]
+
+
+def main_file(folder: Path) -> Path | None:
+    """The transcript that a folder of subagents or results belongs to, if it is such a folder."""
+    if folder.name not in (_SUBAGENTS, _RESULTS):
+        return None
+    return _beside(folder.parent) or missing_main(folder.parent)
+
+
+def owner(folder: Path) -> Path | None:
+    """The transcript whose own folder this is, if it is one's."""
+    main = _beside(folder) or missing_main(folder)
+    return main if main and (is_named_by_host(main) or side_files(main)) else None
+
+
+def missing_main(folder: Path) -> Path | None:
+    """The transcript that a session's folder has outlived, if it has."""
+    main = Path(f"{folder}.jsonl")
+    return main if UUID.fullmatch(folder.name) and not _beside(folder) and side_files(main) else None
+
+
+def _beside(folder: Path) -> Path | None:
+    names = [f"{folder}{suffix}{packed}" for suffix in SUFFIXES for packed in ("", ".zst")]
+    return next(filter(Path.is_file, map(Path, names)), None)
+
+
+def transcript(path: Path, has_main: bool = True) -> Transcript:
+    name, main = name_after(path), [path] * has_main
     with explained(path):
-        subagents, results = map(_files_in, side_folders(path))
-        size = sum(file.stat().st_size for file in [path, *subagents.values(), *results.values()])
+        subagents, results = _side_files(path)
+        size = sum(file.stat().st_size for file in [*main, *subagents.values(), *results.values()])
 
     def records(reading: Reading) -> Iterator[ImportRecord]:
-        return _SessionParser(reading, name_after(path), results).records(path, subagents)
+        return _SessionParser(reading, name, subagents, results).records(main)
 
-    return Transcript(path, "claude-code", name_after(path), size, records)
+    @cache
+    def origin() -> str:
+        """A fork starts with its parent's records, so the last id counts. A subagent has no id there."""
+        if is_named_by_host(path):
+            return name
+        id = ""
+        for record in Reading().values(path, recognises):
+            if UUID.fullmatch(session := text_at(record, "sessionId")) and not record.get("isSidechain"):
+                id = session
+        return id
+
+    return Transcript(
+        path, FORMAT, name, size, records, is_named_by_host(path), origin, lambda: filter(None, [origin()])
+    )
+
+
+def _side_files(path: Path) -> list[dict[str, Path]]:
+    return list(map(_files_in, side_folders(path))) if (path.parent / stem(path)).is_dir() else [{}, {}]
 
 
 def _files_in(folder: Path) -> dict[str, Path]:
@@ -57,34 +114,53 @@ def _files_in(folder: Path) -> dict[str, Path]:
 
 
 class _SessionParser:
-    def __init__(self, reading: Reading, name: str, results: dict[str, Path]) -> None:
+    def __init__(
+        self, reading: Reading, name: str, subagents: dict[str, Path], results: dict[str, Path]
+    ) -> None:
+        self._subagents = subagents
+        self._relayed: set[str] = set()
         self._reading = reading
         self._name = name
         self._results = results
         self._unread = dict(results)
         self._is_named_by_user = False
 
-    def records(self, path: Path, subagents: dict[str, Path]) -> Iterator[ImportRecord]:
-        yield from self._log(path, self._name, "")
-        for name, file in subagents.items():
+    def records(self, main: list[Path]) -> Iterator[ImportRecord]:
+        for path in main:
+            yield from self._log(path, self._name, "")
+        for name, file in self._subagents.items():
             source = self._source(_SUBAGENTS, name)
             if file.suffix.lower() == ".jsonl":
-                yield from self._log(file, source, "subagent_")
+                yield from self._log(file, source, _SUBAGENT)
             else:
                 yield ImportRecord(source, _content(file, "backslashreplace"), rewritten=True)
         for name in list(self._unread):
             yield self._spilled(name, Message("tool", None, "tool_result"), None)
 
     def _log(self, path: Path, source: str, prefix: str) -> Iterator[ImportRecord]:
-        for record in self._reading.values(path):
-            title = "" if prefix else self._title(record)
-            stubs = list(_mark(record, prefix))
+        for record in self._reading.values(path, recognises):
+            kind = type_of(record)
+            title = self._title(record, kind) if kind in _TITLES and not prefix else ""
+            stubs = list(self._mark_relayed(record) if kind == "progress" else _mark(record, kind, prefix))
             yield ImportRecord(source, record, time_of(record, "timestamp"), title)
             for name, stub in stubs:
                 if name in self._unread:
                     yield self._spilled(name, stub, record)
                 elif name not in self._results:
                     self._reading.warn(f"a spilled tool result is not in {self._name}/{_RESULTS}")
+
+    def _mark_relayed(self, record: dict[str, Any]) -> Iterator[tuple[str, Message]]:
+        """Mark what a subagent said, unless its own file or an earlier record has it."""
+        progress = record.get("data")
+        if (
+            type_of(progress) != "agent_progress"
+            or f"agent-{text_at(progress, 'agentId')}.jsonl" in self._subagents
+        ):
+            return
+        said = record["data"].get("message")
+        if (id := text_at(said, "uuid")) not in self._relayed:
+            self._relayed.update(filter(None, [id]))
+            yield from _mark(said, type_of(said), _SUBAGENT)
 
     def _spilled(self, name: str, stub: Message, record: Any) -> ImportRecord:
         """The whole of an output, as a second result of the same call."""
@@ -96,10 +172,9 @@ class _SessionParser:
     def _source(self, folder: str, name: str) -> str:
         return f"{self._name}/{folder}/{to_name(name)}"
 
-    def _title(self, record: Any) -> str:
-        kind = type_of(record)
+    def _title(self, record: Any, kind: str) -> str:
         self._is_named_by_user |= kind == "custom-title"
-        if kind not in _TITLES or (self._is_named_by_user and kind != "custom-title"):
+        if self._is_named_by_user and kind != "custom-title":
             return ""
         return text_at(record, _TITLES[kind])
 
@@ -113,9 +188,8 @@ def _content(file: Path, errors: str = "strict") -> str | bytes:
         return data
 
 
-def _mark(record: Any, prefix: str) -> Iterator[tuple[str, Message]]:
+def _mark(record: Any, role: str, prefix: str) -> Iterator[tuple[str, Message]]:
     """Mark a record's messages, and yield each result that is a stub for a spilled file, with its name."""
-    role = type_of(record)
     if role not in ("user", "assistant") or not isinstance(message := record.get("message"), dict):
         return
     kind = prefix + ("context" if record.get("isMeta") or record.get("isCompactSummary") else "message")

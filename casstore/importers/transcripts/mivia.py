@@ -10,6 +10,7 @@ from . import chat
 from .parser import Reading, TranscriptError
 from .transcript import Transcript, text_at, to_name
 
+FORMAT = "mivia"
 META = "meta.json"
 
 
@@ -19,6 +20,10 @@ def recognises(record: Any) -> bool:
 
 def chunk(folder: Path, number: int) -> Path:
     return folder / f"chunk_{number:04}.jsonl"
+
+
+def side_files(meta: Path) -> list[Path]:
+    return sorted(meta.parent.glob("chunk_*.jsonl"))
 
 
 def transcript(path: Path, meta: dict[str, Any]) -> Transcript:
@@ -37,7 +42,7 @@ def transcript(path: Path, meta: dict[str, Any]) -> Transcript:
         reading.path, reading.line = path, 1
         yield ImportRecord(f"{name}/{META}", meta, rewritten=True)
         for file in chunks:
-            for message in reading.values(file, may_be_torn=file is chunks[-1]):
+            for message in reading.values(file, chat.recognises):
                 yield chat.to_record(name, message)
 
-    return Transcript(folder, "mivia", name, sum(file.stat().st_size for file in [path, *chunks]), records)
+    return Transcript(folder, FORMAT, name, sum(file.stat().st_size for file in [path, *chunks]), records)

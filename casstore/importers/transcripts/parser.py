@@ -1,8 +1,8 @@
 """Reading a transcript's JSON records one at a time, in bounded memory. Nothing here writes to a file."""
 
 import codecs
+import io
 import json
-import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,9 +11,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import msgspec
 import zstandard
 
 import casstore
+
+from .damage import BLANK, Salvage, decode, salvage
 
 _BLOCK_BYTES = 256 * 1024
 # zstd can expand what it is given about 32,000 times.
@@ -21,7 +24,11 @@ _COMPRESSED_BYTES = 1024
 _PACKINGS = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip", b"BZh": "bzip2", b"\xfd7zXZ": "xz"}
 
 
-_BLANK = re.compile(r"[ \t\r\n\ufeff]*")
+_AFTER_NULS = re.compile(rb"\0+(?:[^\0\xfe][^\0]|\Z)")
+# An array, or an object that is laid out over lines. Anything else is read a line at a time.
+_DOCUMENT = re.compile(rb'(?:\[|\{(?:[^\n]*[{\[,:])?[ \t\r]*\n\s*["}]|\{[^\n]*[\[,][ \t\r]*\n[ \t]+\{)')
+_START_BYTES = 4096
+_MOST_WARNINGS = 100
 # A number, literal or escape that is cut short fails no further than this from the cut.
 _TOKEN = 32
 
@@ -47,8 +54,7 @@ def explained(path: Path) -> Iterator[None]:
         raise TranscriptError(path, f"cannot be read ({error.strerror})") from None
 
 
-def _text_blocks(path: Path, on_read: Callable[[int], object]) -> Iterator[str]:
-    """Bytes that are not valid text become lone surrogates, so that the parser can say on which line."""
+def _utf8_blocks(path: Path, on_read: Callable[[int], object]) -> Iterator[bytes]:
     with explained(path), path.open("rb") as file:
         is_compressed = file.peek(4).startswith(zstandard.FRAME_HEADER)
         blocks = _blocks(file, _COMPRESSED_BYTES if is_compressed else _BLOCK_BYTES, on_read)
@@ -56,11 +62,29 @@ def _text_blocks(path: Path, on_read: Callable[[int], object]) -> Iterator[str]:
         first = next(blocks, b"")
         if packing := next((name for magic, name in _PACKINGS.items() if first.startswith(magic)), None):
             raise TranscriptError(path, f"is packed with {packing}; unpack it first")
-        encoding = json.detect_encoding(first)
+        # NULs before plain JSON are a crash's, and no sign of a wider encoding.
+        encoding = "utf-8" if _AFTER_NULS.match(first) else json.detect_encoding(first)
+        if encoding.startswith("utf-8"):
+            yield first.removeprefix(codecs.BOM_UTF8)
+            yield from blocks
+            return
         try:
-            yield from codecs.iterdecode(chain([first], blocks), encoding, "surrogateescape")
+            yield from map(str.encode, codecs.iterdecode(chain([first], blocks), encoding))
         except UnicodeDecodeError:
             raise TranscriptError(path, f"is not valid {encoding.upper()}") from None
+
+
+def _lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """The last one is what follows the last newline, so it may be empty."""
+    pieces: list[bytes] = []
+    for block in blocks:
+        if len(lines := list(io.BytesIO(block))) > 1 or block.endswith(b"\n"):
+            rest = [] if block.endswith(b"\n") else [lines.pop()]
+            lines[0], pieces = b"".join([*pieces, lines[0]]), rest
+            yield from lines
+        else:
+            pieces.append(block)
+    yield b"".join(pieces)
 
 
 def _blocks(file: BinaryIO, size: int, on_read: Callable[[int], object]) -> Iterator[bytes]:
@@ -86,42 +110,72 @@ def _decompressed(path: Path, blocks: Iterator[bytes]) -> Iterator[bytes]:
         raise TranscriptError(path, "its zstd data is cut short")
 
 
-def _finite(literal: str) -> float:
-    if not math.isfinite(number := float(literal)):
-        raise ValueError
-    return number
-
-
-_decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).raw_decode
-
-
 class Reading:
-    """One pass over a transcript's files: where it has got to, and what there is to warn of."""
+    """One pass over a transcript's files: where it has got to, and what there is to warn of.
 
-    def __init__(self, on_read: Callable[[int], object] = int) -> None:
+    If it `waits`, a file that stops within a record is taken to be still growing.
+    """
+
+    def __init__(self, on_read: Callable[[int], object] = int, *, waits: bool = False) -> None:
         self.warnings: list[str] = []
+        self.damage: TranscriptError | None = None
+        """The first line that cost something, other than a last one that is cut short."""
         self.path = Path()
         self.line: int | None = None
         self._on_read = on_read
+        self._waits = waits
 
-    def values(self, path: Path, *, may_be_torn: bool = True) -> Iterator[Any]:
-        text = _JsonScanner(path, _text_blocks(path, self._on_read))
-        try:
-            for value in text.items() if text.peek() == "[" else text.sequence():
-                self.path, self.line = path, text.line
-                yield value
-        except _Torn:
-            if not may_be_torn:
-                raise TranscriptError(path, "the record is cut short", text.line) from None
-            self.path, self.line = path, text.line
-            self.warn("the last line is cut short, and was left out")
+    def values(self, path: Path, is_record: Callable[[Any], bool] = lambda value: False) -> Iterator[Any]:
+        """`is_record` recognises the file's records, which helps to find one among damage."""
+        self.path, self.line = path, None
+        blocks, start = _utf8_blocks(path, self._on_read), b""
+        while len(start.lstrip()) < _START_BYTES and (block := next(blocks, None)) is not None:
+            start += block
+        blocks = chain([start], blocks)
+        if not _DOCUMENT.match(start.lstrip(), 0, _START_BYTES):
+            return self._from_lines(path, blocks, is_record)
+        return self._from_document(path, blocks)
 
     def warn(self, text: str) -> None:
-        self.warnings.append(f"{locate(self.path, self.line)}: {text}")
+        if len(self.warnings) == _MOST_WARNINGS:
+            text += "; later warnings are not listed"
+        if len(self.warnings) <= _MOST_WARNINGS:
+            self.warnings.append(f"{locate(self.path, self.line)}: {text}")
 
+    def _from_document(self, path: Path, blocks: Iterator[bytes]) -> Iterator[Any]:
+        # Bytes that are not valid text become lone surrogates, so that the scanner can say on which line.
+        text = _JsonScanner(path, codecs.iterdecode(blocks, "utf-8", "surrogateescape"))
+        for value in text.items() if text.peek() == "[" else text.sequence():
+            self.path, self.line = path, text.line
+            yield value
 
-class _Torn(Exception):
-    """The file ends within the record on its last line, as it does while its host is writing."""
+    def _from_lines(
+        self, path: Path, blocks: Iterator[bytes], is_record: Callable[[Any], bool]
+    ) -> Iterator[Any]:
+        torn: tuple[int, list[str]] | None = None
+        for number, line in enumerate(_lines(blocks), 1):
+            try:
+                found = Salvage([msgspec.json.decode(line)], [], False)
+            except (ValueError, RecursionError):
+                found = salvage(line, is_record)
+            if torn and (found.records or found.faults):
+                self._note_damage(path, *torn)
+                torn = None
+            if found.is_torn:
+                torn = number, found.faults
+            elif found.faults:
+                self._note_damage(path, number, found.faults)
+            for value in found.records:
+                self.path, self.line = path, number
+                yield value
+        if torn and not self._waits:
+            self.path, self.line = path, torn[0]
+            self.warn("the last line is cut short, and was left out")
+
+    def _note_damage(self, path: Path, line: int, faults: list[str]) -> None:
+        self.path, self.line = path, line
+        self.damage = self.damage or TranscriptError(path, "the record is not valid JSON", line)
+        self.warn("; ".join(dict.fromkeys(faults)))
 
 
 class _JsonScanner:
@@ -136,7 +190,7 @@ class _JsonScanner:
     def peek(self) -> str:
         """Skip blanks and return the next character, or "" at the end of the file."""
         while True:
-            blank = _BLANK.match(self._buffer, self._next)
+            blank = BLANK.match(self._buffer, self._next)
             assert blank
             self.line += self._buffer.count("\n", self._start, blank.end())
             self._start = self._next = blank.end()
@@ -145,14 +199,14 @@ class _JsonScanner:
 
     def sequence(self) -> Iterator[Any]:
         while self.peek():
-            yield self._value(may_be_torn=True)
+            yield self._value()
 
     def items(self) -> Iterator[Any]:
         self._next += 1
         separator = self._take() if self.peek() == "]" else ","
         while separator == ",":
             self.peek()
-            yield self._value(may_be_torn=False)
+            yield self._value()
             separator = self._take()
         if separator != "]":
             raise self._damage("the array is cut short" if not separator else "a comma or ] is missing")
@@ -164,14 +218,14 @@ class _JsonScanner:
         self._next += len(character)
         return character
 
-    def _value(self, may_be_torn: bool) -> Any:
+    def _value(self) -> Any:
         while True:
             try:
-                value, end = _decode(self._buffer, self._start)
+                value, end = decode(self._buffer, self._start)
             except json.JSONDecodeError as error:
                 if self._may_be_incomplete(error) and self._fill():
                     continue
-                raise _Torn if may_be_torn and self._is_torn() else self._invalid(error) from None
+                raise self._invalid(error) from None
             except ValueError:
                 raise self._damage("the record holds NaN, infinity or a number out of range") from None
             except RecursionError:
@@ -200,20 +254,6 @@ class _JsonScanner:
 
     def _may_be_incomplete(self, error: json.JSONDecodeError) -> bool:
         return error.msg.startswith("Unterminated") or error.pos + _TOKEN > len(error.doc.rstrip("\0 \t\r\n"))
-
-    def _is_torn(self) -> bool:
-        """Whether only the start of a record is left. A crash may have padded it with NULs."""
-        rest = self._buffer[self._start :].rstrip("\0 \t\r\n")
-        if "\n" in rest or rest[:1] not in "{":
-            return False
-        try:
-            _decode(rest)
-        except json.JSONDecodeError as error:
-            unread = rest[error.pos :]
-            return (
-                error.msg.startswith("Unterminated") or re.fullmatch(r"[\w\\.+-]{0,12}", unread) is not None
-            )
-        return False
 
     def _invalid(self, error: json.JSONDecodeError) -> TranscriptError:
         found = self.line + self._buffer.count("\n", self._start, error.pos)

@@ -5,12 +5,12 @@ What a record holds is never trusted to have the usual shape. A part that is not
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import casstore
 from casstore import ImportRecord, Message
@@ -19,7 +19,7 @@ from .parser import Reading
 
 _MAX_NAME_BYTES = 100
 
-
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".zst")
 
 
@@ -82,16 +82,39 @@ def to_name(text: str) -> str:
     return f"{start}-{hashlib.sha256(data).hexdigest()[:8]}"
 
 
+class Sighting(NamedTuple):
+    """Digests of how a file looked from outside, just before it was read."""
+
+    file: bytes
+    place: bytes
+    """Its path, which compressing it does not change."""
+    inode: bytes
+    state: bytes
+    """Its size and time, and those of the files that belong to it."""
+
+
 @dataclass(frozen=True)
 class Transcript:
     path: Path
     format: str
-    """One of claude-code, codex, openai-chat and mivia."""
+    """One of claude-code, codex, gemini-cli, openai-chat and mivia."""
     name: str
     """The host's name for it, or else its file's. This is always a valid session id."""
     size: int
     """The bytes of its files."""
     records: Callable[[Reading], Iterator[ImportRecord]] = field(repr=False)
+    is_id: bool = False
+    """Whether `name` is an id that its host gives to nothing else."""
+    origin: Callable[[], str] = field(default=str, repr=False)
+    """Gives what tells it from all other transcripts, wherever it is moved, or "" if nothing does."""
+    other_names: Callable[[], Iterable[str]] = field(default=tuple, repr=False)
+    """Gives the names that it would have if its file had not been renamed."""
+    former_names: tuple[str, ...] = ()
+    """Those that it shares with its parent, under which it may have been given a session with a suffix."""
+    part: int = 0
+    parts: int = 1
+    """Its place among the transcripts in its file, and their number."""
+    sighting: Sighting | None = field(default=None, repr=False)
 
 
 def stem(path: Path) -> str:
