@@ -1,6 +1,6 @@
 """Generated Claude Code transcripts, in the proportions of a real run that builds and edits a few files.
 
-Each record repeats its envelope, thinking comes with a signature that does not compress, and each result has a
+Each record repeats its envelope, thinking has a signature that does not compress, and each result has a
 second copy: an edit's has the whole file as it was.
 """
 
@@ -125,7 +125,7 @@ class _Agent:
             }
             for at, task in enumerate(tasks)
         ]
-        output = "Todos have been modified successfully. Go on with the current tasks, and keep the list up to date."
+        output = "Todos have been modified. Go on with the current tasks, and keep it up to date."
         return "TodoWrite", {"todos": self._todos}, output, {"oldTodos": old, "newTodos": self._todos}
 
     def _record(self, type_: str, message: Json, **more: Any) -> Json:
