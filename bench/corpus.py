@@ -1,107 +1,61 @@
-"""The benchmark's inputs: seeded, and different for each seed."""
+"""The benchmark's inputs: real text from this Python environment, in an order that a seed fixes."""
 
-import json
 import math
 import random
+import subprocess
+import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, timedelta
 from functools import lru_cache
-from itertools import count, cycle
+from itertools import cycle
 from pathlib import Path
 
-_WORDS = [
-    "account",
-    "adapter",
-    "batch",
-    "buffer",
-    "build",
-    "cache",
-    "client",
-    "cluster",
-    "commit",
-    "config",
-    "context",
-    "cursor",
-    "deploy",
-    "driver",
-    "event",
-    "export",
-    "filter",
-    "graph",
-    "handler",
-    "index",
-    "invoice",
-    "ledger",
-    "loader",
-    "metric",
-    "module",
-    "network",
-    "order",
-    "parser",
-    "payment",
-    "queue",
-    "record",
-    "region",
-    "report",
-    "request",
-    "router",
-    "schema",
-    "search",
-    "server",
-    "service",
-    "socket",
-    "stream",
-    "task",
-    "tenant",
-    "upload",
-    "worker",
-]
+_INSTALLED = Path(sysconfig.get_path("purelib"))
+_LINT = sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--select=ALL"
+# So that no one tool or package makes up the corpus.
+_MOST_OF_A_RUN = 256 << 10
 
 
-def _log_lines(rng: random.Random) -> Iterator[bytes]:
-    for number in count():
-        one, two, three = rng.choices(_WORDS, k=3)
-        level = rng.choices(["INFO", "DEBUG", "WARN", "ERROR"], [70, 24, 5, 1])[0]
-        message = rng.choice(
+def _modules(rng: random.Random) -> Iterator[Path]:
+    paths = sorted(_INSTALLED.rglob("*.py"))
+    rng.shuffle(paths)
+    return cycle(paths)
+
+
+def _output(*command: str | Path) -> list[bytes]:
+    """The first lines that a command prints."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        lines = process.stdout.readlines(_MOST_OF_A_RUN)
+        process.kill()
+    return lines
+
+
+def _source(rng: random.Random) -> Iterator[bytes]:
+    return (path.read_bytes() for path in _modules(rng))
+
+
+def _logs(rng: random.Random) -> Iterator[bytes]:
+    """Real tools, run on the installed packages, with the timestamps that a hosted runner adds."""
+    time = datetime(2026, 3, 14)
+    for path in _modules(rng):
+        beside = sorted(path.parent.glob("*.py"))[:50]
+        command = rng.choice(
             [
-                f"GET /api/v1/{one}s/{rng.randrange(10**5)}/{two} 200 {rng.randrange(900)}ms",
-                f"compiling src/{one}/{two}_{three}.c ({number % 997}/997)",
-                f"tests/{one}/test_{two}.py::test_{three}_is_kept PASSED",
-                f"{one} {two} finished, trace={rng.getrandbits(64):016x} attempts={rng.randrange(4)}",
+                (*_LINT, *beside),
+                (*_LINT, "--output-format=concise", *beside),
+                (*_LINT, "--diff", "--unsafe-fixes", *beside),
+                ("ls", "-lR", _INSTALLED / path.relative_to(_INSTALLED).parts[0]),
+                ("grep", "-rnE", "error|raise|import", "--include=*.py", path.parent),
+                (sys.executable, "-BvS", "-m", "dis", path),
             ]
         )
-        time = (
-            f"{number // 360_000 % 24:02}:{number // 6000 % 60:02}:{number // 100 % 60:02}.{number % 100:02}"
-        )
-        yield f"2026-03-14T{time}Z {level:5} [{one}.{two}] {message}\n".encode()
+        for line in _output(*command):
+            time += timedelta(microseconds=rng.expovariate(1 / 2000))
+            yield time.isoformat(timespec="microseconds").encode() + b"Z " + line
 
 
-def _json_lines(rng: random.Random) -> Iterator[bytes]:
-    for number in count(rng.randrange(10**6)):
-        record = {
-            "id": number,
-            "name": "-".join(rng.choices(_WORDS, k=2)),
-            "status": rng.choice(["open", "closed", "pending"]),
-            "url": f"https://example.com/{rng.choice(_WORDS)}/{number}",
-            "labels": rng.choices(_WORDS, k=rng.randrange(4)),
-            "totals": {"count": rng.randrange(500), "amount": rng.randrange(10**5) / 100, "currency": "EUR"},
-            "description": " ".join(rng.choices(_WORDS, k=rng.randrange(12))),
-        }
-        yield json.dumps(record).encode() + b"\n"
-
-
-def _source_files(rng: random.Random) -> Iterator[bytes]:
-    library = Path(sysconfig.get_path("stdlib"))
-    paths = sorted(path for path in library.rglob("*.py") if "site-packages" not in path.parts)
-    rng.shuffle(paths)
-    return (path.read_bytes() for path in cycle(paths))
-
-
-KINDS: dict[str, Callable[[random.Random], Iterator[bytes]]] = {
-    "logs": _log_lines,
-    "JSON": _json_lines,
-    "source": _source_files,
-}
+KINDS: dict[str, Callable[[random.Random], Iterator[bytes]]] = {"logs": _logs, "source": _source}
 
 
 def _take(pieces: Iterable[bytes], size: int) -> bytes:
@@ -113,12 +67,14 @@ def _take(pieces: Iterable[bytes], size: int) -> bytes:
     return bytes(taken[:size])
 
 
+def of_kind(kind: str, size: int, seed: int = 0) -> bytes:
+    return _take(KINDS[kind](random.Random(seed)), size)
+
+
 @lru_cache(maxsize=2)
 def text(size: int, seed: int = 0) -> bytes:
-    """Equal parts of generated logs, generated JSON, and this Python's standard library."""
-    return b"".join(_take(kind(random.Random(seed)), size // len(KINDS) + 1) for kind in KINDS.values())[
-        :size
-    ]
+    """Equal parts of each kind."""
+    return b"".join(of_kind(kind, size // len(KINDS) + 1, seed) for kind in KINDS)[:size]
 
 
 def source(size: int) -> bytes:
