@@ -8,6 +8,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from casstore_index import heap
@@ -22,6 +23,8 @@ from .pool import in_order, zeroed_buffer
 BLOCK_BYTES = 1 << 20
 """One worker's share. A read of up to two blocks stays on its caller's thread."""
 
+# The ciphertext that a large read fetches at once, which from a bucket is one request for each object.
+_FETCH_BYTES = 2 << 20
 
 T = TypeVar("T")
 
@@ -143,10 +146,12 @@ def _fill_tasks(scope: Scope, leaves: list[Chunk], target: memoryview) -> Iterat
             open_leaves_into(view, batch, ciphertexts)
 
     start = 0
-    for batch in batches(leaves, BLOCK_BYTES):
-        stop = start + sum([leaf.size for leaf in batch])
-        yield partial(fill, slice(start, stop), batch, heap.read(scope, batch))
-        start = stop
+    for fetch in in_batches(leaves, operator.attrgetter("length"), _FETCH_BYTES):
+        ciphertexts = iter(heap.read(scope, fetch))
+        for batch in batches(fetch, BLOCK_BYTES):
+            stop = start + sum([leaf.size for leaf in batch])
+            yield partial(fill, slice(start, stop), batch, list(islice(ciphertexts, len(batch))))
+            start = stop
 
 
 class BlobSource:
