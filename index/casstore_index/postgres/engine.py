@@ -6,6 +6,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import psycopg
@@ -34,6 +35,7 @@ _UPKEEP_SECONDS = 0.2
 _REHEARSED_FETCHES = 2
 # All of a server's clients share room for a few thousand locks. A write that needs many takes the store's.
 _MAX_LOCKS = 256
+_MAX_FORESEEN = 4096
 
 _TERMINATE = f"SELECT pg_terminate_backend(pid) FROM {ADVISORY_LOCKS} WHERE number = %s"
 _FILES = "SELECT pg_relation_filenode('keyring'), pg_relation_filenode('rows')"
@@ -81,6 +83,8 @@ class PostgresEngine:
         self._url = url
         self.bucket = bucket
         self._recent = RecentRows()
+        self._foreseen: set[tuple[bytes, ...] | None] = set()
+        """The locks under which the last write went as it was rehearsed."""
         self._links = [_Link(url, bucket)]
         self._is_closed = False
 
@@ -116,6 +120,7 @@ class PostgresEngine:
     ) -> T:
         sent: _Sent[T] | None = None
         last: Connection | None = None
+        named = None if locks is None or len(locks) > _MAX_LOCKS else tuple(sorted(locks))
 
         def attempt(connection: Connection) -> T:
             nonlocal sent, last
@@ -125,14 +130,27 @@ class PostgresEngine:
                     return sent.result
             sent, last = None, connection
             txn = self._transaction(connection, is_long=alone or locks is None)
-            sent = _Sent(random_lock(), self._perform(txn, work, locks, rehearse=not alone))
+            rehearsal = None if alone else Rehearsal(work, self._recent.get)
+            if named and rehearsal and rehearsal.is_a_small_put and named in self._foreseen:
+                whole = partial(
+                    txn.commit_if_unchanged, [*named, *rehearsal.locks], rehearsal.seen, rehearsal.changes
+                )
+                if send(result := rehearsal.outcome(), whole):
+                    return result
+            send(result := self._perform(txn, work, named, rehearsal), txn.commit)
+            return result
+
+        def send(result: T, commit: Callable[[int], bool | None]) -> bool | None:
+            nonlocal sent
+            sent = _Sent(random_lock(), result)
             try:
-                txn.commit(sent.id)
+                is_made = commit(sent.id)
             except psycopg.Error as error:
                 if not is_connection_trouble(error):
                     sent = None  # The server has answered, with a refusal.
                 raise
-            return sent.result
+            sent = None
+            return is_made
 
         try:
             return self.server.run(attempt)
@@ -218,17 +236,19 @@ class PostgresEngine:
         self,
         txn: PostgresTransaction,
         work: Callable[[Update], T],
-        locks: Sequence[bytes] | None,
-        rehearse: bool,
+        named: tuple[bytes, ...] | None,
+        rehearsal: Rehearsal[T] | None,
     ) -> T:
-        named = None if locks is None or len(locks) > _MAX_LOCKS else sorted(locks)
-        if not rehearse:
+        if rehearsal is None:
             txn.begin_write(named)
             return work(txn)
-        rehearsal = Rehearsal(work, self._recent.get)
-        txn.begin_write(None if named is None else named + rehearsal.locks)
+        txn.begin_write(None if named is None else [*named, *rehearsal.locks])
+        self._foreseen.discard(named)
         if not rehearsal.agrees_with(txn.fetch(list(rehearsal.seen))):
             return work(txn)
+        if len(self._foreseen) >= _MAX_FORESEEN:
+            self._foreseen.clear()
+        self._foreseen.add(named)
         result = rehearsal.outcome()
         txn.apply(rehearsal.changes)
         return result

@@ -3,6 +3,9 @@
 Work reads one row to learn the key of the next, and each such step would cost a round trip. A rehearsal
 costs none, and shows which keys the work will ask for. They are then fetched together. If every one is as
 the rehearsal saw it, its outcome stands; if not, the work runs again. Nothing stale is ever acted on.
+
+Where the last rehearsal was right, the next is likely to be. A small write then sends what it saw along with
+its changes, and the server compares and commits in a single trip.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -18,6 +21,8 @@ Values = dict[bytes, bytes | None]
 MAX_KEYS = 1024
 
 _GENERATION_KEYS = 4096
+# Fewer than make a pack.
+_FEW_ROWS = 48
 
 
 class RecentRows:
@@ -69,6 +74,12 @@ class Rehearsal(Generic[T]):
             self._error = error
         except _CutShort:
             self.is_whole = False
+
+    @property
+    def is_a_small_put(self) -> bool:
+        """Whether the work ran to its end, and only put a few rows."""
+        is_small = 0 < len(self.changes) <= _FEW_ROWS and len(self.seen) <= _FEW_ROWS
+        return self.is_whole and self._error is None and is_small and None not in self.changes.values()
 
     def agrees_with(self, fetched: Values) -> bool:
         return self.is_whole and self.seen.items() <= fetched.items()

@@ -9,13 +9,17 @@ from .connection import UNHURRIED, Connection, Statement
 from .packs import Packs
 from .rehearsal import MAX_KEYS, RecentRows, Values
 from .server import Server
-from .wakeups import notify
+from .wakeups import NOTIFY, to_notify
 
 _SELECT = "SELECT key, value, pack, start FROM rows WHERE "
 _GET = _SELECT + "key = ANY(%b::bytea[])"
 _SCAN = _SELECT + "key >= %b AND key < %b ORDER BY key {} LIMIT %b"
+_LOCK_IN_ORDER = """
+    SELECT CASE place WHEN 1 THEN pg_advisory_xact_lock_shared(number) ELSE pg_advisory_xact_lock(number) END
+    FROM unnest(%b::bigint[]) WITH ORDINALITY AS locks (number, place)
+"""
 _PUT = """
-    INSERT INTO rows (key, value) SELECT * FROM unnest(%b::bytea[], %b::bytea[])
+    INSERT INTO rows (key, value) SELECT * FROM unnest(%b::bytea[], %b::bytea[]) WHERE {}
     ON CONFLICT (key) DO UPDATE SET value = excluded.value, pack = NULL, start = NULL
 """
 _DELETE = """
@@ -27,8 +31,17 @@ _PUT_SLOTS = """
     ON CONFLICT (slot) DO UPDATE SET value = excluded.value
 """
 _NOTE_COMMIT = f"""
-    INSERT INTO commits VALUES (%b, %b, now(), {FORMAT})
+    INSERT INTO commits SELECT %b, %b, now(), {FORMAT} WHERE {{}}
     ON CONFLICT (connection) DO UPDATE SET id = excluded.id, time = excluded.time, format = excluded.format
+"""
+_COMMIT_IF_UNCHANGED = f"""
+    WITH verdict AS (
+        SELECT NOT EXISTS (
+            SELECT FROM unnest(%b::bytea[], %b::bytea[]) AS seen (key, value)
+            WHERE value IS DISTINCT FROM (SELECT coalesce(value, '') FROM rows WHERE key = seen.key)
+        )
+    ), put AS ({_PUT.format("(TABLE verdict)")}), noted AS ({_NOTE_COMMIT.format("(TABLE verdict)")})
+    SELECT (TABLE verdict), count(*) FROM ({NOTIFY}) AS notified
 """
 
 _ROWS_PER_TRIP = 4096
@@ -63,21 +76,28 @@ class PostgresTransaction:
 
     def begin_write(self, locks: Iterable[bytes] | None) -> None:
         """Each later statement sees all that was committed before it, and so before these locks."""
-        mode = "" if locks is None else "_shared"
-        whole_store = f"SELECT pg_advisory_xact_lock{mode}(%b)", (self._server.lock_number(b""),)
-        self._waiting += [("BEGIN", ()), *self._limits, whole_store]
-        if locks is None:
-            self._locks = None
-        else:
-            self.lock(*locks)
+        self._waiting += [("BEGIN", ()), *self._limits, self._first_locks(locks)]
 
     def commit(self, commit_id: int) -> None:
         if self._has_changes:
             self._waiting += [
-                (_NOTE_COMMIT, (self._connection.number, commit_id)),
-                notify(self._server, self._locks),
+                (_NOTE_COMMIT.format("true"), (self._connection.number, commit_id)),
+                (NOTIFY, to_notify(self._server, self._locks)),
             ]
         self.ask(("COMMIT", ()))
+
+    def commit_if_unchanged(self, locks: Iterable[bytes], seen: Values, puts: Values, commit_id: int) -> bool:
+        """A whole write in one trip, which is made only if the rows are still as they were seen.
+
+        The statements of one trip are one transaction. Whatever the answer, none is left open.
+        """
+        locking = self._first_locks(locks)
+        rows = list(seen), list(seen.values()), list(puts), list(puts.values())
+        values = *rows, self._connection.number, commit_id, *to_notify(self._server, self._locks)
+        ((is_made, _),) = self._connection.trip(locking, (_COMMIT_IF_UNCHANGED, values))
+        if is_made:
+            self._recent.update(puts)
+        return bool(is_made)
 
     def ask(self, statement: Statement) -> list[tuple[Any, ...]]:
         waiting, self._waiting = self._waiting, []
@@ -110,15 +130,12 @@ class PostgresTransaction:
         """None are needed, since PostgreSQL's own page checksums are there to find such damage."""
         return []
 
-    def lock(self, *names: bytes) -> None:
+    def lock(self, name: bytes) -> None:
         """A lock that was not named at the start may deadlock, and then the transaction is run again."""
-        if self._locks is None:
-            return
-        numbers = dict.fromkeys(map(self._server.lock_number, names))
-        if new := [number for number in numbers if number not in self._locks]:
-            self._locks += new
+        if self._locks is not None and (number := self._server.lock_number(name)) not in self._locks:
+            self._locks.append(number)
             self._known = {}
-            self._waiting.append(("SELECT pg_advisory_xact_lock(n) FROM unnest(%b::bigint[]) n", (new,)))
+            self._waiting.append(("SELECT pg_advisory_xact_lock(%b)", (number,)))
 
     def set_tier(self, tier: Tier) -> None:
         """A server keeps no reserve."""
@@ -134,7 +151,7 @@ class PostgresTransaction:
         keys = sorted(puts)
         for start in range(0, len(keys), _ROWS_PER_TRIP):
             batch = keys[start : start + _ROWS_PER_TRIP]
-            self.change((_PUT, (batch, [puts[key] for key in batch])))
+            self.change((_PUT.format("true"), (batch, [puts[key] for key in batch])))
             if len(batch) == _ROWS_PER_TRIP:
                 self._send_waiting()
 
@@ -142,6 +159,15 @@ class PostgresTransaction:
         self._known = {}
         self.change((_DELETE.format("key >= %b AND key < %b"), (start, stop)))
         return 0
+
+    def _first_locks(self, names: Iterable[bytes] | None) -> Statement:
+        """The whole store's lock: exclusive if no scopes are named, and otherwise shared and then theirs."""
+        whole_store = self._server.lock_number(b"")
+        if names is None:
+            self._locks = None
+            return "SELECT pg_advisory_xact_lock(%b)", (whole_store,)
+        self._locks = list(dict.fromkeys(map(self._server.lock_number, names)))
+        return _LOCK_IN_ORDER, ([whole_store, *self._locks],)
 
     def _send_waiting(self) -> None:
         if self._waiting:

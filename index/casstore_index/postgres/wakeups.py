@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 import psycopg
 
 from ..errors import StoreUnavailable
-from .connection import Connection, Statement
+from .connection import Connection
 from .presence import Presence
 from .server import SPARE_SECONDS, Server, Turns
 
@@ -21,15 +21,15 @@ _EVERYTHING = 0
 # The server has room for only a few thousand locks, so waiters share these. Sharing costs a needless NOTIFY.
 _WAITERS_LOCKS = 512
 
-_NOTIFY = f"""
+NOTIFY = f"""
     SELECT pg_notify(current_schema(), number::text) FROM unnest(%s::bigint[]) number
     WHERE number = 0 OR NOT pg_try_advisory_xact_lock(%s::bigint # mod(number >> 1, {_WAITERS_LOCKS}))
 """
 
 
-def notify(server: Server, locks: list[int] | None) -> Statement:
-    """The last statement of a write that holds these locks, or all of them."""
-    return _NOTIFY, ([_EVERYTHING] if locks is None else locks, server.lock_number(b"waiters"))
+def to_notify(server: Server, locks: list[int] | None) -> tuple[list[int], int]:
+    """The values for `NOTIFY`, which ends a write that holds these locks, or all of them."""
+    return [_EVERYTHING] if locks is None else locks, server.lock_number(b"waiters")
 
 
 class Wakeups:
