@@ -25,7 +25,7 @@ def test_small_calls_take_few_round_trips(relay, relayed, chat):
     relayed.commit([Message("user", "first")], context)
     assert relay.count(lambda: relayed.put(prose(900, 1))) == 2
     assert (
-        relay.count(lambda: relayed.commit([Message("user", prose(900, 2))], context + prose(3000, 3))) == 2
+        relay.count(lambda: relayed.commit([Message("user", prose(900, 2))], context + prose(3000, 3))) <= 2
     )
     elsewhere = chat.put(prose(9000, 4))
     assert relay.count(lambda: relayed.put(prose(900, 5))) <= 3
@@ -41,6 +41,40 @@ def test_a_lost_connection_applies_a_write_once(relay, relayed, chat, trip, deli
     assert relayed.commit([Message("user", "second")]).source == 2
     assert relay.trips > 2
     assert [message.content for message in chat.messages()] == ["first", "second"]
+
+
+@pytest.fixture
+def undisturbed(relay, relayed):
+    """Appends an event, for a writer whose appends have come down to one round trip."""
+
+    def append(payload):
+        return relayed.journal("run").append([JournalEvent("step", payload)])[0].sequence
+
+    assert [relay.count(lambda: append("first")) for _ in range(3)][-1] == 1
+    return append
+
+
+@pytest.mark.parametrize("delivered", [False, True])
+def test_a_lost_connection_applies_a_write_of_one_trip_once(relay, undisturbed, chat, delivered):
+    relay.cut(trip=1, delivered=delivered)
+    assert undisturbed("second") == 4
+    assert [event.payload for event in chat.journal("run").follow(3, timeout=0)] == ["second"]
+
+
+def test_a_write_of_one_trip_overwrites_nobody(undisturbed, chat):
+    chat.journal("run").append([JournalEvent("step", "between")])
+    assert undisturbed("second") == 5
+    assert [event.payload for event in chat.journal("run").follow(3, timeout=0)] == ["between", "second"]
+
+
+def test_a_write_of_one_trip_wakes_a_waiter(postgres, undisturbed, chat):
+    with ThreadPoolExecutor() as pool:
+        following = pool.submit(lambda: next(chat.journal("run").follow(3)))
+        until(
+            lambda: postgres.sql("SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND mode = 'ShareLock'")
+        )
+        undisturbed("second")
+        assert following.result(timeout=10).payload == "second"
 
 
 def test_puts_made_together_all_learn_that_they_may_have_landed(relay, location, chat):

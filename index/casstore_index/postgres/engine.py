@@ -131,7 +131,7 @@ class PostgresEngine:
             sent, last = None, connection
             txn = self._transaction(connection, is_long=alone or locks is None)
             rehearsal = None if alone else Rehearsal(work, self._recent.get)
-            if named and rehearsal and rehearsal.is_a_small_put and named in self._foreseen:
+            if named and rehearsal and rehearsal.is_a_small_write and named in self._foreseen:
                 whole = partial(
                     txn.commit_if_unchanged, [*named, *rehearsal.locks], rehearsal.seen, rehearsal.changes
                 )

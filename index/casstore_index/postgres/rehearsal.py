@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, NoReturn, TypeVar
 
 from ..engine import Tier
+from ..scope import HEAP
 
 T = TypeVar("T")
 
@@ -76,10 +77,15 @@ class Rehearsal(Generic[T]):
             self.is_whole = False
 
     @property
-    def is_a_small_put(self) -> bool:
-        """Whether the work ran to its end, and only put a few rows."""
-        is_small = 0 < len(self.changes) <= _FEW_ROWS and len(self.seen) <= _FEW_ROWS
-        return self.is_whole and self._error is None and is_small and None not in self.changes.values()
+    def is_a_small_write(self) -> bool:
+        """Whether the work ran to its end, and changed only a few rows. It may not concern any pack."""
+        return (
+            self.is_whole
+            and self._error is None
+            and 0 < len(self.changes) <= _FEW_ROWS
+            and len(self.seen) <= _FEW_ROWS
+            and not any(value is None and key.startswith(HEAP) for key, value in self.changes.items())
+        )
 
     def agrees_with(self, fetched: Values) -> bool:
         return self.is_whole and self.seen.items() <= fetched.items()

@@ -40,7 +40,10 @@ _COMMIT_IF_UNCHANGED = f"""
             SELECT FROM unnest(%b::bytea[], %b::bytea[]) AS seen (key, value)
             WHERE value IS DISTINCT FROM (SELECT coalesce(value, '') FROM rows WHERE key = seen.key)
         )
-    ), put AS ({_PUT.format("(TABLE verdict)")}), noted AS ({_NOTE_COMMIT.format("(TABLE verdict)")})
+    ),
+    put AS ({_PUT.format("(TABLE verdict)")}),
+    gone AS (DELETE FROM rows WHERE key = ANY(%b::bytea[]) AND (TABLE verdict)),
+    noted AS ({_NOTE_COMMIT.format("(TABLE verdict)")})
     SELECT (TABLE verdict), count(*) FROM ({NOTIFY}) AS notified
 """
 
@@ -86,17 +89,20 @@ class PostgresTransaction:
             ]
         self.ask(("COMMIT", ()))
 
-    def commit_if_unchanged(self, locks: Iterable[bytes], seen: Values, puts: Values, commit_id: int) -> bool:
+    def commit_if_unchanged(
+        self, locks: Iterable[bytes], seen: Values, changes: Values, commit_id: int
+    ) -> bool:
         """A whole write in one trip, which is made only if the rows are still as they were seen.
 
         The statements of one trip are one transaction. Whatever the answer, none is left open.
         """
         locking = self._first_locks(locks)
-        rows = list(seen), list(seen.values()), list(puts), list(puts.values())
+        puts = {key: value for key, value in changes.items() if value is not None}
+        rows = map(list, (seen, seen.values(), puts, puts.values(), changes.keys() - puts.keys()))
         values = *rows, self._connection.number, commit_id, *to_notify(self._server, self._locks)
         ((is_made, _),) = self._connection.trip(locking, (_COMMIT_IF_UNCHANGED, values))
         if is_made:
-            self._recent.update(puts)
+            self._recent.update(changes)
         return bool(is_made)
 
     def ask(self, statement: Statement) -> list[tuple[Any, ...]]:
