@@ -1,6 +1,6 @@
 """`serve` and `token`: the store over HTTP, and who may call it."""
 
-import logging
+import gc
 from datetime import UTC, datetime
 from typing import Any
 
@@ -43,22 +43,20 @@ def serve(options: SharedOptions, sweep_every: str, as_json: bool, **given: Any)
 
     Requests are logged on stderr. On SIGTERM or Ctrl-C it finishes those that have begun, and exits.
     """
-    from casstore.server import Server, ServerConfig
+    from casstore.server import Server, ServerConfig, StderrLog
 
     sweep_seconds = None if sweep_every == "off" else wording.parse_lifetime(sweep_every)
     chosen = {name: value for name, value in given.items() if value is not None}
     config = ServerConfig(sweep_seconds=sweep_seconds, **chosen)
     server = Server(options.open_store(create=True), config)
-    log = logging.getLogger("casstore.server")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
-    logging.root.addHandler(logging.NullHandler())  # Libraries' lines may quote requests.
 
     def announce() -> None:
         # The console's one-time link is printed here.
         show_result(as_json, {"url": server.url}, f"listening on {server.url}")
 
-    server.run(announce)
+    gc.freeze()  # What is loaded by now stays, so collections need not look at it.
+    with StderrLog():
+        server.run(announce)
 
 
 @command(

@@ -5,5 +5,6 @@ import casstore
 with casstore.needs_extra("server", "casstore serve"):
     from .config import ServerConfig
     from .listener import Server
+    from .log import StderrLog
 
-__all__ = ["Server", "ServerConfig"]
+__all__ = ["Server", "ServerConfig", "StderrLog"]

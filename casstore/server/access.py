@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Literal, TypeVar
 
@@ -14,6 +15,9 @@ T = TypeVar("T")
 Role = Literal["reader", "writer", "operator"]
 
 _Question = tuple[Callable[..., Any], tuple[str, ...]]
+_Recent = dict[tuple[str, str, str | None], aio.Session]
+"""Session objects for puts, by workspace, id and subject. A put is not audited, so all callers share them."""
+_RECENT_SESSIONS = 4096
 
 
 class Lookups:
@@ -63,6 +67,7 @@ class Access:
     def __init__(self, store: casstore.Store) -> None:
         self._store = store
         self._lookups = Lookups()
+        self._recent: _Recent = {}
         self.caller = lru_cache(1024)(self._caller)
         """The caller that has this token, which is taken on trust."""
 
@@ -77,15 +82,16 @@ class Access:
         await self._lookups.ask(self._store.admin.authenticate, "")
 
     def _caller(self, token: casstore.Token) -> "Caller":
-        return Caller(token, aio.Store(self._store.acting_as(token.name)), self._lookups)
+        return Caller(token, aio.Store(self._store.acting_as(token.name)), self._lookups, self._recent)
 
 
 class Caller:
-    def __init__(self, token: casstore.Token, store: aio.Store, lookups: Lookups) -> None:
+    def __init__(self, token: casstore.Token, store: aio.Store, lookups: Lookups, recent: _Recent) -> None:
         self.token = token
         self.store = store
         """It names the token in the audit log, and checks no scope: `confine` or `require_reach` first."""
         self._lookups = lookups
+        self._recent = recent
 
     def require_role(self, role: Role) -> None:
         if not self.token.has_role(role):
@@ -112,6 +118,23 @@ class Caller:
         if subject is None:
             subject = await self._lookups.ask(self.store.sync.admin.subject_of, id, workspace) or "default"
         return self.store.session(id, workspace=workspace, subject=subject)
+
+    async def put(
+        self, workspace: str, id: str, subject: str | None, data: bytes, name: str, retention: str
+    ) -> casstore.ContentRef:
+        """`session(...).put(...)`, without the reads that come before it, for the most common request."""
+        names = workspace, id, self.confine(workspace, subject)[1]
+        if known := self._recent.get(names):
+            with suppress(casstore.PrincipalMismatch):
+                return await known.put(data, name=name, retention=retention)
+        self._recent.pop(names, None)
+        session = await self.session(*names)
+        # Any other subject was looked up, and would be wrong for a session that an erasure has since freed.
+        if session.subject == (names[2] or "default"):
+            if len(self._recent) >= _RECENT_SESSIONS:
+                self._recent.clear()
+            self._recent[names] = session
+        return await session.put(data, name=name, retention=retention)
 
     async def inspect(self, workspace: str, id: str, subject: str | None = None) -> aio.Session:
         """The session, to read, export or erase. An operator opens even a claimed one, which is audited."""

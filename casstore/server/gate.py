@@ -1,7 +1,6 @@
 """What every request passes on its way in and out: the check of its host, the log and the metrics."""
 
 import time
-from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +8,7 @@ import msgspec
 
 from . import problems
 from .config import MIB
+from .log import note
 from .problems import BadRequest, Busy, NotFound
 from .site import Site
 
@@ -98,8 +98,7 @@ class Exchange:
         metrics.requests(method, route, self.status).observe(seconds)
         metrics.received.inc(self._received)
         metrics.sent.inc(self._sent)
-        problems.note(
-            time=datetime.now(UTC),
+        note(
             event="request",
             method=method,
             route=route,

@@ -19,7 +19,8 @@ from .app import make_app
 from .config import ServerConfig
 from .connections import Connection
 from .gate import Gate
-from .problems import note, problem_of
+from .log import note
+from .problems import problem_of
 from .site import Site
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}

@@ -1,7 +1,5 @@
 """Errors as problem documents (RFC 9457), under casstore's names for them."""
 
-import logging
-import traceback
 from http import HTTPStatus
 from typing import Any
 
@@ -11,9 +9,9 @@ from litestar.exceptions import HTTPException, ValidationException
 
 import casstore
 
-MEDIA_TYPE = "application/problem+json"
+from .log import report
 
-log = logging.getLogger("casstore.server")
+MEDIA_TYPE = "application/problem+json"
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -138,16 +136,3 @@ def respond(request: Request[Any, Any, Any], error: Exception) -> Response[bytes
     request.scope["state"]["error"] = problem.title
     body, headers = msgspec.json.encode(problem), headers_of(error, problem)
     return Response(body, status_code=problem.status, media_type=MEDIA_TYPE, headers=headers)
-
-
-def report(error: BaseException) -> None:
-    """Log where an unexpected error arose. Its own text could hold content, so that is left out."""
-    frames = traceback.extract_tb(error.__traceback__)[-8:]
-    places = [f"{frame.filename}:{frame.lineno}" for frame in frames]
-    note(logging.ERROR, event="failure", error=type(error).__name__, at=places)
-
-
-def note(level: int = logging.INFO, /, **facts: object) -> None:
-    """One line of the log, as JSON."""
-    if log.isEnabledFor(level):
-        log.log(level, msgspec.json.encode(facts).decode())

@@ -50,12 +50,13 @@ class Call(Request[Any, Any, Any]):
         return self.headers.get("idempotency-key")
 
     async def to_write(self) -> aio.Session:
-        return await self.caller.session(*self._names())
+        return await self.caller.session(*self.names())
 
     async def to_read(self) -> aio.Session:
-        return await self.caller.inspect(*self._names())
+        return await self.caller.inspect(*self.names())
 
-    def _names(self) -> tuple[str, str, str | None]:
+    def names(self) -> tuple[str, str, str | None]:
+        """The workspace, the session and, if it is given, the subject."""
         subject = self.query_params.get("subject") if self.scope["query_string"] else None
         return self.path_params["workspace"], self.path_params["session"], subject
 

@@ -49,8 +49,11 @@ async def put_payload(
     request: Call, name: Name = "", retention: Annotated[Retention, QueryParameter()] = "session"
 ) -> casstore.ContentRef:
     """Redact and store the body. The same content always gives the same ref, and is stored once."""
-    session = await request.to_write()
-    return await session.put(await _content(request), name=name, retention=retention)
+    workspace, id, subject = request.names()
+    request.caller.confine(workspace, subject)  # Before the body is read.
+    if isinstance(content := await _content(request), bytes):
+        return await request.caller.put(workspace, id, subject, content, name, retention)
+    return await (await request.to_write()).put(content, name=name, retention=retention)
 
 
 @post(SESSION + "/offload", role="writer", takes=BYTES, status_code=200)
