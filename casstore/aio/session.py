@@ -256,9 +256,11 @@ class _Queue:
             for answer in batch:
                 self._reply(answer, refs.get(answer))
             await asyncio.sleep(0)  # Let the tasks that were just answered queue their next puts.
+        del _queues[self._key]  # Now, since a put that came before `_end` runs would be made alone.
 
     def _end(self, task: object) -> None:
-        del _queues[self._key]
+        if _queues.get(self._key) is self:
+            del _queues[self._key]
         for answer in list(self.puts):
             self._reply(answer, None)
 
