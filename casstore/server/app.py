@@ -37,7 +37,7 @@ def _options(routes: list[HTTPRouteHandler]) -> Iterator[HTTPRouteHandler]:
 def _api() -> Router:
     features = sessions, payloads, search, records, journal, tools, privacy, service
     routes = [get_openapi, *(route for feature in features for route in feature.ROUTES)]
-    guarded = Router("/", route_handlers=[*_options(routes), *routes], guards=[admit])
+    guarded = Router("/", route_handlers=[*_options(routes), *routes], before_request=admit)
     return Router("/", route_handlers=[service.get_health, guarded], request_class=Call)
 
 

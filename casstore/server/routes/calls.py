@@ -11,7 +11,6 @@ from urllib.parse import parse_qsl
 
 import msgspec
 from litestar import Request
-from litestar.connection import ASGIConnection
 from litestar.handlers import BaseRouteHandler
 from litestar.params import QueryParameter
 
@@ -120,21 +119,21 @@ def _is_deeper(json: bytes, depth: int) -> bool:
     return depth + 1 in accumulate(array("b", outside_strings))
 
 
-async def admit(connection: ASGIConnection[Any, Any, Any, Any], route: BaseRouteHandler) -> None:
-    """The guard of every route. It runs before any of the body is read."""
-    headers, state = connection.headers, connection.scope["state"]
+async def admit(request: Call) -> None:
+    """The guard of every route, before any of the body is read."""
+    route, headers, state = request.route_handler, request.headers, request.scope["state"]
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer":
         raise Unauthorized("send a token, as Authorization: Bearer TOKEN; casstore token create makes one")
-    caller = state["caller"] = await site_of(connection).access.authenticate(secret.strip())
+    caller = state["caller"] = await site_of(request).access.authenticate(secret.strip())
     state["actor"], state["secret"] = caller.token.name, secret.strip()
     caller.require_role(route.opt["role"])
     if "origin" in headers and headers["origin"].partition("://")[2] != headers["host"]:
         raise Forbidden("another site's page may not call this server")
     if "idempotency-key" in headers and not re.fullmatch(KEY_PATTERN, headers["idempotency-key"]):
         raise Malformed("Idempotency-Key", "must be 1 to 128 ASCII characters, without spaces")
-    if connection.scope["query_string"]:
-        _check_query(connection.scope["query_string"], _spellings(route, "session" in connection.path_params))
+    if request.scope["query_string"]:
+        _check_query(request.scope["query_string"], _spellings(route, "session" in request.path_params))
 
 
 def _check_query(query: bytes, spellings: dict[str, Spelling]) -> None:
