@@ -235,12 +235,12 @@ class Records:
         self._exactness = exactness
         self._document = Document()
 
-    def get(self, group: Key, key: Key) -> Any:
-        """The value, or None."""
-        return self.get_many([(group, key)])[0]
+    def get(self, group: Key, key: Key, default: Any = None) -> Any:
+        """The value, or `default`."""
+        return self.get_many([(group, key)], default)[0]
 
-    def get_many(self, names: Names) -> list[Any]:
-        """The value, or None, for each `(group, key)`, all from one moment."""
+    def get_many(self, names: Names, default: Any = None) -> list[Any]:
+        """The value, or `default`, for each `(group, key)`, all from one moment."""
         wanted = _names("names", names)
 
         def get(session: OpenSession) -> list[Any]:
@@ -248,7 +248,7 @@ class Records:
             found = iter(
                 self._contents(session.scope, values_at(session.scope, [place for place in places if place]))
             )
-            return [next(found) if place else None for place in places]
+            return [next(found) if place else default for place in places]
 
         return self._owner.load(get)
 

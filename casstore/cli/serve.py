@@ -1,6 +1,7 @@
 """`serve` and `token`: the store over HTTP, and who may call it."""
 
 import gc
+import resource
 from datetime import UTC, datetime
 from typing import Any
 
@@ -48,6 +49,7 @@ def serve(options: SharedOptions, sweep_every: str, as_json: bool, **given: Any)
     sweep_seconds = None if sweep_every == "off" else wording.parse_lifetime(sweep_every)
     chosen = {name: value for name, value in given.items() if value is not None}
     config = ServerConfig(sweep_seconds=sweep_seconds, **chosen)
+    _allow_files(2 * config.max_connections + 1024)
     server = Server(options.open_store(create=True), config)
 
     def announce() -> None:
@@ -57,6 +59,13 @@ def serve(options: SharedOptions, sweep_every: str, as_json: bool, **given: Any)
     gc.freeze()  # What is loaded by now stays, so collections need not look at it.
     with StderrLog():
         server.run(announce)
+
+
+def _allow_files(count: int) -> None:
+    """A common default of 1,024 would run out before the limit on connections could refuse one."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 < soft < count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(count, hard) if hard > 0 else count, hard))
 
 
 @command(

@@ -30,7 +30,9 @@ class ServerConfig:
     max_large_bodies: int = 64
     """How many bodies of over 1 MiB may be on their way in or out at once. It bounds the memory."""
     head_seconds: float = 10
-    """For a request's head to arrive, from the connection's start or the last response's end."""
+    """For a request's head to arrive, from the connection's start or from its own first byte."""
+    idle_seconds: float = 75
+    """Between requests. Proxies commonly keep a connection for 60, and must be the first to close it."""
     stall_seconds: float = 60
     """For a body to make any progress, in either direction."""
     drain_seconds: int = 25

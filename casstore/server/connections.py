@@ -24,6 +24,11 @@ class Connection(HttpToolsProtocol):
         self._unsent = 0
         self._idle_since = self._moved_at = time.monotonic()
 
+    @property
+    def _is_resting(self) -> bool:
+        """Whether a request has come whole, and none of the next."""
+        return self.cycle is not None and not (self._in_body or self._head_bytes)
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         if len(self.connections) > self._site.config.max_connections:
@@ -32,6 +37,8 @@ class Connection(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         """The parser gathers a head without bound, so it is given no more of one than the limit allows."""
         self._moved_at, limit = time.monotonic(), self._site.config.max_head_bytes
+        if self._is_resting:
+            self._idle_since = self._moved_at
         while data and not self.transport.is_closing():
             room = len(data) if self._in_body else limit - self._head_bytes
             piece, data = data[:room], data[room:]
@@ -72,7 +79,9 @@ class Connection(HttpToolsProtocol):
             self._refuse(TimedOut(f"the body made no progress for {config.stall_seconds:g} s"))
             if unsent:
                 self.transport.abort()
-        elif not is_answering and now - self._idle_since > config.head_seconds:
+        elif not is_answering and now - self._idle_since > (
+            config.idle_seconds if self._is_resting else config.head_seconds
+        ):
             if self._head_bytes:
                 self._refuse(TimedOut(f"the request's head took over {config.head_seconds:g} s"))
             self.transport.close()

@@ -50,3 +50,17 @@ def test_closing_the_store_ends_its_followers(folder):
             await task
 
     asyncio.run(asyncio.wait_for(follow(), 60))
+
+
+def test_a_small_put_shares_a_commit_whenever_it_comes(store, monkeypatch):
+    monkeypatch.delattr(casstore.Session, "put")  # What a put that is made alone calls.
+
+    async def put_after_pauses():
+        chat = aio.Store(store).session("chat")
+        for pauses in range(6):
+            for _ in range(pauses):
+                await asyncio.sleep(0)
+            await chat.put(str(pauses))
+        return len(await chat.payloads())
+
+    assert asyncio.run(asyncio.wait_for(put_after_pauses(), 60)) == 6

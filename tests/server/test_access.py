@@ -183,3 +183,16 @@ def test_another_sites_page_is_refused(served):
     client = served.client()
     assert client.get("/v1/token", headers={"origin": served.url}).is_success
     assert problem(client.get("/v1/token", headers={"origin": "http://other.example"})) == (403, "Forbidden")
+
+
+def test_a_put_goes_to_whoever_has_the_session_now(served, store):
+    host, alice = served.client("writer"), served.client("writer", subject="alice")
+    for owner in "default", "alice", "bob", None, "alice":
+        if owner:
+            store.session("chat-1", workspace="acme", subject=owner).put("first")
+        for _ in range(2):
+            assert host.post(f"{CHAT}/payloads", content="x").json()["subject_id"] == (owner or "default")
+            assert alice.post(f"{CHAT}/payloads", content="x").status_code == (
+                201 if owner == "alice" else 403
+            )
+        store.admin.session("chat-1", "acme").erase()

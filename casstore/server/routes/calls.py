@@ -119,7 +119,7 @@ def _is_deeper(json: bytes, depth: int) -> bool:
     return depth + 1 in accumulate(array("b", outside_strings))
 
 
-async def admit(request: Call) -> None:
+async def admit(request: Request[Any, Any, Any]) -> None:
     """The guard of every route, before any of the body is read."""
     route, headers, state = request.route_handler, request.headers, request.scope["state"]
     scheme, _, secret = headers.get("authorization", "").partition(" ")

@@ -28,6 +28,7 @@ from .shapes import (
     Limit,
     Listing,
     era_of,
+    in_batches,
     page_by_id,
     page_of,
     pin_era,
@@ -104,14 +105,16 @@ async def list_events(
     request: Call, stream: FromPath[str], after: After = None, limit: Limit = PAGE_ITEMS
 ) -> Listing[casstore.JournalEvent]:
     """The stream's events, oldest first. `after` is a sequence."""
-    journal = (await request.to_read()).journal(stream)
-    if start := int(after or 0):
-        page = await journal.query(after=start, limit=limit + 1)
-    else:  # Without a sequence to start after, the library gives the newest.
-        execution = await journal.execution()
+    journal = (await request.to_read()).sync.journal(stream)
+
+    def following(last: casstore.JournalEvent | None, count: int) -> list[casstore.JournalEvent]:
+        if start := last.sequence if last else int(after or 0):
+            return journal.query(after=start, limit=count).events
+        execution = journal.execution()  # Without a sequence to start after, a query gives the newest.
         first = execution.retained_from_sequence if execution else 1
-        page = await journal.query(before=first + limit + 1, limit=limit + 1)
-    return page_of(page.events, limit, lambda event: event.sequence)
+        return journal.query(before=first + count, limit=count).events
+
+    return await aio.run(page_of, in_batches(following), limit, lambda event: event.sequence)
 
 
 @get(_STREAM + "/checkpoint", role="reader")

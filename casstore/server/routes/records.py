@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 from litestar import get, post
 from litestar.params import FromPath, JSONBody
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct
 
 import casstore
+from casstore import aio
 
 from ..problems import NotFound
 from .calls import SESSION, Call
@@ -26,6 +27,7 @@ from .shapes import (
     encoding_of,
     era_of,
     implying,
+    in_batches,
     page_by_id,
     page_of,
     pin_era,
@@ -64,7 +66,7 @@ class Written(Struct):
 
 
 class StoredRecord(Struct):
-    key: str | list[str | int]
+    key: Key
     value: Any
     encoding: Encoding
     era: str
@@ -120,11 +122,18 @@ async def scan_records(
     """A group's records in the order of insertion, or its reverse."""
     session, start = await request.to_read(), None if after is None else _key_at(after)
     era = await era_of(session)
-    found = await session.records.scan(group, reverse=reverse, limit=limit + 1, after=start)
-    if not found and start is not None and start not in await session.records.keys(group):
-        raise casstore.RecordConflict("present", 0)  # An empty page would pass for the group's end.
-    records = (_record(key, value, era) for key, value in found)
-    return page_of(records, limit, lambda record: msgspec.msgpack.encode(record.key).hex())
+    records = session.sync.records
+
+    def following(last: StoredRecord | None, count: int) -> list[StoredRecord]:
+        key = start if last is None else last.key
+        found = records.scan(group, reverse=reverse, limit=count, after=key)
+        if not found and key is not None and records.get(group, key, UNSET) is UNSET:
+            raise casstore.RecordConflict("present", 0)  # An empty page would pass for the group's end.
+        return [StoredRecord(key, value, encoding_of(value), era) for key, value in found]
+
+    return await aio.run(
+        page_of, in_batches(following), limit, lambda each: msgspec.msgpack.encode(each.key).hex()
+    )
 
 
 def _key_at(cursor: str) -> Key:
@@ -138,14 +147,10 @@ def _key_at(cursor: str) -> Key:
 async def get_record(request: Call, group: FromPath[str], key: FromPath[str]) -> StoredRecord:
     """One record."""
     session = await request.to_read()
-    era, value = await era_of(session), await session.records.get(group, key)
-    if value is None and key not in await session.records.keys(group):
+    era, value = await era_of(session), await session.records.get(group, key, UNSET)
+    if value is UNSET:
         raise NotFound("the session has no such record")
-    return _record(key, value, era)
-
-
-def _record(key: Key, value: Any, era: str) -> StoredRecord:
-    return StoredRecord(key if isinstance(key, str) else list(key), value, encoding_of(value), era)
+    return StoredRecord(key, value, encoding_of(value), era)
 
 
 ROUTES = [write_records, list_groups, scan_records, get_record]

@@ -19,7 +19,10 @@ class Health(Struct):
 @get("/health")
 async def get_health(request: Call) -> Health:
     """Whether the server can read its store. It takes no token."""
-    await site_of(request).access.probe()
+    try:
+        await site_of(request).access.probe()
+    except casstore.CasstoreError:  # Its text may say where the database is.
+        raise casstore.StoreUnavailable("the store", "it cannot be read") from None
     return Health()
 
 

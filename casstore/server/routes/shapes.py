@@ -1,7 +1,7 @@
 """What many routes' requests and answers share: parameters, values that may be bytes, and pages of lists."""
 
 import binascii
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
@@ -80,6 +80,16 @@ def page_of(items: Iterable[T], limit: int, cursor: Callable[[T], object]) -> Li
         taken.append(item)
         size += len(msgspec.json.encode(item))
     return Listing(taken, None)
+
+
+def in_batches(following: Callable[[T | None, int], list[T]]) -> Iterator[T]:
+    """A list whose items may be large, read so that little is in memory beyond what a page takes."""
+    last, count = None, 4
+    while True:
+        yield from (batch := following(last, count))
+        if len(batch) < count:
+            return
+        last, count = batch[-1], min(2 * count, 64)
 
 
 def page_by_id(items: Iterable[T], after: str | None, limit: int, id: Callable[[T], str]) -> Listing[T]:
