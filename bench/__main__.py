@@ -42,7 +42,7 @@ def run_once(options: argparse.Namespace) -> Iterator[Figure]:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
     parser.add_argument("topics", nargs="*", metavar="TOPIC", help=f"any of: {TOPICS}")
-    parser.add_argument("--corpus", type=Path, help="a folder of your own files, in place of generated text")
+    parser.add_argument("--corpus", type=Path, help="a folder of your own files, in place of the usual text")
     parser.add_argument("--scratch", type=Path, default=".", help="a folder on the disk to measure")
     parser.add_argument("--chart", type=Path, help="also draw the headline figures in this SVG file")
     parser.add_argument("--runs", type=int, default=1, help="show the median and range of this many runs")

@@ -42,7 +42,7 @@ class Run:
     quick: bool = False
     """Shrinks the inputs, which shows that the benchmark works and says nothing about speed."""
     corpus: Path | None = None
-    """The user's own files, in place of generated ones."""
+    """The user's own files, in place of the usual text."""
     _numbers: "itertools.count[int]" = field(default_factory=itertools.count)
 
     def path(self) -> Path:

@@ -19,15 +19,17 @@ _MEMORY_LIMIT = 512 * MIB
 
 def figures(run: Run) -> Iterator[Figure]:
     size = run.scaled(64 * MIB, 3 * MIB)
-    text, kind = run.text(size), "your files" if run.corpus else "text"
-    peers: dict[type[Peer], dict[str, float]] = {
-        Sqlite: {"put": 2, "get": 2, "disk": 3},
-        DiskObjectstore: {"put": 2},
-        Diskcache: {},
-    }
+    sqlite: dict[type[Peer], dict[str, float]] = {Sqlite: {"put": 2, "get": 2, "disk": 3}}
+    others: dict[type[Peer], dict[str, float]] = {DiskObjectstore: {"put": 2}, Diskcache: {}}
     if Restic.program and not run.quick:
-        peers[Restic] = {"put": 2}
-    yield from in_and_out(run, f"{len(text) / MIB:.0f} MiB of {kind}", text, peers)
+        others[Restic] = {"put": 2}
+    if run.corpus:
+        text = run.text(size)
+        yield from in_and_out(run, f"{len(text) / MIB:.0f} MiB of your files", text, sqlite | others)
+    else:
+        for kind in corpus.KINDS:
+            text, peers = corpus.of_kind(kind, size), sqlite | others if kind == "source" else sqlite
+            yield from in_and_out(run, f"{size // MIB} MiB of {kind}", text, peers)
     yield from in_and_out(
         run, f"{size // MIB} MiB incompressible", corpus.noise(size), {Sqlite: {"put": 1.5}}
     )

@@ -102,7 +102,8 @@ def beside_plain_rows(run: Run, server: Postgres) -> Iterator[Figure]:
         for what, items in ("tool results", small), (f"{len(text) // MIB} MiB of text", [text]):
             costs = [_put_and_get(*calls, items) for calls in ((session.put, session.get), plain)]
             for work, ours, theirs in zip(("put", "get"), *costs, strict=True):
-                yield Figure(f"PostgreSQL, {work}, {what}", ours, "a bytea column", theirs)
+                target = 0.5 if work == "put" and items is small else None
+                yield Figure(f"PostgreSQL, {work}, {what}", ours, "a bytea column", theirs, target=target)
 
 
 def _put_and_get(put, get, items: list[bytes]) -> tuple[float, float]:
@@ -135,7 +136,6 @@ def with_bucket(run: Run, server: Postgres) -> Iterator[Figure]:
         bucket.put("first", text[:MIB])  # A new SeaweedFS stalls writes for some seconds.
         plain = lambda data: bucket.put("plain", data), lambda _: bucket.get("plain").bytes()
         costs = [_put_and_get(*calls, [text]) for calls in ((session.put, session.get), plain)]
-    for work, ours, theirs in zip(("put", "get"), *costs, strict=True):
-        yield Figure(
-            f"PostgreSQL and S3, {work}, {len(text) // MIB} MiB of text", ours, "one raw object", theirs
-        )
+    for work, target, ours, theirs in zip(("put", "get"), (None, 1.5), *costs, strict=True):
+        what = f"PostgreSQL and S3, {work}, {len(text) // MIB} MiB of text"
+        yield Figure(what, ours, "one raw object", theirs, target=target)

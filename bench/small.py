@@ -97,10 +97,8 @@ def figures(run: Run) -> Iterator[Figure]:
     }
     took = race(ours | each(in_threads, Sqlite))
     for how in ours:
-        yield Figure(
-            f"put, tool results, {how}", took[how], "SQLite, 16 threads", took["SQLite"], target=1.25
-        )
+        yield Figure(f"put, tool results, {how}", took[how], "SQLite, 16 threads", took["SQLite"], target=2)
     took = race(each(read_back, Casstore, Sqlite), rounds=3)
-    yield Figure("get, tool results", took["casstore"], "SQLite", took["SQLite"])
+    yield Figure("get, tool results", took["casstore"], "SQLite", took["SQLite"], target=0.6)
     size = race(each(on_disk, Casstore, Sqlite), rounds=1)
     yield Figure("disk, per tool result", size["casstore"], "SQLite", size["SQLite"], "bytes", 1 / 0.65)
