@@ -79,7 +79,7 @@ def text(size: int, seed: int = 0) -> bytes:
 
 def source(size: int) -> bytes:
     """This Python's standard library alone."""
-    return _take(_source_files(random.Random(0)), size)
+    return _take(KINDS["source"](random.Random(0)), size)
 
 
 def of_folder(folder: Path, size: int) -> bytes:

@@ -32,7 +32,7 @@ def compare(run: Run, work: str, count: int, size: int) -> Iterator[Figure]:
     words = " ".join(topics.values()).split()
     files = [write_transcript(originals, size, rng, code, words) for _ in range(count)]
     with casstore.open(folder) as store:
-        store.policy.redact(b"The rules are compiled on first use.")
+        store.policy.redact(files[0].read_bytes()[:MIB])  # The rules are compiled on first use.
         first = seconds(lambda: _import(store, originals, "imported"))
         again = seconds(lambda: _import(store, originals, "unchanged"))
     theirs = seconds(lambda: load_into_sqlite(run.path(), files))

@@ -47,6 +47,14 @@ class Sealed(msgspec.Struct, frozen=True, gc=False):
         return Chunk(self.size, self.newlines, offset, len(self.ciphertext), self.key, self.is_node)
 
 
+def compress(data: bytes) -> bytes:
+    return _codecs.compress(data)
+
+
+def decompress(frame: bytes) -> bytes:
+    return _codecs.decompressor.decompress(frame)
+
+
 def make_inline(data: bytes) -> Inline:
     frame = _codecs.compress(data) if len(data) >= _COMPRESSIBLE_BYTES else data
     return Inline(len(data), frame if len(frame) < len(data) else data)

@@ -118,6 +118,8 @@ class Head(Row):
     """How many erasures have taken text out of its state that a writer could put back."""
     opening: int = 0
     """The sequence of the imported message whose first words stand for a title. No copy outlives it."""
+    packed: int = 0
+    """No event after this one is in `PACKED_EVENTS`."""
 
     @property
     def era(self) -> bytes:
@@ -386,6 +388,8 @@ class Event(Row):
 
 
 EVENTS = Ordered(9, "events", Event)
+PACKED_EVENTS = Ordered(53, "packed events", bytes, inherited=False)
+"""An import's events, several to a row, keyed by the last. A row of `EVENTS` overrides its copy here."""
 
 
 ALGORITHM = "verbatim"

@@ -1,8 +1,8 @@
 """How an imported record is stored: as its messages, and an *outline* with a gap in place of each.
 
-A gap is a string of NUL and the message's number. In a later version of a record, a message that is stored
-already has NUL, `@` and its event's sequence. A real string that starts with NUL gets a second one.
-Under the key NUL and `...`, a gap is for a message that holds some of the object's own fields.
+A gap is NUL and the message's number, or `@` and its event's sequence if an earlier version of the
+record stored it. After `#`, either stands for the message's numbered lines, without their numbers. Under the
+key NUL and `...`, a gap is some of the object's own fields. A real string that starts with NUL gets a second.
 """
 
 import re
@@ -37,7 +37,9 @@ from ..turns.moves import Handle
 
 _GAP = "\0"
 _SPREAD = "\0..."
-_EARLIER = re.compile(r"\0@(\d{1,18})")
+_GAP_PARTS = re.compile(r"\0(#?)(@?)(\d{1,18})")
+# Claude Code shows a model a file with numbered lines, and keeps a second copy without the numbers.
+_NUMBERED = re.compile(r"^ *\d+[→\t](.*)", re.MULTILINE)
 # Hosts often repeat a tool's output elsewhere in its record. A shorter match may be chance, and saves little.
 _MIN_REPEAT = 64
 _PLAIN = frozenset({int, bool, type(None)})
@@ -107,13 +109,15 @@ def _cut(value: Any, messages: list[Message], gaps: dict[str, str], depth: int) 
             new = gaps.get(item) or (_GAP + item if item[:1] == _GAP else item)
         elif kind in _PLAIN:
             continue
-        elif isinstance(item, _CONTAINERS):
+        elif kind is dict or kind is list or isinstance(item, _CONTAINERS):
             new = _cut(item, messages, gaps, depth + 1) if item else item
         elif isinstance(item, Message):
             new = f"{_GAP}{len(messages)}"
             messages.append(item)
             if isinstance(item.content, str) and len(item.content) >= _MIN_REPEAT:
                 gaps[item.content] = new
+                if _NUMBERED.match(item.content) and len(plain := _unnumbered(item.content)) >= _MIN_REPEAT:
+                    gaps.setdefault(plain, f"{_GAP}#{new[1:]}")
         else:
             encode_json(item)
             new = _GAP + item if isinstance(item, str) and item[:1] == _GAP else item
@@ -124,17 +128,21 @@ def _cut(value: Any, messages: list[Message], gaps: dict[str, str], depth: int) 
     return outline
 
 
+def _unnumbered(text: str) -> str:
+    return "\n".join(_NUMBERED.findall(text))
+
+
 def pointing_back(outline: Any, count: int, earlier: Mapping[int, int], is_erased: bool) -> Any:
     """The outline, with the messages at the places in `earlier` left to the events that hold them already.
 
     If one of those `is_erased`, so is the record's other prose, which may repeat it.
     """
-    fresh = (f"{_GAP}{number}" for number in range(count))
-    gaps = [f"{_GAP}@{earlier[place]}" if place in earlier else next(fresh) for place in range(count)]
+    fresh = iter(range(count))
+    targets = [f"@{earlier[place]}" if place in earlier else next(fresh) for place in range(count)]
 
     def point(text: str) -> str:
-        if text[:1] == _GAP and text[1:].isdecimal():
-            return gaps[int(text[1:])]
+        if gap := _GAP_PARTS.fullmatch(text):
+            return f"{_GAP}{gap[1]}{targets[int(gap[3])]}"
         return ERASED if is_erased and len(text.split(maxsplit=1)) > 1 else text
 
     return _map(point, outline)
@@ -146,9 +154,10 @@ def join(outline: Any, contents: Sequence[Any], earlier: Callable[[int], Any] = 
     def fill(text: str) -> Any:
         if text[:1] != _GAP:
             return text
-        if gap := _EARLIER.fullmatch(text):
-            return earlier(int(gap[1]))
-        return contents[int(text[1:])] if text[1:].isdecimal() else text[1:]
+        if not (gap := _GAP_PARTS.fullmatch(text)):
+            return text[1:]
+        content = earlier(int(gap[3])) if gap[2] else contents[int(gap[3])]
+        return (_unnumbered(content) or content) if gap[1] and isinstance(content, str) else content
 
     return _map(fill, outline)
 

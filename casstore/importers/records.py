@@ -46,7 +46,7 @@ from ..core.tables import (
 from ..core.values import form_of
 from ..payloads.rows import NewPayload
 from ..turns.commits import Prepared, publish_messages
-from ..turns.events import Message, append_events, read_events
+from ..turns.events import Message, append_packed, read_events
 from ..turns.moves import Handle
 from . import outlines
 from .holdings import holdings
@@ -403,7 +403,7 @@ class _Importer:
         events = publish_messages(self._owner, session, batch.messages, PROVENANCE)
         for event, time in zip(events, batch.times, strict=True):
             event.created = event.created if time is None else time
-        append_events(session, events)
+        append_packed(session, events)
         row = ImportBatch(session.head.counters.source, batch.records, save(session.scope, batch.outlines))
         session.scope.put(IMPORT_BATCHES, position, row)
 

@@ -15,6 +15,7 @@ from ..core.tables import (
     IMPORT_BATCHES,
     IMPORT_STAMPS,
     IMPORTS,
+    PACKED_EVENTS,
     PAYLOADS,
     Event,
     Import,
@@ -128,6 +129,8 @@ def _clear_events(session: OpenSession, row: Import) -> None:
     scope, head = session.scope, session.head
     blank = Event("system", b"", 0, session.now, kind=_ROLLED_BACK, provenance=PROVENANCE)
     blank.status = RedactionStatus.METADATA.value
+    for position, _ in list(scope.between(PACKED_EVENTS, (row.first,), (row.last + 1,))):
+        scope.delete(PACKED_EVENTS, position)
     for sequence in range(row.first, row.last + 1):
         scope.put(EVENTS, (sequence,), blank)
     last = max((checkpoint.counters.source for _, checkpoint in scope.rows(CHECKPOINTS)), default=0)

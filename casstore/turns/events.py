@@ -4,18 +4,29 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, ClassVar
 
+import msgspec
+
 from casstore_index.blob import Withheld
 from casstore_index.errors import StoreCorrupt
 from casstore_index.log import Log
+from casstore_index.scope import Scope
 from casstore_index.types import ContentRef, Record, RedactionStatus, SourceEvent, SourceID
 
+from ..blobs.chunks import compress, decompress
 from ..blobs.read import read_many
 from ..contract import format_ref
 from ..core.owner import OpenSession
 from ..core.services import to_datetime
-from ..core.tables import EVENTS, PAYLOADS, Event
+from ..core.tables import EVENTS, PACKED_EVENTS, PAYLOADS, Event
 from ..core.values import restore
 from ..payloads.rows import Found
+
+# Four such rows fill a page of LMDB's.
+_EVENTS_PER_PACK = 16
+_EVENTS_PER_READ = 4096
+
+_encode_pack = msgspec.msgpack.Encoder().encode
+_decode_pack = msgspec.msgpack.Decoder(list[Event]).decode
 
 
 class Message(Record, frozen=True):
@@ -52,12 +63,35 @@ def append_events(session: OpenSession, events: Sequence[Event]) -> None:
     head.counters = head.counters.with_source(head.counters.source + len(events))
 
 
+def append_packed(session: OpenSession, events: Sequence[Event]) -> None:
+    """For events that come in bulk. Compressed together, they take a third of the space."""
+    head = session.head
+    for start in range(0, len(events), _EVENTS_PER_PACK):
+        pack = events[start : start + _EVENTS_PER_PACK]
+        head.packed = head.counters.source + start + len(pack)
+        session.scope.put(PACKED_EVENTS, (head.packed,), compress(_encode_pack(pack)))
+    head.counters = head.counters.with_source(head.counters.source + len(events))
+
+
 def read_events(session: OpenSession, first: int = 1, last: int | None = None) -> Iterator[tuple[int, Event]]:
     """Those of `[first, last]` that exist."""
     newest = session.head.counters.source
-    return Log(session.scope, EVENTS).read(
-        range(max(first, 1), min(newest, newest if last is None else last) + 1)
-    )
+    sequences = range(max(first, 1), min(newest, newest if last is None else last) + 1)
+    if sequences.start > session.head.packed:
+        return Log(session.scope, EVENTS).read(sequences)
+    return _read_packed(session.scope, sequences)
+
+
+def _read_packed(scope: Scope, sequences: range) -> Iterator[tuple[int, Event]]:
+    for start in range(0, len(sequences), _EVENTS_PER_READ):
+        some, packed = sequences[start : start + _EVENTS_PER_READ], {}
+        for (last,), pack in scope.between(PACKED_EVENTS, (some.start,), (some[-1] + _EVENTS_PER_PACK,)):
+            events = _decode_pack(decompress(pack))
+            packed.update(dict(enumerate(events, last + 1 - len(events))))
+        for sequence, own in zip(some, scope.get_many(EVENTS, [(each,) for each in some]), strict=True):
+            if (event := own or packed.get(sequence)) is None:
+                raise StoreCorrupt(f"entry {sequence} of {EVENTS.name} is missing")
+            yield sequence, event
 
 
 def source_event(session_id: str, sequence: int, event: Event) -> SourceEvent:

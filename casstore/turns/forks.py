@@ -33,6 +33,7 @@ from ..core.tables import (
 )
 from ..core.values import check_record
 from .checkpoints import named_checkpoint
+from .events import read_events
 
 T = TypeVar("T")
 
@@ -100,6 +101,10 @@ def _as_of(session: OpenSession, at: str | Revision | None) -> tuple[Pin, Head, 
     session.require()
     head = session.head
     rows = [(table, key, row) for table, key, row in session.scope.all_rows() if table.inherited]
+    if head.packed:  # Each event gets a row of its own, since the copy may end at any of them.
+        rows = [each for each in rows if each[0] is not EVENTS]
+        rows += [(EVENTS, (sequence,), event) for sequence, event in read_events(session)]
+        head.packed = 0
     if at is not None and at != head.revision:
         if isinstance(at, str):
             at = named_checkpoint(session, at)[1].counters.revision

@@ -87,6 +87,15 @@ def test_a_repeated_output_is_one_payload_that_one_revocation_erases(chat, tmp_p
     assert values(chat)[5] == tool_result("toolu_1", None, toolUseResult={"stdout": None, "stderr": ""})
 
 
+def test_a_file_that_was_read_is_kept_once_for_both_its_copies(chat, tmp_path):
+    numbered = "".join(f"{at:6}→{line}\n" for at, line in enumerate(OUTPUT.split("\n"), 1)) + "\n<a note>"
+    record = tool_result("t", numbered, toolUseResult={"file": {"content": OUTPUT}})
+    import_transcript(chat, write_lines(tmp_path / "s.jsonl", [record]))
+    assert values(chat) == [record]
+    assert chat.revoke(chat.messages()[0].ref).erased[0].places == {}
+    assert values(chat) == [tool_result("t", None, toolUseResult={"file": {"content": None}})]
+
+
 def test_the_users_own_title_wins(chat, tmp_path):
     titles = [{"type": "custom-title", "customTitle": "Mine"}, {"type": "ai-title", "aiTitle": "Its"}]
     import_transcript(chat, write_lines(tmp_path / "s.jsonl", CLAUDE + titles))

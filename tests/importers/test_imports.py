@@ -223,6 +223,20 @@ def test_a_fork_has_the_imports_up_to_its_revision(chat):
     assert early.import_records(records("a", "b")).imported == 1
 
 
+def test_many_events_are_read_from_any_point_and_changed_one_by_one(chat):
+    texts = [f"message {number}." for number in range(40)]
+    chat.commit([Message("user", "before")])
+    report = chat.import_records(records(*texts))
+    chat.commit([Message("user", "after")])
+    chat.scrub("message 20.")
+    texts = ["before", *texts[:20], contents(chat)[21], *texts[21:], "after"]
+    assert contents(chat) == contents(chat.fork("whole")) == texts and "20" not in texts[21]
+    events = chat.events(1, 42)
+    assert all(chat.events(at, min(at + 2, 42)) == events[at - 1 : at + 2] for at in range(1, 43))
+    chat.rollback_import(report.rollback)
+    assert contents(chat) == ["before", *[None] * 40, "after"]
+
+
 def test_withheld_content_is_not_kept_in_any_field(open_store):
     session = open_store(policy=casstore.Policy(classifier=lambda data: b"private" in data)).session("s")
     session.import_records(records("public", "private"))

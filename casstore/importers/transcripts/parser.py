@@ -16,7 +16,7 @@ import zstandard
 
 import casstore
 
-from .damage import BLANK, Salvage, decode, salvage
+from .damage import BLANK, decode, salvage
 
 _BLOCK_BYTES = 256 * 1024
 # zstd can expand what it is given about 32,000 times.
@@ -152,20 +152,21 @@ class Reading:
     def _from_lines(
         self, path: Path, blocks: Iterator[bytes], is_record: Callable[[Any], bool]
     ) -> Iterator[Any]:
+        faults: list[str]
         torn: tuple[int, list[str]] | None = None
         for number, line in enumerate(_lines(blocks), 1):
             try:
-                found = Salvage([msgspec.json.decode(line)], [], False)
+                records, faults, is_torn = [msgspec.json.decode(line)], [], False
             except (ValueError, RecursionError):
-                found = salvage(line, is_record)
-            if torn and (found.records or found.faults):
+                records, faults, is_torn = salvage(line, is_record)
+            if torn and (records or faults):
                 self._note_damage(path, *torn)
                 torn = None
-            if found.is_torn:
-                torn = number, found.faults
-            elif found.faults:
-                self._note_damage(path, number, found.faults)
-            for value in found.records:
+            if is_torn:
+                torn = number, faults
+            elif faults:
+                self._note_damage(path, number, faults)
+            for value in records:
                 self.path, self.line = path, number
                 yield value
         if torn and not self._waits:

@@ -6,7 +6,6 @@ What a record holds is never trusted to have the usual shape. A part that is not
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -49,7 +48,8 @@ def text_at(record: Any, field: str) -> str:
 
 
 def type_of(record: Any) -> str:
-    return text_at(record, "type").strip().lower()
+    value = record.get("type") if isinstance(record, dict) else None
+    return value.strip().lower() if isinstance(value, str) else ""
 
 
 def role_of(message: Any, default: str = "unknown") -> str:
@@ -59,18 +59,21 @@ def role_of(message: Any, default: str = "unknown") -> str:
 
 def call_id(record: Any, field: str) -> str:
     """A tool call's id, or "" if it is not a valid identifier. The record keeps the original."""
-    with suppress(casstore.ValidationError):
+    try:
         return casstore.contract.check_identifier(field, text_at(record, field))
-    return ""
+    except casstore.ValidationError:
+        return ""
 
 
 def time_of(record: Any, field: str) -> datetime | None:
     """An ISO 8601 time, which is in UTC unless it says otherwise."""
-    with suppress(ValueError):
+    try:
         time = datetime.fromisoformat(text_at(record, field).strip().upper())
-        if 1970 <= time.year < 9999:  # Go writes year 1 for no time at all.
-            return time if time.tzinfo else time.replace(tzinfo=UTC)
-    return None
+    except ValueError:
+        return None
+    if not 1970 <= time.year < 9999:  # Go writes year 1 for no time at all.
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def to_name(text: str) -> str:
