@@ -30,7 +30,7 @@ from .maintenance.stats import Stats
 from .maintenance.usage import Tally, Usage
 from .maintenance.verify import VerifyReport
 from .payloads import access
-from .search import searches
+from .search import searches, summaries
 from .search.matches import Match
 from .search.mentions import Mention, grep_store
 from .session import Session
@@ -123,7 +123,10 @@ class Admin:
 
     def sweep(self, *, dry_run: bool = False, progress: Progress | None = None) -> Receipt:
         """Apply the retention rules, and erase what has expired or was deleted, overwritten or abandoned."""
-        return retention.sweep(self._services, dry_run, progress, queued.due_erasures)
+        receipt = retention.sweep(self._services, dry_run, progress, queued.due_erasures)
+        if not dry_run:
+            summaries.summarise_store(self._services)
+        return receipt
 
     def queued_erasures(self) -> list[QueuedErasure]:
         """The erasures that holds blocked, oldest first. The first sweep after a release carries them out."""

@@ -95,10 +95,11 @@ class SessionView(PayloadView):
 
     def search(self, query: str, *, limit: int = 10, ref: Ref | None = None) -> list[Match]:
         """The passages of its messages, payloads and title that best answer the query, or one payload's."""
-        from .search.searches import search_session
+        from .search import searches
 
-        only = None if ref is None and self._allowed is None else partial(self._searchable, ref=ref)
-        return search_session(self._owner, query, limit, only)
+        if ref is None and self._allowed is None:
+            return searches.search_session(self._owner, query, limit, may_write=isinstance(self, Session))
+        return searches.search_payloads(self._owner, query, limit, partial(self._searchable, ref=ref))
 
     def events(self, start: int, end: int) -> list[SourceEvent]:
         """The events from sequence `start` to `end`, both included. The first is 1."""

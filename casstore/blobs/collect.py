@@ -14,7 +14,7 @@ from casstore_index.shredder import Shredder
 from casstore_index.transaction import Transaction
 
 from ..core.census import Census
-from ..core.tables import DIGESTS, UPLOADS
+from ..core.tables import DERIVED, DIGESTS, UPLOADS
 from .read import BLOCK_BYTES, batches, children
 
 
@@ -63,6 +63,8 @@ def purge(engine: Engine, txn: Transaction, scope: Scope) -> Callable[[Shredder]
         census.note(table, key, row)
         if table is DIGESTS:
             digests.append((key, row.offset))
+        elif table in DERIVED:
+            scope.delete_hint(table, key)
         elif table.blob_fields:
             named += [blob for _, blob in table.blobs(row) if isinstance(blob, Chunk)]
     census.correct(scope)

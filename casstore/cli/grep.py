@@ -1,4 +1,4 @@
-"""`grep`: searching one payload."""
+"""`grep`: searching one payload, or the whole store."""
 
 import os
 import sys
@@ -13,6 +13,7 @@ from ..display import inert_text
 from .command import SharedOptions, command
 from .exits import NO
 from .output import json_line, show, styled, write
+from .search import mention_line
 from .targets import find_payload
 
 _TERMINAL_LINE_BYTES = 1024
@@ -27,10 +28,11 @@ _COUNT = click.IntRange(0)
     casstore grep -i error 3fa9
     casstore grep -C 3 'FAILED|Traceback' 3fa9
     casstore grep -F -- '--force' 3fa9
+    casstore grep -iF 'Ada Lovelace'
     """
 )
 @click.argument("pattern")
-@click.argument("ref")
+@click.argument("ref", required=False)
 @click.option("-i", "--ignore-case", is_flag=True, help="Match either letter case.")
 @click.option("-F", "--literal", is_flag=True, help="The pattern is plain text.")
 @click.option("-E", is_flag=True, expose_value=False, help="No effect: patterns are always extended.")
@@ -47,7 +49,7 @@ _COUNT = click.IntRange(0)
 def grep(
     options: SharedOptions,
     pattern: str,
-    ref: str,
+    ref: str | None,
     ignore_case: bool,
     literal: bool,
     context: int,
@@ -61,11 +63,31 @@ def grep(
     quiet: bool,
     as_json: bool,
 ) -> int:
-    """Print the lines of a payload that match a pattern.
+    """Print the lines of a payload, or of the whole store, that match a pattern.
+
+    Without REF it reads every kind of content that the shared options admit, and is audited.
 
     The syntax is RE2's, which is close to that of grep -E. The exit status is 0 if a line matched, 1 if none
     did, and 2 for an error. A terminal shows a long line in parts of 1,024 bytes, around its matches.
     """
+    if ref is None:
+        if context or before or after or start_line != 1 or max_line_bytes or not numbers:
+            raise click.UsageError("an option for context, line numbers or line length needs a REF")
+        mentions = options.open_store().admin.grep(
+            os.fsencode(pattern),
+            literal=literal,
+            ignore_case=ignore_case,
+            workspace=options.workspace,
+            subject=options.subject,
+            session=options.session,
+            limit=1 if quiet else limit,
+        )
+        if not (quiet or count):
+            return 0 if _write_all(map(json_line if as_json else mention_line, mentions)) else NO
+        matched = sum(1 for _ in mentions)
+        if not quiet:
+            show(str(matched))
+        return 0 if matched else NO
     session, info = find_payload(options.open_store(), options, ref)
     before, after = (context if lines is None else lines for lines in (before, after))
     if max_line_bytes is None:

@@ -19,6 +19,7 @@ COMMANDS = {
     "Read": {
         "get": "payloads.get",
         "page": "payloads.page",
+        "search": "search.search",
         "grep": "grep.grep",
         "preview": "payloads.preview",
         "stat": "payloads.stat",

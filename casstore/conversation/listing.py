@@ -11,7 +11,6 @@ import msgspec
 from casstore_index.directory import Address
 from casstore_index.errors import ValidationError
 from casstore_index.index import Index
-from casstore_index.scope import Scope
 from casstore_index.transaction import Transaction
 from casstore_index.types import Record, Revision
 
@@ -21,9 +20,9 @@ from ..blobs.write import save
 from ..contract import check_identifier, normalize_title
 from ..core import timeline
 from ..core.census import Census
-from ..core.owner import OpenSession, Owner, session_address
+from ..core.owner import OpenSession, Owner, open_intact, session_address
 from ..core.services import Kind, Services, to_datetime
-from ..core.tables import HEAD, PAYLOADS
+from ..core.tables import PAYLOADS
 from ..core.values import check_limit
 from ..turns.events import read_events
 
@@ -163,15 +162,10 @@ def live_sessions(
 def open_live(
     index: Index, txn: Transaction, addresses: list[Address], workspace: str | None, subject: str | None
 ) -> Iterator[OpenSession]:
-    scopes = txn.view_intact(addresses)
-    for scope, head in zip(scopes, Scope.get_across(scopes, HEAD, ()), strict=True):
-        if (
-            head
-            and head.ended is None
-            and workspace in (None, head.workspace)
-            and subject in (None, head.subject)
-        ):
-            yield OpenSession(index, txn, scope, head)
+    for session in open_intact(index, txn, addresses):
+        head = session.head
+        if head.ended is None and workspace in (None, head.workspace) and subject in (None, head.subject):
+            yield session
 
 
 def size_of(session: OpenSession) -> int:

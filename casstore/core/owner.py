@@ -1,7 +1,8 @@
 """The one way to a session's rows: a transaction in which the caller's right to them has been checked."""
 
+import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Self, TypeVar
@@ -93,6 +94,13 @@ def open_session(index: Index, txn: Transaction, address: Address, now: float = 
     return OpenSession(index, txn, scope, head, now)
 
 
+def open_intact(index: Index, txn: Transaction, addresses: Sequence[Address]) -> list[OpenSession]:
+    """As `open_session`, for many in a few reads, and for reading only. It leaves out any that is damaged."""
+    scopes = txn.view_intact(addresses)
+    heads = zip(scopes, Scope.get_across(scopes, HEAD, ()), strict=True)
+    return [OpenSession(index, txn, scope, head) for scope, head in heads if head]
+
+
 def session_address(index: Index, workspace: str, session: str) -> Address:
     return index.address(Kind.SESSION, workspace, session)
 
@@ -106,8 +114,17 @@ def host_principal(index: Index, workspace: str, session: str, subject: str) -> 
     """The principal that every process with the master key can derive."""
     for field, value in ("workspace", workspace), ("session", session), ("subject", subject):
         check_identifier(field, value)
-    capability = blake3(name_of(workspace, session, subject), key=index.secret("capabilities")).digest()
-    return Principal.bind(workspace, session, subject, capability)
+    return Principal.bind(workspace, session, subject, _host_capability(index, workspace, session, subject))
+
+
+def is_the_hosts(index: Index, head: Head) -> bool:
+    """Whether `Store.session` opens it, as it does unless a principal has claimed it."""
+    capability = _host_capability(index, head.workspace, head.session, head.subject)
+    return not head.worktree_id and head.capability_digest == hashlib.sha256(capability).hexdigest()
+
+
+def _host_capability(index: Index, workspace: str, session: str, subject: str) -> bytes:
+    return blake3(name_of(workspace, session, subject), key=index.secret("capabilities")).digest()
 
 
 class Owner:

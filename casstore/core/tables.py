@@ -707,6 +707,57 @@ class StateRow(Row):
 STATE = Ordered(37, "host state", StateRow)
 
 
+# Search
+
+
+class Sieve(Row, gc=False):
+    """Short hashes of some of a segment's words. See `search.sieves`."""
+
+    blocks: int
+    has_alphabetic: bool
+    """Whether the table has every word that is all ASCII letters."""
+    is_complete: bool = False
+    """Whether it has every word."""
+    codes: int = 0
+    slack: int = 0
+    """How far an entry may lie from where its code would put it among even steps."""
+    highs: bytes = b""
+    lows: bytes = b""
+    details: bytes = b""
+    probes: int = 0
+    filter: bytes = b""
+
+
+class Segment(Row, gc=False):
+    spans: bytes
+    """Which units each block has, as an encoded list of `Span`."""
+    digest: bytes
+    """Of those units' places and blobs."""
+
+
+class SegmentFacts(Row, gc=False):
+    number: int
+    sieves: int
+    passages: int
+
+
+class Summary(Row, gc=False):
+    recipe: str
+    stamp: bytes
+    """The start of the sealed head that it was made for. Empty if it does not yet cover everything."""
+    size: int
+    """The session's, at the time."""
+    segments: list[SegmentFacts]
+
+
+SUMMARY = Ordered(80, "search summary", Summary, inherited=False)
+SEGMENTS = Ordered(81, "search segments", Segment, inherited=False)
+SIEVES = Ordered(82, "search sieves", Sieve, inherited=False)
+"""Keyed by the segment's number, and then by the part of all hashes that the sieve is for."""
+DERIVED = SUMMARY, SEGMENTS, SIEVES
+"""They come from content and are not blobs, so no erasure can edit them. Every purge drops them."""
+
+
 # Catalogs and worktrees
 
 

@@ -9,6 +9,7 @@ from ..core.owner import OpenSession
 from ..core.tables import (
     ALIASES,
     CHECKPOINTS,
+    DERIVED,
     DIGESTS,
     EVENTS,
     HEAD,
@@ -146,4 +147,4 @@ def _is_unused(session: OpenSession) -> bool:
     head = session.head
     if any(head.counters) or head.title or head.bound or head.leased:
         return False
-    return all(table in (HEAD, heap.END, DIGESTS) for table, _, _ in session.scope.all_rows())
+    return all(table in (HEAD, heap.END, DIGESTS, *DERIVED) for table, _, _ in session.scope.all_rows())

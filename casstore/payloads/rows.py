@@ -1,7 +1,8 @@
 """Payload rows: publishing content under its ref, and finding it again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from datetime import datetime
+from itertools import takewhile
 
 import msgspec
 
@@ -177,11 +178,25 @@ def following(session: OpenSession, after: Place, limit: int | None) -> list[Fou
                 break
             ids.append(id)
             beyond, last = beyond + (serial > after[0]), serial
-        rows = zip(ids, session.scope.get_many(PAYLOADS, ids), strict=True)
-        found = sorted((Found(session, id, row) for id, row in rows if row), key=lambda each: each.place)
-        if len(found) < len(ids):
-            raise StoreCorrupt("a payload is missing")
+        found = _in_order(session, ids)
     return [payload for payload in found if payload.place > after][:limit]
+
+
+def with_serials(session: OpenSession, serials: Set[int]) -> list[Found]:
+    """Those payloads, in the order of storing."""
+    if not session.head.is_counted:
+        return [found for found in all_of(session) if found.row.serial in serials]
+    listed, last = serials_from(session.scope, session.head, min(serials)), max(serials)
+    ids = [id for serial, id in takewhile(lambda each: each[0] <= last, listed) if serial in serials]
+    return _in_order(session, ids)
+
+
+def _in_order(session: OpenSession, ids: Sequence[bytes]) -> list[Found]:
+    rows = zip(ids, session.scope.get_many(PAYLOADS, ids), strict=True)
+    found = sorted((Found(session, id, row) for id, row in rows if row), key=lambda each: each.place)
+    if len(found) < len(ids):
+        raise StoreCorrupt("a payload is missing")
+    return found
 
 
 def describe(scope: Scope, payloads: Sequence[Found]) -> Iterator[PayloadInfo]:

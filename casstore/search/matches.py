@@ -86,14 +86,12 @@ def match_of(head: Head, passage: Passage, score: float, query: Query, weights: 
 
 def _marks(text: str, query: Query) -> list[_Mark]:
     tokens = list(tokens_in(text))
-    words = {token: query.words_in(token) for token in {token for token, _, _ in tokens}}
-    own = tuple(query.own_word(token) for token, _, _ in tokens)
     return [
         _Mark(start, tokens[at + len(term) - 1][2], number)
         for at, (token, start, _) in enumerate(tokens)
-        for word in words[token]
+        for word in query.words_in(token)
         for number, term in query.starting_with(word)
-        if len(term) == 1 or own[at : at + len(term)] == term
+        if len(term) == 1 or tuple(query.own_word(each[0]) for each in tokens[at : at + len(term)]) == term
     ]
 
 

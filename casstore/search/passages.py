@@ -15,12 +15,13 @@ from casstore_index.lazy import lazy
 
 from ..blobs.read import character_start, read_many
 from ..blobs.text import Screen, Text, text_in
+from ..conversation import listing
 from ..conversation.homes import Home, Unread, homes_of
 from ..conversation.reader import unread_messages
 from ..core.batches import in_batches
 from ..core.owner import OpenSession
 from ..core.tables import Form
-from ..payloads.rows import Found, all_of, following
+from ..payloads.rows import Found, all_of, with_serials
 
 TITLE, MESSAGE, PAYLOAD = range(3)
 Key = tuple[int, int, int]
@@ -35,7 +36,7 @@ _AT_HAND_BYTES = 512
 _BREAKS = "\n", " ", "\t", ",", '"', "\u3002", "/"
 _SEAM_BYTES = 4096
 """How far past its nominal end a piece may go, to end at a break."""
-_PAST_ALL_IDS = b"\xff" * 33
+_END = 2**63 - 1
 
 _JSON = re.compile(r'\s*(?:\[\s*)*["{]')
 _ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\[\\"/bfnrt]')
@@ -51,6 +52,24 @@ class Unit(msgspec.Struct, frozen=True, gc=False):
     @property
     def blob(self) -> Blob | None:
         return self.message.blob if self.message else self.payload.row.content if self.payload else None
+
+    def identity(self) -> object:
+        """Equal only for units that say the same. A message within a document has no blob to stand for it."""
+        if self.blob or not self.message:
+            return self.blob, self.message.time if self.message else None
+        message = self.message.finish(None, sequence=0)
+        return [(part.tool + part.text).encode(errors="replace") for part in message.parts], message.time
+
+
+class Span(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """Consecutive units of a session, and the times of their passages."""
+
+    first: Key
+    last: Key
+    earliest: float = float("-inf")
+    latest: float = float("inf")
+    serials: list[tuple[int, int]] = []
+    """The first and last of each run of payloads. Those between the runs are searched as messages."""
 
 
 class Passage(msgspec.Struct, frozen=True, gc=False):
@@ -78,11 +97,11 @@ class Contents:
 
     def units(self) -> list[Unit]:
         """All of them, in order. A payload that a message holds is searched as that message."""
-        units = self.messages(range(1, 2**63 - 1))
+        units = self._messages(range(1, _END))
         said = {unit.message.payload.id for unit in units if unit.message and unit.message.payload}
         return units + payload_units(found for found in all_of(self.session) if found.id not in said)
 
-    def messages(self, sequences: range) -> list[Unit]:
+    def _messages(self, sequences: range) -> list[Unit]:
         units: list[Unit] = []
         for sequence, unread in unread_messages(self.session, self._homes, sequences):
             blob, found = unread.blob, unread.payload
@@ -96,15 +115,19 @@ class Contents:
                 )
         return units
 
-    def payloads(self, serials: Sequence[int]) -> list[Unit]:
-        after, wanted = (serials[0] - 1, True, _PAST_ALL_IDS), set(serials)
-        listed = following(self.session, after, 2 * (serials[-1] - serials[0] + 1))
-        return payload_units(found for found in listed if found.row.serial in wanted)
-
-    def title(self) -> list[Passage]:
-        blob = self.session.head.title
-        data = read_many(self.session.scope, [blob])[0] if blob else None
-        return [Passage((TITLE, 0, 0), 0, data.decode(errors="replace"), None)] if data else []
+    def within(self, span: Span) -> list[Passage]:
+        (kind, first, _), (last_kind, last, _) = span.first, span.last
+        if kind == TITLE:
+            return list(filter(None, [title_of(self.session)]))
+        units = (
+            self._messages(range(first, last + 1 if last_kind == MESSAGE else _END))
+            if kind == MESSAGE
+            else []
+        )
+        if span.serials:
+            wanted = {serial for start, end in span.serials for serial in range(start, end + 1)}
+            units += payload_units(with_serials(self.session, wanted))
+        return list(self.passages(unit for unit in units if span.first <= unit.key <= span.last))
 
     def passages(self, units: Iterable[Unit]) -> Iterator[Passage]:
         for batch in in_batches(units, lambda unit: unit.size, _READ_BYTES):
@@ -156,6 +179,21 @@ class Contents:
         data, newlines = text.read(low, high + _SEAM_BYTES)
         start = _seam(data, 0) if number else 0
         return data[start : _seam(data, high - low)], newlines + data.count(b"\n", 0, start), is_json
+
+
+def title_of(session: OpenSession) -> Passage | None:
+    title = listing.title_of(session)
+    return Passage((TITLE, 0, 0), 0, title, None) if title else None
+
+
+def span_of(units: Sequence[Unit], times: set[float | None]) -> Span:
+    serials = dict.fromkeys(unit.key[1] for unit in units if unit.key[0] == PAYLOAD)
+    firsts = (serial for serial in serials if serial - 1 not in serials)
+    runs = list(zip(firsts, (serial for serial in serials if serial + 1 not in serials), strict=True))
+    known = [time for time in times if time is not None]
+    if not known or None in times:
+        return Span(units[0].key, units[-1].key, serials=runs)
+    return Span(units[0].key, units[-1].key, min(known), max(known), runs)
 
 
 def payload_units(payloads: Iterable[Found]) -> list[Unit]:

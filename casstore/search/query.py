@@ -6,15 +6,17 @@ nothing else, so a summary can hold the exact best level of a word in a block.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise, repeat
 from math import fsum, log, log2
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from casstore_index.errors import ValidationError
 
 from ..core.values import check_limit
 from .words import Vocabulary, is_unspaced, spell
+
+T = TypeVar("T")
 
 _K1, _B = 1.2, 0.75
 _USUAL_TOKENS = 128
@@ -86,9 +88,12 @@ class Query:
         self._letter_of: dict[bytes, str] = {}
         """A character for each token that is one of the words, so that a phrase is a substring."""
 
-    def fallback(self) -> "Query | None":
-        """What to ask if this finds nothing. A question may quote a title that its answer words otherwise."""
-        return Query(self._text, is_strict=False) if self.required and self._has_loose_words else None
+    def answered_by(self, search: Callable[["Query"], list[T]]) -> list[T]:
+        """If no text has the phrases, their words will do: a question may quote what its answer does not."""
+        found = search(self)
+        if not found and self.required and self._has_loose_words:
+            return search(Query(self._text, is_strict=False))
+        return found
 
     def read(self, text: str) -> Reading | None:
         """None if the text has none of the words."""
@@ -164,18 +169,18 @@ def score(terms: Levels, weights: list[float]) -> float:
 
 def rank(query: str, texts: Iterable[str], *, limit: int | None = None) -> list[tuple[int, float]]:
     """The index and score of each text that matches, best first, as a search would rank such passages."""
-    asked: Query | None = Query(query)
-    listed = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else None
-    if listed is None or not all(isinstance(text, str) for text in listed):
+    asked, limit = Query(query), check_limit(limit)
+    listed: list[Any] = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else [None]
+    if not all(isinstance(text, str) for text in listed):
         raise ValidationError("texts", "must be a list of strings")
-    limit, scored = check_limit(limit), list[tuple[int, float]]()
-    while asked and not scored:
+
+    def scored(asked: Query) -> list[tuple[int, float]]:
         readings = {at: reading for at, text in enumerate(listed) if (reading := asked.read(text))}
         holding = Counter(word for reading in readings.values() for word in reading.words)
         weights = asked.weights(holding, len(listed))
-        scored = [(at, score(each.terms, weights)) for at, each in readings.items() if each.terms]
-        asked = asked.fallback()
-    return sorted(scored, key=lambda each: -each[1])[:limit]
+        return [(at, score(each.terms, weights)) for at, each in readings.items() if each.terms]
+
+    return sorted(asked.answered_by(scored), key=lambda each: -each[1])[:limit]
 
 
 def _letter(word: int) -> str:

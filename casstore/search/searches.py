@@ -1,38 +1,51 @@
-"""The searches of one session and of a store: what each may read."""
+"""The searches of one session and of a store: what each may read, and when it summarises first."""
 
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 
+from casstore_index.directory import Address
 from casstore_index.errors import ValidationError
+from casstore_index.index import Index
 from casstore_index.transaction import Transaction
 from casstore_index.types import Principal
 
 from ..contract import check_identifier
 from ..conversation.listing import live_sessions
 from ..core import audit
-from ..core.owner import OpenSession, Owner, host_principal, open_session
+from ..core.owner import OpenSession, Owner, is_the_hosts, open_intact
 from ..core.services import Kind, Services
 from ..core.values import check_count
 from ..payloads.rows import Found
+from . import summaries
 from .matches import Match
-from .passages import Contents, Unit, payload_units
 from .query import Query
-from .ranking import Period, best_matches
+from .ranking import Period, Ranking
 
 
-def search_session(
-    owner: Owner, text: str, limit: int, only: Callable[[OpenSession], list[Found]] | None
+def search_payloads(
+    owner: Owner, text: str, limit: int, payloads: Callable[[OpenSession], list[Found]]
 ) -> list[Match]:
-    """`only` picks the payloads to search, and leaves all else out."""
     query, limit = Query(text), check_count("limit", limit)
 
-    def sources(txn: Transaction) -> list[tuple[Contents, list[Unit] | None]]:
-        session = owner.open(txn)
-        if only:
-            return [(Contents(found.session), payload_units([found])) for found in only(session)]
-        return [(Contents(each), None) for each in (session, *owner.archives(session))]
+    def rank(session: OpenSession, query: Query) -> list[Match]:
+        ranking = Ranking(owner.index.engine, query, Period(), passes_damage=False)
+        ranking.add_payloads(payloads(session))
+        return ranking.best(limit)
 
-    return _search(owner.services, query, sources, limit, Period())
+    return owner.read(lambda session: query.answered_by(partial(rank, session)))
+
+
+def search_session(owner: Owner, text: str, limit: int, *, may_write: bool) -> list[Match]:
+    """A session that is being written is searched often, so a little that is new is only scanned."""
+
+    def sessions(txn: Transaction) -> list[OpenSession]:
+        session = owner.open(txn)
+        return [session, *owner.archives(session)]
+
+    query, limit = Query(text), check_count("limit", limit)
+    least_bytes = summaries.MIN_BLOCK_BYTES if may_write else None
+    return _search(owner.index, query, sessions, limit, Period(), least_bytes, passes_damage=False)
 
 
 def search_store(
@@ -50,24 +63,17 @@ def search_store(
     about = check_owner(workspace, None, subject)
     period = Period(_seconds("since", since, "-inf"), _seconds("before", before, "inf"))
 
-    def is_the_hosts(session: OpenSession) -> bool:
-        head = session.head
-        host = host_principal(index, head.workspace, head.session, head.subject)
-        return not head.worktree_id and head.capability_digest == host.capability_digest
-
-    def sources(txn: Transaction) -> list[tuple[Contents, list[Unit] | None]]:
-        sessions = list(live_sessions(services, txn, workspace, subject))
-        if is_admin:
-            addresses = txn.directory.addresses(
-                Kind.ARCHIVE, None if subject is None else index.group(subject)
-            )
-            archives = filter(None, (open_session(index, txn, address) for address in addresses))
-            sessions += (each for each in archives if workspace in (None, each.head.workspace))
-        return [(Contents(each), None) for each in sessions if is_admin or is_the_hosts(each)]
+    def sessions(txn: Transaction) -> list[OpenSession]:
+        live = live_sessions(services, txn, workspace, subject)
+        if not is_admin:
+            return [session for session in live if is_the_hosts(index, session.head)]
+        addresses = txn.directory.addresses(Kind.ARCHIVE, None if subject is None else index.group(subject))
+        archives = open_intact(index, txn, addresses)
+        return [*live, *(archive for archive in archives if workspace in (None, archive.head.workspace))]
 
     if is_admin:
         record(services, "search", about)
-    return _search(services, query, sources, limit, period)
+    return _search(index, query, sessions, limit, period, 0, passes_damage=True)
 
 
 def check_owner(workspace: str | None, session: str | None, subject: str | None) -> Principal:
@@ -84,16 +90,33 @@ def record(services: Services, action: str, about: Principal) -> None:
 
 
 def _search(
-    services: Services,
+    index: Index,
     query: Query,
-    sources: Callable[[Transaction], list[tuple[Contents, list[Unit] | None]]],
+    sessions: Callable[[Transaction], list[OpenSession]],
     limit: int,
     period: Period,
+    least_bytes: int | None,
+    *,
+    passes_damage: bool,
 ) -> list[Match]:
-    matches = services.index.read(lambda txn: best_matches(query, sources(txn), limit, period))
-    if not matches and (looser := query.fallback()):
-        return _search(services, looser, sources, limit, period)
-    return matches
+    """A session is summarised first if it has changed by `least_bytes`, unless that is None."""
+
+    def attempt(least_bytes: int | None, txn: Transaction) -> tuple[list[tuple[Address, int]], list[Match]]:
+        def rank(query: Query) -> list[Match]:
+            ranking = Ranking(index.engine, query, period, passes_damage=passes_damage)
+            ranking.add_sessions(listed)
+            return ranking.best(limit)
+
+        opened = sessions(txn)
+        listed = summaries.with_summaries(opened if query.terms and limit else [])
+        due = [] if least_bytes is None else summaries.due_among(listed, least_bytes)
+        return due, [] if due else query.answered_by(rank)
+
+    due, matches = index.read(partial(attempt, least_bytes))
+    if not due:
+        return matches
+    summaries.summarise(index, due)
+    return index.read(partial(attempt, None))[1]
 
 
 def _seconds(field: str, time: datetime | None, default: str) -> float:

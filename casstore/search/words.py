@@ -6,8 +6,9 @@ a part of one such as `getUserName`, in lower case, without accents and stemmed.
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import cast
 
 import Stemmer
 
@@ -18,6 +19,7 @@ payload would give other passages or words.
 
 _SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+_TOKEN = re.compile(r"[0-9A-Za-z\x80-\U0010ffff]+")
 _PART = re.compile(rb"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 _MAX_WORD_BYTES = 96
 
@@ -55,9 +57,11 @@ def spell(text: str) -> bytes:
 
 def tokens_in(text: str) -> Iterator[tuple[bytes, int, int]]:
     """Each token, and where it starts and ends in the text."""
-    letters = text if text.isascii() else [spell(character).decode() for character in text]
-    origins = [at for at, spelt in enumerate(letters) for _ in spelt]
-    for token in re.finditer(r"[0-9A-Za-z\x80-\U0010ffff]+", "".join(letters)):
+    spelt, origins = text, cast(Sequence[int], range(len(text)))
+    if not text.isascii():
+        letters = [each if each.isascii() else spell(each).decode() for each in text]
+        spelt, origins = "".join(letters), [at for at, each in enumerate(letters) for _ in each]
+    for token in _TOKEN.finditer(spelt):
         yield token[0].encode(), origins[token.start()], origins[token.end() - 1] + 1
 
 

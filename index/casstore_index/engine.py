@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import Protocol, TypeVar
 
+E = TypeVar("E")
 T = TypeVar("T")
 
 SLOT_BYTES = 128
@@ -126,6 +127,9 @@ class Engine(Protocol):
         its last step, since its failure undoes nothing. An `urgent` write may use the room that is kept in
         reserve, so that it works on a full disk.
         """
+
+    def together(self, work: Callable[[E], T], items: Sequence[E]) -> list[T]:
+        """Within a read, do `work` for each item. Jobs may take turns at any read, to share trips."""
 
     def freeze(self, work: Callable[[EngineSnapshot, list[bytes]], T]) -> T:
         """Run `work` on a snapshot and the slots of that same moment, without holding writers up."""

@@ -42,6 +42,7 @@ class Index:
         self.location = engine.location
         self._engine: Engine | None = engine
         self._is_lit = engine.is_lit
+        self._secrets: dict[str, bytes] = {}
         self._sealer = directory_sealer(keyring.root)
         self._migrations = [each for each in sorted(STEPS.items()) if each[0] >= keyring.opened_format]
         self.epoch = 2**60 + int.from_bytes(self.secret("epoch")[:7])
@@ -62,7 +63,9 @@ class Index:
 
     def secret(self, purpose: str) -> bytes:
         """A key that stays the same for the life of the store and its copies."""
-        return derive(self.keyring.root, purpose)
+        if purpose not in self._secrets:
+            self._secrets[purpose] = derive(self.keyring.root, purpose)
+        return self._secrets[purpose]
 
     def is_behind(self, txn: Transaction) -> bool:
         """Whether the upgrade from an earlier format has yet to reach some scopes."""

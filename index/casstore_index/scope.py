@@ -107,16 +107,29 @@ class Scope:
     @staticmethod
     def get_across(scopes: Sequence["Scope"], table: Table[K, R], key: K) -> list[R | None]:
         """The same row of many scopes of one transaction, in one read. A damaged one counts as missing."""
-        places = [scope._prefix + table.locate(key, scope._sealer) for scope in scopes]
-        rows: list[R | None] = [None] * len(scopes)
-        for number, sealed in enumerate(scopes[0].buffer.get_many(places) if scopes else ()):
-            scope = scopes[number]
-            with suppress(StoreCorrupt):
+        return Scope.get_each(table, [(scope, key) for scope in scopes])
+
+    @staticmethod
+    def get_each(table: Table[K, R], names: Sequence[tuple["Scope", K]]) -> list[R | None]:
+        """As `get_across`, with a key for each."""
+        places = [scope._prefix + table.locate(key, scope._sealer) for scope, key in names]
+        rows: list[R | None] = [None] * len(names)
+        for number, sealed in enumerate(names[0][0].buffer.get_many(places) if names else ()):
+            scope, key = names[number]
+            try:
                 if sealed is not None:
                     rows[number] = table.unpack(scope._sealer.unseal(sealed, places[number]))
                 elif isinstance(scope, MovingScope):
                     rows[number] = scope.old.get(table, key)
+            except StoreCorrupt:
+                continue
         return rows
+
+    @staticmethod
+    def sealed_across(scopes: Sequence["Scope"], table: Table[K, R], key: K) -> list[bytes | None]:
+        """As `sealed`, for many scopes of one transaction, in one read."""
+        places = [scope._prefix + table.locate(key, scope._sealer) for scope in scopes]
+        return scopes[0].buffer.get_many(places) if scopes else []
 
     def put(self, table: Table[K, R], key: K, row: R) -> None:
         place = self._prefix + table.locate(key, self._sealer)

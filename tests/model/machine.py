@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant
 
 import casstore
-from tests.model import comparing
+from tests.model import comparing, searching
 from tests.model.comparing import SUBJECTS, WORKSPACES
 from tests.model.session import Refused, Session
 from tests.model.texts import CHUNK_BYTES
@@ -141,6 +141,9 @@ class Machine(RuleBasedStateMachine):
             is_fenced = world.is_fenced(session)
             chat = store.admin.session(session.id, session.workspace) if is_fenced else self.handle(session)
             comparing.compare_session(chat, session)
+            searching.compare_session(chat, session)
+        if changed or not known or known.sessions.keys() != world.sessions.keys():
+            searching.compare_store(store, world)
         for owner in itertools.product(WORKSPACES, SUBJECTS):
             is_affected = any((each.workspace, each.subject) == owner for each in changed)
             if not known or is_affected or known.catalogs[owner] != world.catalogs[owner]:

@@ -25,6 +25,7 @@ from tests.model.state_steps import StateSteps
 from tests.model.texts import FORMS, LABELS, RETENTIONS, TEXTS, Value
 from tests.model.turn_steps import TurnSteps
 from tests.model.upkeep_steps import UpkeepSteps
+from tests.search.support import small_segments
 from tests.support import short_steps
 
 BRIEF_HISTORIES = {"lmdb": 14, "postgres": 4}
@@ -76,7 +77,7 @@ def test_the_store_agrees_with_its_model(engine, new_location, tmp_path, pytestc
         effort = settings(max_examples=histories, stateful_step_count=100, derandomize=False, print_blob=True)
     else:
         effort = settings(max_examples=BRIEF_HISTORIES[engine], stateful_step_count=50)
-    with short_steps(step_rows):
+    with short_steps(step_rows), small_segments(16_384):
         run_state_machine_as_test(
             lambda: WholeStore(new_location, Path(tempfile.mkdtemp(dir=tmp_path))), settings=effort
         )

@@ -36,6 +36,7 @@ from .slots import SlotFile
 from .waiters import ALARM, Waiters, Witness
 from .write_lock import WriteLock
 
+E = TypeVar("E")
 T = TypeVar("T")
 R = TypeVar("R", bound=LmdbSnapshot)
 
@@ -103,6 +104,9 @@ class LmdbEngine:
         """Run `work` holding the write lock, but in no transaction, so that a fork need not wait for it."""
         result: T = self._commits.run(Job(work, alone=True, bare=True), self._commit)
         return result
+
+    def together(self, work: Callable[[E], T], items: Sequence[E]) -> list[T]:
+        return list(map(work, items))
 
     def freeze(self, work: Callable[[EngineSnapshot, list[bytes]], T]) -> T:
         def begin(reader: LmdbSnapshot) -> list[bytes]:

@@ -13,6 +13,7 @@ import psycopg
 
 from ..engine import Beacon, EngineSnapshot, Update
 from ..errors import StoreUnavailable
+from . import gathering
 from .connection import ADVISORY_LOCKS, Connection, random_lock
 from .packs import Packs
 from .presence import LockBeacon, Presence
@@ -25,6 +26,7 @@ from .wakeups import Wakeups
 if TYPE_CHECKING:
     from .bucket import Bucket
 
+E = TypeVar("E")
 T = TypeVar("T")
 
 # A waiter looks again this often, in case it lost its place among the server's locks without being told.
@@ -159,6 +161,9 @@ class PostgresEngine:
                 reason = f"{error.reason}; a commit was under way, and may or may not have been made"
                 raise StoreUnavailable(self.location, reason) from None
             raise
+
+    def together(self, work: Callable[[E], T], items: Sequence[E]) -> list[T]:
+        return gathering.together(work, items)
 
     def freeze(self, work: Callable[[EngineSnapshot, list[bytes]], T]) -> T:
         def attempt(connection: Connection) -> T:

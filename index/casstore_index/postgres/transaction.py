@@ -1,11 +1,13 @@
 """PostgreSQL's transactions in the engine's terms. Statements are queued until an answer is needed."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from ..engine import SLOT_BYTES, Tier
 from ..keyring import FORMAT
 from .connection import UNHURRIED, Connection, Statement
+from .gathering import gathered
 from .packs import Packs
 from .rehearsal import MAX_KEYS, RecentRows, Values
 from .server import Server
@@ -17,6 +19,12 @@ _SCAN = _SELECT + "key >= %b AND key < %b ORDER BY key {} LIMIT %b"
 _LOCK_IN_ORDER = """
     SELECT CASE place WHEN 1 THEN pg_advisory_xact_lock_shared(number) ELSE pg_advisory_xact_lock(number) END
     FROM unnest(%b::bigint[]) WITH ORDINALITY AS locks (number, place)
+"""
+_SCAN_MANY = """
+    SELECT key, value, pack, start, number
+    FROM unnest(%b::bytea[], %b::bytea[], %b::bigint[]) WITH ORDINALITY AS ranges (low, high, most, number),
+    LATERAL (SELECT * FROM rows WHERE key >= low AND key < high ORDER BY key {0} LIMIT most) AS found
+    ORDER BY number, key {0}
 """
 _PUT = """
     INSERT INTO rows (key, value) SELECT * FROM unnest(%b::bytea[], %b::bytea[]) WHERE {}
@@ -48,6 +56,10 @@ _COMMIT_IF_UNCHANGED = f"""
 """
 
 _ROWS_PER_TRIP = 4096
+
+_Range = tuple[bytes, bytes, int]
+"""A start, a stop and a limit."""
+_Page = list[tuple[bytes, bytes]]
 
 
 class PostgresTransaction:
@@ -114,10 +126,7 @@ class PostgresTransaction:
         self._waiting.append(statement)
 
     def fetch(self, keys: Sequence[bytes]) -> Values:
-        values: Values = dict.fromkeys(keys)
-        values.update(self._packs.resolve(self.ask((_GET, (list(keys),)))))
-        self._remember(values)
-        return values
+        return gathered(self._fetch_many, keys)
 
     def get(self, key: bytes) -> bytes | None:
         return self._known[key] if key in self._known else self.fetch([key])[key]
@@ -129,8 +138,7 @@ class PostgresTransaction:
         return {key: value for key, value in values.items() if value is not None}
 
     def scan(self, start: bytes, stop: bytes, limit: int, reverse: bool = False) -> list[tuple[bytes, bytes]]:
-        rows = self.ask((_SCAN.format("DESC" if reverse else "ASC"), (start, stop, limit)))
-        return list(self._packs.resolve(rows).items())
+        return gathered(self._scan_down if reverse else self._scan_up, (start, stop, limit))
 
     def neighbours(self, key: bytes) -> list[tuple[bytes, bytes]]:
         """None are needed, since PostgreSQL's own page checksums are there to find such damage."""
@@ -174,6 +182,26 @@ class PostgresTransaction:
             return "SELECT pg_advisory_xact_lock(%b)", (whole_store,)
         self._locks = list(dict.fromkeys(map(self._server.lock_number, names)))
         return _LOCK_IN_ORDER, ([whole_store, *self._locks],)
+
+    def _fetch_many(self, wanted: list[Sequence[bytes]]) -> list[Values]:
+        values: Values = dict.fromkeys(chain.from_iterable(wanted))
+        values.update(self._packs.resolve(self.ask((_GET, (list(values),)))))
+        self._remember(values)
+        return [{key: values[key] for key in keys} for keys in wanted] if wanted[1:] else [values]
+
+    def _scan_up(self, ranges: list[_Range]) -> list[_Page]:
+        return self._scan_many("ASC", ranges)
+
+    def _scan_down(self, ranges: list[_Range]) -> list[_Page]:
+        return self._scan_many("DESC", ranges)
+
+    def _scan_many(self, order: str, ranges: list[_Range]) -> list[_Page]:
+        if len(ranges) == 1:
+            return [list(self._packs.resolve(self.ask((_SCAN.format(order), ranges[0]))).items())]
+        pages: list[list[tuple[Any, ...]]] = [[] for _ in ranges]
+        for row in self.ask((_SCAN_MANY.format(order), tuple(map(list, zip(*ranges, strict=True))))):
+            pages[row[-1] - 1].append(row[:-1])
+        return [list(self._packs.resolve(page).items()) for page in pages]
 
     def _send_waiting(self) -> None:
         if self._waiting:
