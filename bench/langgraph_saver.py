@@ -2,7 +2,7 @@
 
 import random
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Annotated, Any, TypedDict
@@ -54,7 +54,40 @@ def converse(checkpointer: BaseCheckpointSaver[Any], *, delta: bool, turns: int)
     return took
 
 
+class BinaryState(TypedDict):
+    data: bytes
+
+
+def _binary_figures(run: Run) -> Iterator[Figure]:
+    data = random.Random(0).randbytes(run.scaled(10_000_000, 100_000))
+    builder = StateGraph(BinaryState).add_node("keep", lambda state: {}).add_edge(START, "keep")
+    sizes = {}
+
+    def timed(name: str, keep: Callable[[casstore.Store], object]) -> float:
+        with casstore.open(path := run.path()) as store:
+            store.session("warm").put(data[:50_000])
+            took = seconds(lambda: keep(store))
+        sizes[name] = disk_bytes(path)
+        return took
+
+    def in_state(store: casstore.Store) -> None:
+        builder.compile(CasstoreSaver(store)).invoke(
+            {"data": data}, {"configurable": {"thread_id": "thread"}}
+        )
+
+    ways = {"casstore": in_state, "put": lambda store: store.session("thread").put(data)}
+    times = run.race({name: partial(timed, name, keep) for name, keep in ways.items()}, rounds=3)
+    work = f"{len(data) / 1e6:g} MB of binary data in LangGraph state"
+    yield Figure(f"{work}, end to end", times["casstore"], "put", times["put"], target=1 / 3)
+    yield Figure(f"{work}, on disk", sizes["casstore"], "put", sizes["put"], "bytes", target=0.95)
+
+
 def figures(run: Run) -> Iterator[Figure]:
+    yield from _thread_figures(run)
+    yield from _binary_figures(run)
+
+
+def _thread_figures(run: Run) -> Iterator[Figure]:
     turns = run.scaled(300, 10)
     sizes = {}
 
@@ -76,6 +109,6 @@ def figures(run: Run) -> Iterator[Figure]:
     times = run.race(rivals, rounds=3)
     work = f"LangGraph thread of {turns} turns"
     yield Figure(f"{work}, end to end", times["casstore"], plain, times[plain], target=1.5)
-    yield Figure(f"{work}, end to end", times["casstore"], delta, times[delta])
+    yield Figure(f"{work}, end to end", times["casstore"], delta, times[delta], target=1.1)
     yield Figure(f"{work}, on disk", sizes["casstore"], plain, sizes[plain], "bytes", target=150)
     yield Figure(f"{work}, on disk", sizes["casstore"], delta, sizes[delta], "bytes", target=2)

@@ -1,5 +1,6 @@
 """`Session.records`: named, replaceable values. Each group is a numbered list, with an index by key."""
 
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
@@ -16,9 +17,10 @@ from casstore_index.errors import (
     ValidationError,
 )
 from casstore_index.scope import Scope
+from casstore_redaction import Redacted
 
 from .blobs.read import read_many
-from .blobs.tree import Document, Draft
+from .blobs.tree import Document, Draft, draft_payload
 from .blobs.write import save_many
 from .contract import check_identifier
 from .core.exact import Exactness
@@ -40,6 +42,7 @@ from .core.values import check_count, form_of, redact_many, restore
 Key = str | tuple[str | int, ...]
 
 MAX_KEY_BYTES = 4096
+_SAMPLE_BYTES = 32 << 10
 
 
 Names = Iterable[tuple[Key, Key]]
@@ -380,15 +383,23 @@ class Records:
             is_plain = not self._exactness.uses_vault
             return [
                 NewValue(
-                    name, self._document.draft(each.content), each.form, each.loss, each.secrets, is_plain
+                    name, self._draft(each.content, each.form), each.form, each.loss, each.secrets, is_plain
                 )
                 for (name, _), each in zip(entries, kept, strict=True)
             ]
         redacted = redact_many(self._owner.policy, [value for _, value in entries])
         return [
-            NewValue(name, self._document.draft(content), form_of(value), is_plain=True)
+            NewValue(name, self._draft(content, form_of(value)), form_of(value), is_plain=True)
             for (name, value), content in zip(entries, redacted, strict=True)
         ]
+
+    def _draft(self, content: Redacted, form: Form) -> Draft:
+        """Long bytes that do not compress, such as media, share little, and small chunks cost them most."""
+        if form is Form.BYTES and (middle := len(content.data) // 2) >= _SAMPLE_BYTES:
+            sample = content.data[middle : middle + _SAMPLE_BYTES]
+            if len(zlib.compress(sample, 1)) > 0.9 * len(sample):
+                return draft_payload(content, self._owner.services.limits.chunk_bytes)
+        return self._document.draft(content)
 
 
 def _tuples(field: str, entries: object, *parts: str) -> list[Any]:

@@ -117,8 +117,10 @@ class Intake(ABC, Generic[M]):
 
     def count_secrets(self, values: Iterable[object]) -> None:
         shown = [value.masked if isinstance(value, casstore.Masked) else value for value in values]
+        policy = self.store.policy
         for value in filter(None, shown):
-            self.outcome.redactions.update(self.store.policy.sanitize_value(value).counts)
+            redacted = policy.sanitize(value) if isinstance(value, bytes) else policy.sanitize_value(value)
+            self.outcome.redactions.update(redacted.counts)
 
     def _import(self, session: casstore.Session, again: bool, dry_run: bool) -> None:
         era, mark = session.records.era(), self.mark_in(session)

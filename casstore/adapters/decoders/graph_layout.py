@@ -7,6 +7,7 @@ Identifiers are in groups and keys, which nothing alters. Content is in values, 
     TICKS                   (epoch, count), one for each write
     MESSAGES                (number,)                                a message, and its time
     VALUES                  (number,)                                one version of a channel
+    BINARIES                (number,)                                long bytes that a value names
     order(ns)               checkpoint id, in ascending order
     transcript(ns, id)      (head,)                                  the transcript up to there
     checkpoint(ns, id)      (OUTLINE, index, piece of its outline)   its metadata, with the first
@@ -33,6 +34,7 @@ Source = int | tuple[str, int]
 
 GRAPH = "graph"
 NAME, TICKS, MESSAGES, VALUES = ((GRAPH, part) for part in ("name", "ticks", "messages", "values"))
+BINARIES = GRAPH, "binaries"
 ORDER, TRANSCRIPT, CHECKPOINT = "order", "transcript", "at"
 OUTLINE, WRITE, SEED, PAST = "outline", "write", "seed", "past"
 

@@ -1,6 +1,7 @@
 """Reading checkpoints, with what a `DeltaChannel` is rebuilt from, and planning their writes."""
 
 from collections.abc import Container, Mapping, Sequence
+from copy import copy, deepcopy
 from typing import Any
 
 import msgspec
@@ -15,15 +16,20 @@ from ..decoders.graph_layout import (
     OUTLINE,
     VALUES,
     WRITE,
+    Document,
     Outline,
     Source,
     Stored,
     Write,
     ancestry,
+    named,
 )
 from . import guard, values
 from .thread import KnownMessages, Stakes, Thread
 from .values import ChannelEncoder, decode
+
+_ANCESTORS_KEPT = 1024
+_ANCESTOR_BYTES = 4096
 
 
 class CheckpointDecoder:
@@ -59,15 +65,35 @@ class CheckpointDecoder:
         return values, [(task, channel, next(decoded)) for task, channel, _ in writes]
 
     def histories(self, ns: str, id: str | None, channels: Sequence[str]) -> dict[str, DeltaChannelHistory]:
-        seeds, writes = self.values(
-            *ancestry(self._thread.checkpoint, self._thread.checkpoint(ns, id), channels)
-        )
+        sources, past = ancestry(self._ancestor, self._thread.checkpoint(ns, id), channels)
+        seeds, writes = self.values(sources, [(*write[:2], _unshared(write[2])) for write in past])
         histories: dict[str, DeltaChannelHistory] = {channel: {"writes": []} for channel in channels}
         for write in writes:
             histories[write[1]]["writes"].append(write)
         for channel, seed in seeds.items():
             histories[channel]["seed"] = seed
         return histories
+
+    def _ancestor(self, ns: str, id: str) -> Stored:
+        """Each load of a `DeltaChannel` walks back to its last snapshot, much as the one before did."""
+        ancestors, group = self._seen.ancestors, layout.checkpoint(ns, id)
+        if (stored := ancestors.get(group)) is None:
+            stored = self._thread.checkpoint(ns, id)
+            if (size := len(repr(stored.documents))) <= _ANCESTOR_BYTES:
+                if len(ancestors) >= _ANCESTORS_KEPT:
+                    ancestors.clear()
+                ancestors[group] = stored
+                self._seen.size += size
+        return stored
+
+
+def _unshared(document: Document) -> Document:
+    """A plain value is given to the graph as it is, and a remembered one must not change with it."""
+    if not isinstance(named(document)[1], dict | list):
+        return document
+    copied = copy(document)
+    copied[0] = deepcopy(document[0])
+    return copied
 
 
 def put_checkpoint(

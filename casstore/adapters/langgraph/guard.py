@@ -10,7 +10,7 @@ from typing import Any
 import casstore
 
 from ..decoders.graph_layout import MESSAGES, Document, Stored, named, numbers_in
-from .plain import is_opaque
+from .plain import binaries_in, is_opaque
 from .thread import KnownMessages, Stakes, Thread, UnrestoredDocument
 
 # A task that was sent, what a person was asked to approve, and their answer.
@@ -42,6 +42,10 @@ def check(
             latest.setdefault(channel, []).extend(numbers_in(document))
         if isinstance(document, UnrestoredDocument):
             _check_value(thread, stakes, channel, document)
+        for number in binaries_in(document[1]) if seen.unrestored_binaries else ():
+            needs_key = seen.unrestored_binaries.get(number)
+            if needs_key is not None and _is_at_stake(thread, stakes, channel, needs_key):
+                _refuse(thread, _describe(channel), needs_key)
     for numbers in latest.values():
         if seen.unrestored.intersection(last := numbers[-_LAST_MESSAGES:]):
             stored = thread.numbered(MESSAGES, last)
@@ -52,13 +56,26 @@ def _check_value(thread: Thread, stakes: Stakes, channel: str, document: Unresto
     value, is_call = named(document)[1], channel in _CALL_CHANNELS
     if isinstance(value, list) and not is_call:
         _check_calls(thread, stakes, [(document, item) for item in value])
+    needs_key = document.source.needs_key
+    if _is_at_stake(thread, stakes, channel, needs_key):
+        outside = list(_outside_messages(value, with_state=_is_missed(thread, stakes, needs_key)))
+        if is_opaque(document[1]) or casstore.find_markers(outside):
+            _refuse(thread, _describe(channel), needs_key)
+
+
+def _is_at_stake(thread: Thread, stakes: Stakes, channel: str, needs_key: bool) -> bool:
+    is_acted_on = channel in _CALL_CHANNELS or _is_missed(thread, stakes, needs_key)
+    return is_acted_on and channel not in _HISTORY_CHANNELS
+
+
+def _is_missed(thread: Thread, stakes: Stakes, needs_key: bool) -> bool:
     # What was erased, or redacted one way, was meant to go. So a new run may start from it, but a paused one,
     # whose next node acts on the state as it was left, may not go on.
-    is_missed = stakes is Stakes.PAUSED or (document.source.needs_key and thread.restores)
-    if channel not in _HISTORY_CHANNELS and (is_call or is_missed):
-        outside = list(_outside_messages(value, with_state=is_missed))
-        if is_opaque(document[1]) or casstore.find_markers(outside):
-            _refuse(thread, "a pending call" if is_call else f"the channel {channel!r}", document)
+    return stakes is Stakes.PAUSED or (needs_key and thread.restores)
+
+
+def _describe(channel: str) -> str:
+    return "a pending call" if channel in _CALL_CHANNELS else f"the channel {channel!r}"
 
 
 def _check_calls(thread: Thread, stakes: Stakes, messages: list[tuple[Document, Any]]) -> None:
@@ -72,7 +89,7 @@ def _check_calls(thread: Thread, stakes: Stakes, messages: list[tuple[Document, 
         elif stakes is Stakes.IDLE or message.get("role", message.get("type")) in ("ai", "assistant"):
             pending = [call for call in message.get("tool_calls") or () if _id_of(call) not in answered]
             if isinstance(document, UnrestoredDocument) and casstore.find_markers(pending):
-                _refuse(thread, "a pending call", document)
+                _refuse(thread, "a pending call", document.source.needs_key)
             return
 
 
@@ -102,6 +119,5 @@ def _id_of(call: Any) -> str:
     return str(call.get("id") if isinstance(call, dict) else None)
 
 
-def _refuse(thread: Thread, what: str, document: UnrestoredDocument) -> None:
-    needs_key = document.source.needs_key and thread.restores
-    raise casstore.NotRestored(thread.session.id, what, needs_key, _GO_ON)
+def _refuse(thread: Thread, what: str, needs_key: bool) -> None:
+    raise casstore.NotRestored(thread.session.id, what, needs_key and thread.restores, _GO_ON)

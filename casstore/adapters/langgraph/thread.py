@@ -57,6 +57,11 @@ class KnownMessages:
     """Their images as they came back from the store."""
     unrestored: set[int] = field(default_factory=set)
     """Those that came back with markers."""
+    unrestored_binaries: dict[int, bool] = field(default_factory=dict)
+    """Likewise, each with whether the vault key would restore it."""
+    ancestors: dict[Key, Stored] = field(default_factory=dict)
+    """Small checkpoints that a channel's history has passed through, by group. Each write replaces this
+    dict, so that a load which it overtook adds to one that nobody uses."""
     size: int = 0
 
     def add(self, key: tuple[str, bytes], number: int) -> None:
@@ -243,6 +248,10 @@ class Thread:
         )
         memory.tick, memory.latest = tick, None if change.starts_epoch else learned.latest
         memory.writes = learned.writes
+        if ancestors := memory.seen.ancestors.copy():
+            for group, *_ in put:
+                ancestors.pop(group, None)
+        memory.seen.ancestors = ancestors
         for key, number in change.images.items():
             memory.seen.add(key, number)
         memory.last_numbers.update(learned.last_numbers)
@@ -255,6 +264,7 @@ class Thread:
         if not (tick and memory.tick and tick[0] == memory.tick[0] and tick >= memory.tick):
             self.memory = Memory(tick)
         elif tick != memory.tick:
+            memory.seen.ancestors = {}
             self.memory = Memory(tick, memory.seen)
         return self.memory
 
@@ -275,7 +285,8 @@ def thread_id_of(session: casstore.Session) -> str:
 
 
 def _document(value: Any) -> Any:
-    if not isinstance(value, casstore.Unrestored):
+    """A binary stays an `Unrestored`."""
+    if not isinstance(value, casstore.Unrestored) or isinstance(value.value, bytes):
         return value
     return UnrestoredDocument(value) if isinstance(value.value, list) else value.value
 

@@ -7,6 +7,7 @@ import casstore
 
 from ..decoders import graph_layout as layout
 from ..decoders.graph_layout import (
+    BINARIES,
     CHECKPOINT,
     MESSAGES,
     NAME,
@@ -23,6 +24,7 @@ from ..decoders.graph_layout import (
     ancestry,
     numbers_in,
 )
+from .plain import binaries_in
 from .thread import KnownMessages, Thread, ThreadChange
 
 # LangGraph's own channels are often empty, and are never rebuilt from writes.
@@ -88,7 +90,7 @@ def _inherit(change: ThreadChange, load: Callable[[str, str], Stored], stored: S
 def _collect(
     thread: Thread, change: ThreadChange, sources: set[tuple[str, Source]], documents: list[Document]
 ) -> None:
-    """Delete the values, transcripts and messages that no survivor names."""
+    """Delete the values, transcripts, messages and binaries that no survivor names."""
     values = {at for _, at in sources if at and isinstance(at, int)}
     documents += thread.numbered(VALUES, values).values()
     for group in thread.groups(TRANSCRIPT):
@@ -98,7 +100,10 @@ def _collect(
             else:
                 change.delete.append((group, key))
     messages = {number for document in documents for number in numbers_in(document)}
-    live: dict[Key, set[int]] = {VALUES: values, MESSAGES: messages}
+    if thread.records.keys(BINARIES):
+        documents += thread.numbered(MESSAGES, messages).values()
+    binaries = {number for document in documents for number in binaries_in(document[1])}
+    live: dict[Key, set[int]] = {VALUES: values, MESSAGES: messages, BINARIES: binaries}
     for group, numbers in live.items():
         change.delete += [(group, key) for key in thread.records.keys(group) if key[0] not in numbers]
 

@@ -7,12 +7,15 @@ A document is `[{name: plain}, shape]`, with the name so that a rule about names
 taken out, there follows a *plan* for putting them back.
 """
 
+import json
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import ormsgpack
+from blake3 import blake3
 from langchain_core import messages
 from langgraph.checkpoint.base import TranscriptConflictError
 from langgraph.checkpoint.serde.base import SerializerProtocol
@@ -28,10 +31,10 @@ from langgraph.constants import START
 import casstore
 
 from ..decoders import graph_layout as layout
-from ..decoders.graph_layout import MESSAGES, Document, Plan, PlanTag, named, numbers_in
+from ..decoders.graph_layout import BINARIES, MESSAGES, Document, Plan, PlanTag, named, numbers_in
 from . import guard
 from .packed import ONLY_EXACT_TYPES, PackedMessage
-from .plain import flatten, is_opaque, mask, revive
+from .plain import Binary, flatten, is_opaque, mask, revive
 from .thread import KnownMessages, Stakes, Thread, ThreadChange, UnrestoredDocument
 
 # These are nothing but their fields, which a subclass need not be.
@@ -44,8 +47,11 @@ _CLASSES: tuple[type[messages.BaseMessage], ...] = (
     messages.ToolMessage,
 )
 _CODES = {kind: code for code, kind in enumerate(_CLASSES)}
+_set = object.__setattr__
 _SERIALISED = b"\xc1"
 """Starts the image of any other message. No MessagePack starts this way."""
+_BINARY = _SERIALISED * 2
+"""Starts the image of a binary, which is its digest."""
 
 
 def is_message(value: object) -> bool:
@@ -77,14 +83,10 @@ def thaw(image: bytes) -> Any:
         return unpacked
     code, fields, extra = unpacked
     message = object.__new__(_CLASSES[code])
-    message.__setstate__(
-        {
-            "__dict__": fields,
-            "__pydantic_extra__": extra,
-            "__pydantic_fields_set__": {*fields, *extra},
-            "__pydantic_private__": None,
-        }
-    )
+    _set(message, "__dict__", fields)
+    _set(message, "__pydantic_extra__", extra)
+    _set(message, "__pydantic_fields_set__", {*fields, *extra})
+    _set(message, "__pydantic_private__", None)
     return message
 
 
@@ -114,11 +116,27 @@ class ChannelEncoder:
         ]
 
     def _whole(self, name: str, value: object, *rest: object) -> object:
-        plain, shape = flatten(self._serde, value)
+        aside: list[Binary] = []
+        plain, shape = flatten(self._serde, value, aside)
+        if aside and not self._set_aside({name: plain}, aside):
+            plain, shape = flatten(self._serde, value)
         document = [{name: plain}, shape, *rest]
         if is_opaque(shape):
             return casstore.Masked(document, [{name: mask(self._policy, plain)}, shape, *rest])
         return document
+
+    def _set_aside(self, named: object, binaries: list[Binary]) -> bool:
+        """False if a rule takes one for its name, which a record of its own would not have."""
+        redacted = json.dumps(self._policy.redact_value(named))
+        if not all(binary.plain[0] in redacted for binary in binaries):
+            return False
+        known, new = self.thread.memory.seen.numbers, self.change.images
+        for binary in binaries:
+            key = _binary_key(binary.data)
+            if not (number := known.get(key) or new.get(key)):
+                number = new[key] = self.thread.append(self.change, BINARIES, binary.data)
+            binary.settle(number)
+        return True
 
     def numbers(self, name: str, items: Sequence[object]) -> list[int]:
         known, new = self.thread.memory.seen.numbers, self.change.images
@@ -160,7 +178,7 @@ def decode(
     unseen = [number for number, image in zip(numbers, images, strict=True) if not image]
     stored = thread.numbered(MESSAGES, unseen)
     parts = [*documents, *(stored[number] for number in unseen)]
-    values = revive(serde, [(named(part)[1], part[1]) for part in parts])
+    values = revive(serde, [(named(part)[1], part[1]) for part in parts], partial(_binary, thread, seen))
     for number, message in zip(unseen, values[len(documents) :], strict=True):
         name, shape = named(stored[number])[0], stored[number][1]
         image = image_of(serde, message)
@@ -176,6 +194,18 @@ def decode(
         _put_back(value, document[2], supply) if document[2:] else value
         for document, value in zip(documents, values, strict=False)
     ]
+
+
+def _binary(thread: Thread, seen: KnownMessages, number: int) -> bytes:
+    data = thread.numbered(BINARIES, [number])[number]
+    if isinstance(data, casstore.Unrestored):
+        seen.unrestored_binaries[number], data = data.needs_key, data.value
+    seen.add(_binary_key(data), number)
+    return cast(bytes, data)
+
+
+def _binary_key(data: bytes) -> tuple[str, bytes]:
+    return "", _BINARY + blake3(data).digest()
 
 
 def _list_plan(numbers: list[int]) -> Plan:

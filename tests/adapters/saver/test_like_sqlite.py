@@ -4,6 +4,7 @@ import pytest
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.sqlite import SqliteSaver
 
+from casstore.adapters.langgraph import CasstoreSaver
 from tests.adapters.saver.graphs import dialogue, echo, say, texts, thread
 
 
@@ -43,3 +44,22 @@ def test_a_filter_follows_dots(saver, sqlite, filter):
         return [saved.checkpoint["id"] for saved in saver.list(thread(), filter=filter)]
 
     assert found(saver) == found(sqlite)
+
+
+def test_a_history_is_never_stale_or_shared(store, saver):
+    first = saver.put(thread(checkpoint_ns=""), empty_checkpoint(), {}, {})
+    second = saver.put(first, empty_checkpoint(), {}, {})
+
+    def history():
+        found = saver.get_delta_channel_history(config=second, channels=["log"])
+        return [value for _, _, value in found["log"]["writes"]]
+
+    saver.put_writes(first, [("log", ["a"])], "1")
+    history()[0].append("changed by the graph")
+    assert history() == [["a"]]
+    saver.put_writes(first, [("log", ["b"])], "2")
+    assert history() == [["a"], ["b"]]
+    CasstoreSaver(store).put_writes(first, [("log", ["to be scrubbed"])], "3")
+    assert history() == [["a"], ["b"], ["to be scrubbed"]]
+    store.session("t").scrub("to be scrubbed")
+    assert "to be scrubbed" not in str(history())
