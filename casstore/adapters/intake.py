@@ -19,6 +19,8 @@ from . import session_id_for
 from .decoders.graph_layout import Key, from_pieces, to_pieces
 
 GRAPH_SOURCE, ITEMS_SOURCE = "langgraph", "openai-agents"
+IMPORT_PREFIX = "database:"
+"""Starts the source of a thread's import, which has no records to give back or to roll back."""
 
 Owner = str | Callable[[Any], str | None]
 """A name, or a function of a config. That has the thread's id and metadata in its `configurable`."""
@@ -123,8 +125,8 @@ class Intake(ABC, Generic[M]):
             self.outcome.redactions.update(redacted.counts)
 
     def _import(self, session: casstore.Session, again: bool, dry_run: bool) -> None:
-        era, mark = session.records.era(), self.mark_in(session)
-        if not again and session.import_was_erased(self.source):
+        era, mark, source = session.records.era(), self.mark_in(session), IMPORT_PREFIX + self.source
+        if not again and session.import_was_erased(source):
             self.outcome.state = "erased"
             return
         if not self.compare(session, mark):
@@ -132,10 +134,10 @@ class Intake(ABC, Generic[M]):
         if mark and mark.era != era.hex():  # The source still has the text that a revoke took out.
             raise Diverged
         if not (mark or dry_run):
-            record = casstore.ImportRecord(self.source, {"format": self.source})
+            record = casstore.ImportRecord(source, {"format": self.source})
             status = session.import_records([record], again=again).status
             era = session.records.era()
-            if status == "erased" or not era or session.import_was_erased(self.source):
+            if status == "erased" or not era or session.import_was_erased(source):
                 self.outcome.state = "erased"
                 return
         self.copy(None if dry_run else era)

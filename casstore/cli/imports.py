@@ -12,8 +12,9 @@ import msgspec
 
 import casstore
 
+from ..adapters.intake import IMPORT_PREFIX
 from ..importers import Archiver, Outcome, find_transcripts, write_transcripts
-from . import wording
+from . import databases, wording
 from .command import DEFAULT, SharedOptions, command, json_option
 from .exits import ERROR, Failure, complain
 from .inputs import expanded
@@ -21,7 +22,7 @@ from .output import json_line, progress, say, show, show_fields, show_json, show
 from .receipts import Consent, consent_options, status
 from .targets import find_session
 
-_STATES = ("imported", "unchanged", "erased", "deleted", "failed")
+_STATES = ("imported", "unchanged", "diverged", "erased", "deleted", "failed")
 _PASSED_OVER = "passed over"
 
 
@@ -58,6 +59,7 @@ class ImportSummary(msgspec.Struct):
     casstore import ~/.claude/projects ~/.codex/sessions ~/.gemini/tmp
     casstore import --watch ~/.claude/projects
     casstore import chat.json --session chat-1 --subject alice
+    casstore import checkpoints.db --subject-from user_id
     casstore import --rollback --session chat-1
     """
 )
@@ -65,6 +67,15 @@ class ImportSummary(msgspec.Struct):
 @click.option("--watch", is_flag=True, help="Go on importing each change, until interrupted.")
 @click.option("--passed-over", is_flag=True, help="List the files that are no transcripts, and say why.")
 @click.option("--again", is_flag=True, help="Import even what was erased or has expired.")
+@click.option(
+    "--subjects",
+    metavar="FILE",
+    type=click.Path(path_type=Path, readable=False),
+    help="For a database: a JSON object that gives each thread's subject by its id.",
+)
+@click.option(
+    "--subject-from", metavar="KEY", help="For a database: the metadata that has a thread's subject."
+)
 @click.option("--rollback", is_flag=True, help="Erase the latest import into --session instead.")
 @consent_options
 def import_(
@@ -73,6 +84,8 @@ def import_(
     watch: bool,
     passed_over: bool,
     again: bool,
+    subjects: Path | None,
+    subject_from: str | None,
     rollback: bool,
     consent: Consent,
 ) -> int:
@@ -82,6 +95,9 @@ def import_(
     what is new, and leaves out what was erased. A damaged line is a warning. A file that cannot be read is
     named and left out, and makes the exit status 2. --dry-run shows what would be imported. --yes and
     --receipt are for --rollback.
+
+    A PATH may also be the database of LangGraph's SqliteSaver or the Agents SDK's SQLiteSession. Each thread
+    becomes a session, which casstore's adapter resumes.
     """
     if rollback:
         if paths or again or watch or passed_over or options.session is None:
@@ -96,6 +112,12 @@ def import_(
     if watch and (again or consent.dry_run):  # With --again, it would undo every later erasure.
         raise click.UsageError("--watch takes neither --again nor --dry-run")
     paths = tuple(map(expanded, paths))
+    files = list(filter(databases.is_database, paths))
+    if files and (watch or options.session):
+        raise click.UsageError("a database takes neither --watch nor --session")
+    if (subjects or subject_from) and any(path.exists() for path in paths if path not in files):
+        raise click.UsageError("--subjects and --subject-from are for databases only")
+    subject = databases.subject_rule(options, subjects and expanded(subjects), subject_from)
     store = _store_for(options, paths, watch, consent.dry_run)
     summary, done = ImportSummary(consent.dry_run), 0
     with progress("importing", in_bytes=True) as report:
@@ -116,7 +138,13 @@ def import_(
         if watch:
             return _follow(archiver.watch(*paths), consent.as_json, passed_over)
         disk_bytes = store.admin.stats().disk_bytes
-        for outcome in _reported(chain.from_iterable(map(archiver.run, paths))):
+        runs = (
+            databases.outcomes(store, path, options.workspace or DEFAULT, subject, again, consent.dry_run)
+            if path in files
+            else archiver.run(path)
+            for path in paths
+        )
+        for outcome in _reported(chain.from_iterable(runs)):
             summary.add(outcome)
     states = Counter(outcome.state for outcome in summary.transcripts)
     summary.sessions = len({each.session for each in summary.transcripts if each.state == "imported"})
@@ -157,7 +185,7 @@ def _store_for(options: SharedOptions, paths: tuple[Path, ...], watch: bool, dry
 
 
 def _has_something(path: Path) -> bool:
-    return any(find_transcripts(path, lambda error: None))
+    return databases.is_database(path) or any(find_transcripts(path, lambda error: None))
 
 
 def _reported(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
@@ -190,6 +218,8 @@ def _roll_back(options: SharedOptions, consent: Consent) -> int:
     if not (imports := session.imports()):
         raise Failure(f"session {session.id!r} holds no import")
     last = imports[-1]
+    if last.cutover.legacy_session_id.startswith(IMPORT_PREFIX):
+        raise Failure(f"session {session.id!r} is a thread from a database; to undo that, erase the session")
     question = f"roll back the import of {wording.count(last.imported, 'message')} into {session.id!r}"
     return status(
         consent.erase(question, lambda dry_run: session.rollback_import(last.rollback, dry_run=dry_run))

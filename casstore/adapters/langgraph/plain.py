@@ -8,7 +8,6 @@ Long bytes would double in size as JSON, so a caller may set them aside as *bina
 """
 
 import math
-import secrets
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
@@ -21,6 +20,9 @@ import casstore
 
 Shape = list[Any] | None
 """None for a value that is JSON already."""
+
+SetAside = Callable[[bytes], tuple[str, int]]
+"""Takes a binary, and gives the note for its place and its number."""
 
 _ANY_KEYS = ormsgpack.OPT_NON_STR_KEYS
 _BINARY_BYTES = 16 << 10
@@ -46,26 +48,12 @@ class _Tag(IntEnum):
     """Bytes that are stored apart, with a note of their size in their place: `[tag, number]`."""
 
 
-class Binary:
-    """Until it is settled, its place holds a random token, which shows if a rule takes it by its name."""
-
-    def __init__(self, data: bytes) -> None:
-        self.data = data
-        self.plain = [secrets.token_hex(16)]
-        self.shape: list[Any] = [_Tag.BINARY]
-
-    def settle(self, number: int) -> None:
-        self.plain[0] = f"{len(self.data)} bytes"
-        self.shape.append(number)
-
-
 class _Extension(NamedTuple):
     code: int
     data: bytes
 
 
-def flatten(serde: SerializerProtocol, value: object, aside: list[Binary] | None = None) -> tuple[Any, Shape]:
-    """With `aside`, long bytes are added to it, and the caller must settle each."""
+def flatten(serde: SerializerProtocol, value: object, aside: SetAside | None = None) -> tuple[Any, Shape]:
     if value is None or isinstance(value, bytes):
         return _flatten(value, aside)
     format, data = serde.dumps_typed(value)
@@ -120,7 +108,7 @@ def _unpack(data: bytes) -> Any:
     return ormsgpack.unpackb(data, ext_hook=_Extension, option=_ANY_KEYS)
 
 
-def _flatten(tree: Any, aside: list[Binary] | None) -> tuple[Any, Shape]:
+def _flatten(tree: Any, aside: SetAside | None) -> tuple[Any, Shape]:
     if tree is None or type(tree) is str:
         return tree, None
     if isinstance(tree, _Extension):
@@ -133,9 +121,9 @@ def _flatten(tree: Any, aside: list[Binary] | None) -> tuple[Any, Shape]:
         plain, shape = _flatten(content, aside)
         return plain, [_Tag.EXTENSION, shape, tree.code]
     if isinstance(tree, bytes):
-        if aside is not None and len(tree) >= _BINARY_BYTES:
-            aside.append(binary := Binary(tree))
-            return binary.plain, binary.shape
+        if aside and len(tree) >= _BINARY_BYTES:
+            note, number = aside(tree)
+            return note, [_Tag.BINARY, number]
         return tree.decode(errors="surrogateescape"), [_Tag.BYTES]
     if isinstance(tree, float) and not math.isfinite(tree):
         return repr(tree), [_Tag.FLOAT]

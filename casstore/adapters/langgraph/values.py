@@ -7,7 +7,7 @@ A document is `[{name: plain}, shape]`, with the name so that a rule about names
 taken out, there follows a *plan* for putting them back.
 """
 
-import json
+import secrets
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -34,7 +34,7 @@ from ..decoders import graph_layout as layout
 from ..decoders.graph_layout import BINARIES, MESSAGES, Document, Plan, PlanTag, named, numbers_in
 from . import guard
 from .packed import ONLY_EXACT_TYPES, PackedMessage
-from .plain import Binary, flatten, is_opaque, mask, revive
+from .plain import Shape, flatten, is_opaque, mask, revive
 from .thread import KnownMessages, Stakes, Thread, ThreadChange, UnrestoredDocument
 
 # These are nothing but their fields, which a subclass need not be.
@@ -116,27 +116,35 @@ class ChannelEncoder:
         ]
 
     def _whole(self, name: str, value: object, *rest: object) -> object:
-        aside: list[Binary] = []
-        plain, shape = flatten(self._serde, value, aside)
-        if aside and not self._set_aside({name: plain}, aside):
-            plain, shape = flatten(self._serde, value)
+        plain, shape = self._flatten(name, value)
         document = [{name: plain}, shape, *rest]
         if is_opaque(shape):
             return casstore.Masked(document, [{name: mask(self._policy, plain)}, shape, *rest])
         return document
 
-    def _set_aside(self, named: object, binaries: list[Binary]) -> bool:
-        """False if a rule takes one for its name, which a record of its own would not have."""
-        redacted = json.dumps(self._policy.redact_value(named))
-        if not all(binary.plain[0] in redacted for binary in binaries):
-            return False
-        known, new = self.thread.memory.seen.numbers, self.change.images
-        for binary in binaries:
-            key = _binary_key(binary.data)
-            if not (number := known.get(key) or new.get(key)):
-                number = new[key] = self.thread.append(self.change, BINARIES, binary.data)
-            binary.settle(number)
-        return True
+    def _flatten(self, name: str, value: object) -> tuple[Any, Shape]:
+        """Binaries are set aside, unless a rule takes one by its name, which its own record would lack.
+
+        To find that out, a random token stands in for each.
+        """
+        tokens: list[str] = []
+
+        def stand_in(data: bytes) -> tuple[str, int]:
+            tokens.append(secrets.token_hex(16))
+            return tokens[-1], 0
+
+        plain, shape = flatten(self._serde, value, stand_in)
+        if not tokens:
+            return plain, shape
+        redacted = self._policy.sanitize_value({name: plain}).data
+        is_unnamed = all(token.encode() in redacted for token in tokens)
+        return flatten(self._serde, value, self._set_aside if is_unnamed else None)
+
+    def _set_aside(self, data: bytes) -> tuple[str, int]:
+        key, new = _binary_key(data), self.change.images
+        if not (number := self.thread.memory.seen.numbers.get(key) or new.get(key)):
+            number = new[key] = self.thread.append(self.change, BINARIES, data)
+        return f"{len(data)} bytes", number
 
     def numbers(self, name: str, items: Sequence[object]) -> list[int]:
         known, new = self.thread.memory.seen.numbers, self.change.images

@@ -12,6 +12,7 @@ from typing import Any
 
 import casstore
 
+from ...adapters.intake import IMPORT_PREFIX
 from . import chat, codex, gemini, mivia
 from .finder import format_of
 from .sessions import check_session, to_path
@@ -45,6 +46,8 @@ def write_transcripts(session: casstore.Session, folder: str | os.PathLike[str])
 def _files(session: casstore.Session) -> Iterator[tuple[str, Iterable[bytes]]]:
     sources: defaultdict[str, list[Any]] = defaultdict(list)
     for record in session.imported_records():
+        if record.source.startswith(IMPORT_PREFIX):
+            continue
         if record.value is not None:  # It was withheld, or is a whole file that was revoked.
             sources[record.source].append(record.value)
     for source, values in sources.items():

@@ -59,8 +59,8 @@ def test_a_marker_in_them_stops_a_run_and_a_copy_keeps_their_secrets(open_store)
 
 def test_a_rule_about_names_still_takes_them(open_store):
     store = open_store(policy=casstore.Policy(key_names=["keystore"]))
-    data = b"private material " * 2000
+    data = b"private-material-" * 2000
     state = {"keystore": data, "value": SecretBytes(data)}
     keeping(CasstoreSaver(store)).invoke(state, thread())
-    assert "private material" not in everything_in(store.session("t"))
+    assert "private-material" not in everything_in(store.session("t"))
     assert keeping(CasstoreSaver(store)).get_state(thread()).values == state
