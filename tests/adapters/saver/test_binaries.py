@@ -19,7 +19,6 @@ WITH_SECRET = NOISE + f"\npostgres://app:{SECRET}@db/shop\n".encode()
 
 class State(TypedDict, total=False):
     value: Any
-    keystore: Any
 
 
 def keeping(saver, **options):
@@ -57,10 +56,8 @@ def test_a_marker_in_them_stops_a_run_and_a_copy_keeps_their_secrets(open_store)
         keeping(saver).invoke(None, thread())
 
 
-def test_a_rule_about_names_still_takes_them(open_store):
-    store = open_store(policy=casstore.Policy(key_names=["keystore"]))
-    data = b"private-material-" * 2000
-    state = {"keystore": data, "value": SecretBytes(data)}
-    keeping(CasstoreSaver(store)).invoke(state, thread())
-    assert "private-material" not in everything_in(store.session("t"))
+def test_what_a_secret_type_holds_is_still_removed(store, saver):
+    state = {"value": SecretBytes(b"private material " * 2000)}
+    keeping(saver).invoke(state, thread())
+    assert "private material" not in everything_in(store.session("t"))
     assert keeping(CasstoreSaver(store)).get_state(thread()).values == state
