@@ -87,6 +87,23 @@ def test_growth_does_not_store_the_earlier_messages_again(store, source, file):
     assert 2 <= import_database(store, file)[0].messages <= 4
 
 
+def test_an_import_that_was_cut_short_goes_on(store, saver, source, file, monkeypatch):
+    monkeypatch.setattr("casstore.adapters.langgraph.intake._CHECKPOINTS_PER_COMMIT", 2)
+    say(approving(source), thread(), "go")
+    for answer in "yes", "no":
+        approving(source).invoke(Command(resume=answer), thread())
+
+    def interrupt(self, values):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("casstore.adapters.intake.Intake.count_secrets", interrupt)
+        import_database(store, file)
+    assert len(history(saver)) == 2
+    assert states(import_database(store, file)) == ["imported"]
+    assert history(saver) == history(source)
+
+
 def test_a_paused_call_runs_with_its_secret(store, saver, source, file):
     ran = []
 

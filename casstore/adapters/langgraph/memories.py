@@ -19,14 +19,17 @@ from ..decoders.graph_layout import Key
 from .plain import Shape
 
 Namespace = tuple[str, ...]
+Name = tuple[Namespace, str]
 
 _ITEMS, _STAMPS = "memory", "memory stamps"
 _FIRST_PAGE = 32
+_RETRIES = 1000
+"""A conflict that outlasts these is no race: other code has deleted a stamp."""
 _LONGEST_MINUTES = 1e9
 
 
 class StoredItem(NamedTuple):
-    """Times are ISO text, which sorts, and which no rule takes for a card or a phone number."""
+    """Times are ISO text, which sorts, and which no built-in rule takes for a card or a phone number."""
 
     plain: Any
     shape: Shape
@@ -80,40 +83,44 @@ class Memories:
         seen: set[str] = set()
         limit, is_more = _FIRST_PAGE, True
         while is_more:
-            page: list[Any] = self.session.records.scan((_STAMPS, *namespace), reverse=True, limit=limit)
+            page: list[Any] = self._exact.scan((_STAMPS, *namespace), reverse=True, limit=limit)
             for (key, updated), expires in page:
                 if key not in seen:
                     seen.add(key)
-                    yield Stamp(updated, namespace, key, expires)
+                    yield Stamp(updated, namespace, key, _known(expires))
             limit, is_more = 8 * limit, len(page) == limit
 
-    def load(self, names: Sequence[tuple[Namespace, str]], redacted: bool = False) -> list[Loaded | None]:
+    def load(self, names: Sequence[Name]) -> list[Loaded | None]:
         """The items as they are now, the expired ones too."""
-        records = self.session.records if redacted else self._exact
+        documents = self._exact.get_many(_item_names(names))
         found = [
-            _loaded(*name, document) if document else None
-            for name, document in zip(names, records.get_many(_item_names(names)), strict=True)
+            document and self._loaded(name, document) for name, document in zip(names, documents, strict=True)
         ]
-        mortal = [at for at, each in enumerate(found) if each and each.item.minutes is not None]
-        stamps = [each.stamp.name for at in mortal if (each := found[at])]
-        for at, expires in zip(mortal, self.session.records.get_many(stamps) if stamps else (), strict=True):
-            if expires is None:  # It was written again between the two reads, or deleted.
-                found[at] = self._load_again(names[at], redacted, found[at])
-            elif each := found[at]:
-                found[at] = each._replace(stamp=each.stamp._replace(expires=expires))
+        mortal = {at: each for at, each in enumerate(found) if each and each.item.minutes is not None}
+        expiries = self._exact.get_many([each.stamp.name for each in mortal.values()]) if mortal else []
+        for (at, each), expires in zip(mortal.items(), expiries, strict=True):
+            if expires is not None:
+                found[at] = each._replace(stamp=each.stamp._replace(expires=_known(expires)))
+            else:  # It was written again between the two reads, or deleted.
+                is_newer = self._last_written(names[at]) not in (None, each.stamp.updated)
+                found[at] = self.load([names[at]])[0] if is_newer else None
         return found
 
-    def write(self, changes: dict[tuple[Namespace, str], StoredItem | None]) -> None:
+    def redacted(self, names: Sequence[Name]) -> list[StoredItem | None]:
+        return [each and StoredItem(*each) for each in self.session.records.get_many(_item_names(names))]
+
+    def write(self, changes: dict[Name, StoredItem | None]) -> None:
         """Put or delete them in one commit."""
-        while True:
+        for _ in range(_RETRIES):
             with suppress(casstore.RecordConflict, casstore.StaleState):  # A put holds nothing that was read.
                 return self._write(changes)
+        return self._write(changes)
 
     def refresh(self, items: Sequence[Loaded]) -> None:
         stamps = {each.stamp.name: _expiry(each.item) for each in items if each.item.minutes is not None}
         try:
             if stamps:
-                self.session.records.write(put=stamps, present=list(stamps), since=b"")
+                self._exact.write(put=stamps, present=list(stamps), since=b"")
         except casstore.RecordConflict:  # One was written again or deleted, and needs no longer life.
             for each in items if len(items) > 1 else ():
                 self.refresh([each])
@@ -129,14 +136,24 @@ class Memories:
                     )
                 return len(stamps)
 
-    def _load_again(self, name: tuple[Namespace, str], redacted: bool, seen: Loaded | None) -> Loaded | None:
-        document = self.session.records.get(*_item_names([name])[0])
-        is_same = document and seen and StoredItem(*document).updated == seen.item.updated
-        return seen if is_same else self.load([name], redacted)[0]
+    def _loaded(self, name: Name, document: Any) -> Loaded | None:
+        unrestored = document if isinstance(document, casstore.Unrestored) else None
+        item = StoredItem(*(unrestored.value if unrestored else document))
+        if unrestored and casstore.find_markers(
+            [item.created, item.updated]
+        ):  # A rule or a scrub took dates.
+            if (updated := self._last_written(name)) is None:
+                return None
+            item = item._replace(created=updated, updated=updated)
+        return Loaded(Stamp(item.updated, *name, ""), item, unrestored)
 
-    def _write(self, changes: dict[tuple[Namespace, str], StoredItem | None]) -> None:
+    def _last_written(self, name: Name) -> str | None:
+        keys: list[Any] = self.session.records.keys((_STAMPS, *name[0]))
+        return next((updated for key, updated in keys if key == name[1]), None)
+
+    def _write(self, changes: dict[Name, StoredItem | None]) -> None:
         names = list(changes)
-        earlier = self.load(names, redacted=True)
+        earlier = self.load(names)
         put: list[tuple[Key, Any, Any]] = []
         delete: list[tuple[Key, Any]] = [old.stamp.name for old in earlier if old]
         present = list(delete)
@@ -154,14 +171,13 @@ class Memories:
             self._exact.write(put=put, delete=delete, present=present, absent=absent)
 
 
-def _item_names(names: Sequence[tuple[Namespace, str]]) -> list[tuple[Key, str]]:
+def _item_names(names: Sequence[Name]) -> list[tuple[Key, str]]:
     return [((_ITEMS, *namespace), key) for namespace, key in names]
 
 
-def _loaded(namespace: Namespace, key: str, document: Any) -> Loaded:
-    unrestored = document if isinstance(document, casstore.Unrestored) else None
-    memory = StoredItem(*(unrestored.value if unrestored else document))
-    return Loaded(Stamp(memory.updated, namespace, key, ""), memory, unrestored)
+def _known(expires: str | casstore.Unrestored) -> str:
+    """An item whose time was erased is kept."""
+    return expires if isinstance(expires, str) else ""
 
 
 def _expiry(memory: StoredItem) -> str:

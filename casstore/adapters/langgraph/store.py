@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import islice, repeat
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.store.base import (
@@ -33,8 +33,10 @@ from casstore import aio
 
 from .. import MEMORY_PREFIX, memory_session_id
 from .filters import matcher
-from .memories import Loaded, Memories, Namespace, Stamp, StoredItem
+from .memories import Loaded, Memories, Name, Namespace, Stamp, StoredItem
 from .plain import flatten, revive
+
+T = TypeVar("T")
 
 _ITEMS_PER_READ = 256
 _DEEPEST_PROBE = 8
@@ -81,7 +83,7 @@ class CasstoreStore(BaseStore):
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Reads see none of the batch's puts, as in LangGraph's stores. A subject's puts land together."""
         ops = list(ops)
-        changes: dict[str, dict[tuple[Namespace, str], StoredItem | None]] = defaultdict(dict)
+        changes: dict[str, dict[Name, StoredItem | None]] = defaultdict(dict)
         for op in ops:
             validate_op_namespace(op)
             if isinstance(op, PutOp) and (subject := self._subject_of(op.namespace)):
@@ -161,7 +163,7 @@ class CasstoreStore(BaseStore):
             hits = self._ranked(op.query, hits)
         if not op.filter:  # Then the items before the page need not be read.
             hits, page = islice(hits, page.start, None), slice(0, op.limit)
-        values = ((hit, loaded, self._value(loaded)) for hit, loaded in _load(hits, op.limit))
+        values = ((hit, loaded, self._value(loaded)) for hit, loaded in _load(hits, op.limit, Memories.load))
         found = list(islice((each for each in values if is_wanted(each[2])), page.start, page.stop))
         for memories in {hit[0] for hit, _, _ in found}:
             self._hand_over(memories, [each for hit, each, _ in found if hit[0] is memories], op.refresh_ttl)
@@ -169,7 +171,7 @@ class CasstoreStore(BaseStore):
 
     def _ranked(self, query: str, hits: Iterator[_Hit]) -> Iterator[_Hit]:
         """By their redacted text, so that no query finds a secret."""
-        texts = [(hit, self._text(each.item)) for hit, each in _load(hits, _ITEMS_PER_READ, redacted=True)]
+        texts = [(hit, self._text(item)) for hit, item in _load(hits, _ITEMS_PER_READ, Memories.redacted)]
         ranks = casstore.rank(query, [text for _, text in texts])
         return ((*texts[at][0][:2], score) for at, score in ranks)
 
@@ -255,14 +257,16 @@ class _Unknown:
     __bool__ = __eq__ = __format__ = __hash__ = __ne__ = __repr__ = _refuse
 
 
-def _load(hits: Iterator[_Hit], first: int, redacted: bool = False) -> Iterator[tuple[_Hit, Loaded]]:
+def _load(
+    hits: Iterator[_Hit], first: int, read: Callable[[Memories, Sequence[Name]], list[T | None]]
+) -> Iterator[tuple[_Hit, T]]:
     """Those that are still there, read in batches that start at the size `first`."""
     size = min(max(first, 1), _ITEMS_PER_READ)
     while batch := list(islice(hits, size)):
-        names: dict[Memories, list[tuple[Namespace, str]]] = defaultdict(list)
+        names: dict[Memories, list[Name]] = defaultdict(list)
         for memories, stamp, _ in batch:
             names[memories].append((stamp.namespace, stamp.key))
-        loaded = {memories: iter(memories.load(wanted, redacted)) for memories, wanted in names.items()}
+        loaded = {memories: iter(read(memories, wanted)) for memories, wanted in names.items()}
         yield from ((hit, each) for hit in batch if (each := next(loaded[hit[0]])))
         size = min(2 * size, _ITEMS_PER_READ)
 

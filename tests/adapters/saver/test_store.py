@@ -179,6 +179,18 @@ def test_a_marker_is_never_given_silently(open_store, caplog):
     assert "has a marker" in caplog.text
 
 
+@pytest.mark.parametrize("restore", [True, False])
+def test_a_rule_that_takes_dates_leaves_items_usable(open_store, restore):
+    store = open_store(policy=casstore.Policy(patterns=[r"\d{4}-\d\d-\d\d"], pii=True))
+    memory = CasstoreStore(store, subject=second, restore=restore)
+    for n in 1, 2:
+        memory.put(ALICE, "k", {"n": n}, ttl=5)
+    assert memory.search(ALICE, query="n") == memory.search(ALICE) == [memory.get(ALICE, "k")]
+    assert memory.get(ALICE, "k").value == {"n": 2}
+    memory.delete(ALICE, "k")
+    assert memory.list_namespaces() == []
+
+
 def test_writers_of_one_item_leave_one_version(memory):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: memory.put(ALICE, "k", {"n": n}, ttl=5 if n % 2 else None), range(24)))
