@@ -9,28 +9,27 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import casstore
 from casstore.core.locations import open_index
 from casstore.core.services import Kind
 from casstore.core.tables import DERIVED
 
+from . import corpus
 from .harness import KIB, MIB, Figure, Run, seconds
-from .importing import write_transcript
+from .transcripts import write_transcript
 
 _RARE, _COMMON = "quillfeather", "error"
-_QUESTION = "Why did the payment worker raise a timeout when it was closing the socket?"
+_QUESTION = "Why did the worker raise a timeout when it was closing the socket?"
 
 
 def figures(run: Run) -> Iterator[Figure]:
     sessions = int(os.environ.get("BENCH_SESSIONS", run.scaled(400, 3)))
     files, folder = run.path(), run.path()
-    files.mkdir()
     casstore.open(folder).close()
     with ProcessPoolExecutor(run.scaled(2, 1)) as workers:
-        fill = partial(
-            _fill, folder, files, run.text(run.scaled(24 * MIB, MIB)), run.scaled(858 * KIB, 200 * KIB)
-        )
+        fill = partial(_fill, folder, files, run.scaled(24 * MIB, MIB), run.scaled(858 * KIB, 200 * KIB))
         text_bytes = sum(workers.map(fill, [range(start, sessions, 2) for start in range(2)]))
     about = f"{sessions:,} sessions"
     peer, command = ("ripgrep", ["rg", "-c"]) if shutil.which("rg") else ("grep", ["grep", "-rcE"])
@@ -48,7 +47,7 @@ def figures(run: Run) -> Iterator[Figure]:
         for work, query, pattern, target in (
             ("a rare word", _RARE, _RARE, 2),
             ("the top ten for a common word", _COMMON, _COMMON, 0.1),
-            ("the top ten for a question", _QUESTION, "payment|worker|timeout|socket", None),
+            ("the top ten for a question", _QUESTION, "worker|timeout|socket", None),
         ):
             times = run.race({"ours": partial(search, query), "theirs": partial(scan, pattern)})
             yield Figure(f"{work} in {about}", times["ours"], peer, times["theirs"], target=target)
@@ -60,14 +59,18 @@ def figures(run: Run) -> Iterator[Figure]:
     yield Figure("search summaries", derived_bytes(folder), "the searchable text", text_bytes, "bytes", 20)
 
 
-def _fill(folder: Path, files: Path, text: bytes, size: int, numbers: range) -> int:
+def _fill(folder: Path, files: Path, code_bytes: int, size: int, numbers: range) -> int:
     """Write and import some transcripts, and give the bytes of their messages' text."""
-    total, source = 0, text.decode(errors="replace")
+    code, words = (
+        corpus.source(code_bytes).decode(errors="replace").splitlines(),
+        " ".join(topics.values()).split(),
+    )
+    total = 0
     with casstore.open(folder) as store:
         for number in numbers:
-            file = write_transcript(files / f"{number}.jsonl", size, random.Random(number), source)
+            file = write_transcript(files, size, random.Random(number), code, words)
             if number == 1:
-                file.write_text(file.read_text().replace('"text": "', f'"text": "{_RARE} ', 1))
+                file.write_bytes(file.read_bytes().replace(b'"text":"', b'"text":"%b ' % _RARE.encode(), 1))
             session = store.session(file.stem)
             casstore.import_transcript(session, file)
             total += sum(len(part.text.encode()) for each in session.conversation() for part in each.parts)

@@ -739,6 +739,7 @@ class SegmentFacts(Row, gc=False):
     number: int
     sieves: int
     passages: int
+    characters: int
 
 
 class Summary(Row, gc=False):

@@ -1,12 +1,13 @@
 """A query's terms, and how well a text answers them, by BM25.
 
-A *level* is BM25's reward for how often a term occurs in a text of some length, in steps. It depends on
-nothing else, so a summary can hold the exact best level of a word in a block.
+A *level* is BM25's reward for how often a term occurs in a text of some length, in steps. A summary holds
+levels that were worked out for a fixed average length, since the real one changes with every write. A search
+never uses a longer one, so those levels are upper bounds.
 """
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise, repeat
 from math import fsum, log, log2
 from typing import Any, NamedTuple, TypeVar
@@ -19,8 +20,9 @@ from .words import Vocabulary, is_unspaced, spell
 T = TypeVar("T")
 
 _K1, _B = 1.2, 0.75
-_USUAL_TOKENS = 128
-"""It stands for BM25's average length, which would change every level with every write."""
+_MAX_AVERAGE_TOKENS = 128
+_CHARACTERS_PER_TOKEN = 5.5
+"""As in English prose. Counting tokens would slow the scan of texts that have none of the words."""
 _STEPS_PER_DOUBLING = 4
 _EVEN_LEVEL = 32
 """The level at which a term earns half of what it can."""
@@ -33,7 +35,7 @@ _QUOTES = re.compile('["\u201c\u201d\u201e\u00ab\u00bb]')
 _BETWEEN_NAMES = re.compile("[\\s,;'\u2019\u2013\u2014\u3001\u3002\uff0c]+")
 _FILLERS = b"""
     a about am an and any are as at be been being but by can could d did do does doing for from had has have
-    having he her hers him his how i if in into is it its ll m me my of on or our re s she should so some t
+    having he her hers him his how i if in into is it its ll m me of on or our re s she should so some t
     than that the their them there these they this those to ve was we were what when where which while who
     whom whose why with would you your
 """
@@ -43,16 +45,30 @@ Levels = Mapping[int, int]
 """By the number of a word or a term. One that does not occur is left out."""
 
 
-def level(count: int, tokens: int) -> int:
-    damping = _K1 * (1 - _B + _B * tokens / _USUAL_TOKENS)
+def level(count: int, tokens: int, average_tokens: float = _MAX_AVERAGE_TOKENS) -> int:
+    damping = _K1 * (1 - _B + _B * tokens / average_tokens)
     return max(_EVEN_LEVEL + round(_STEPS_PER_DOUBLING * log2(count / damping)), 1)
 
 
 class Reading(NamedTuple):
-    """The levels of a query's words in one text, and those of its terms."""
+    """How often a query's words occur in one text, and its terms. Without a required one it has no terms."""
 
-    words: Levels
-    terms: Levels
+    tokens: int
+    words: Mapping[int, int]
+    terms: Mapping[int, int]
+
+
+class Tally:
+    """What BM25 needs to know of all the texts that are searched."""
+
+    def __init__(self) -> None:
+        self.texts = self.characters = 0
+        self.holding = Counter[int]()
+        """How many of them hold each word."""
+
+    def add(self, texts: Sequence[str]) -> None:
+        self.texts += len(texts)
+        self.characters += sum(map(len, texts))
 
 
 class Query:
@@ -109,26 +125,20 @@ class Query:
                 counts[word] = counts.get(word, 0) + 1
         if not counts:
             return None
-        words = {word: level(count, len(tokens)) for word, count in counts.items()}
         terms, letters = {}, ""
-        for number, best in self._possible(words):
+        for number, most in self._possible(counts):
             if len(term := self.terms[number]) == 1:
-                terms[number] = best
+                terms[number] = most
                 continue
             letters = letters or "".join(map(self._letter_of.get, tokens, repeat("\0")))
             if count := letters.count("".join(map(_letter, term))):
-                terms[number] = level(count, len(tokens))
-        return Reading(words, terms if self.required <= terms.keys() else {})
+                terms[number] = count
+        return Reading(len(tokens), counts, terms if self.required <= terms.keys() else {})
 
     def bound(self, words: Levels) -> Levels:
         """The most that the terms can have in a text where the words have at most these levels."""
         terms = dict(self._possible(words))
         return terms if self.required <= terms.keys() else {}
-
-    def weights(self, holding: Mapping[int, int], texts: int) -> list[float]:
-        """For each term, given how many texts hold each word. A phrase weighs as its rarest word does."""
-        rarest = (min(texts, *(holding.get(word, 0) for word in term)) for term in self.terms)
-        return [log(1 + (texts - count + 0.5) / (count + 0.5)) for count in rarest]
 
     def starting_with(self, word: int) -> Iterable[tuple[int, tuple[int, ...]]]:
         """Those terms, with their numbers."""
@@ -162,9 +172,24 @@ class Query:
                         self._letter_of[token] = _letter(numbers[0])
 
 
-def score(terms: Levels, weights: list[float]) -> float:
-    """`fsum` rounds once, so a bound that is reached is equal to the score, in whatever order."""
-    return fsum([weights[term] * _REWARDS[step] for term, step in terms.items()])
+class Scorer:
+    """BM25 for one query, among the texts of a tally."""
+
+    def __init__(self, query: Query, tally: Tally) -> None:
+        # A phrase weighs as its rarest word does.
+        rarest = (min(tally.texts, *(tally.holding[word] for word in term)) for term in query.terms)
+        self.weights = [log(1 + (tally.texts - count + 0.5) / (count + 0.5)) for count in rarest]
+        # With one term, the average hardly changes the order, and the cap makes the summaries' bounds exact.
+        average = tally.characters / max(tally.texts, 1) / _CHARACTERS_PER_TOKEN
+        self._average = min(max(average, 1), _MAX_AVERAGE_TOKENS) if query.terms[1:] else _MAX_AVERAGE_TOKENS
+
+    def score(self, reading: Reading) -> float:
+        tokens, _, terms = reading
+        return self.of_levels({term: level(count, tokens, self._average) for term, count in terms.items()})
+
+    def of_levels(self, terms: Levels) -> float:
+        """`fsum` rounds once, so a bound that is reached is equal to the score, in whatever order."""
+        return fsum([self.weights[term] * _REWARDS[step] for term, step in terms.items()])
 
 
 def rank(query: str, texts: Iterable[str], *, limit: int | None = None) -> list[tuple[int, float]]:
@@ -176,9 +201,11 @@ def rank(query: str, texts: Iterable[str], *, limit: int | None = None) -> list[
 
     def scored(asked: Query) -> list[tuple[int, float]]:
         readings = {at: reading for at, text in enumerate(listed) if (reading := asked.read(text))}
-        holding = Counter(word for reading in readings.values() for word in reading.words)
-        weights = asked.weights(holding, len(listed))
-        return [(at, score(each.terms, weights)) for at, each in readings.items() if each.terms]
+        tally = Tally()
+        tally.add(listed)
+        tally.holding.update(word for reading in readings.values() for word in reading.words)
+        scorer = Scorer(asked, tally)
+        return [(at, scorer.score(reading)) for at, reading in readings.items() if reading.terms]
 
     return sorted(asked.answered_by(scored), key=lambda each: -each[1])[:limit]
 

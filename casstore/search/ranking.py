@@ -24,7 +24,7 @@ from ..payloads.rows import Found
 from . import summaries
 from .matches import Match, match_of
 from .passages import Contents, Key, Passage, Span, Unit, payload_units, span_of, title_of
-from .query import Levels, Query, score
+from .query import Levels, Query, Reading, Scorer, Tally, level
 from .sieves import MAX_BLOCKS, Sifted, Sifter
 from .summaries import BYTES_AT_ONCE, SESSIONS_AT_ONCE, Summarised
 
@@ -59,8 +59,8 @@ class _Block(msgspec.Struct, gc=False):
     span: Span
     words: Levels = {}
     """The best level of each word."""
-    found: list[tuple[Levels, Passage]] | None = None
-    """The passages that match, with their terms' levels, if it was read and there was room to keep them."""
+    found: list[tuple[Reading, Passage]] | None = None
+    """The passages that match, with their readings, if it was read and there was room to keep them."""
 
 
 class _Segment(NamedTuple):
@@ -79,9 +79,7 @@ class Ranking:
         self._passes_damage = passes_damage
         self._sessions: list[OpenSession] = []
         self._open: dict[int, Contents] = {}
-        self._passages = 0
-        self._holding = Counter[int]()
-        """How many passages hold each word."""
+        self._tally = Tally()
         self._segments: list[_Segment] = []
         self._blocks: list[_Block] = []
         self._room = _MAX_KEPT_BYTES
@@ -103,8 +101,8 @@ class Ranking:
 
     def best(self, limit: int) -> list[Match]:
         self._resolve_segments()
-        weights = self._query.weights(self._holding, self._passages)
-        waiting = sorted(self._bounded(weights), key=_BY_ORDER, reverse=True)
+        scorer = Scorer(self._query, self._tally)
+        waiting = sorted(self._bounded(scorer), key=_BY_ORDER, reverse=True)
         best: list[tuple[_Order, Passage]] = []
 
         def is_worth_reading() -> bool:
@@ -117,15 +115,15 @@ class Ranking:
             while len(blocks) < size and is_worth_reading():
                 blocks.append(waiting.pop()[1])
             for block, found in self._together(self._found_in, blocks):
-                for terms, passage in found:
+                for reading, passage in found:
                     best.append(
-                        ((-score(terms, weights), block.session, passage.key, passage.start), passage)
+                        ((-scorer.score(reading), block.session, passage.key, passage.start), passage)
                     )
             if len(best) >= limit:
                 best = sorted(best, key=_BY_ORDER)[:limit]
             size = later
         return [
-            match_of(self._sessions[session].head, passage, -negated, self._query, weights)
+            match_of(self._sessions[session].head, passage, -negated, self._query, scorer.weights)
             for (negated, session, _, _), passage in sorted(best, key=_BY_ORDER)
         ]
 
@@ -134,7 +132,7 @@ class Ranking:
         for place, each in enumerate(batch, first):
             self._sessions.append(each.session)
             if each.session.head.title and (title := title_of(each.session)):
-                self._passages += 1
+                self._tally.add([title.text])
                 self._measure(place, Span(title.key, title.key), [title])
         segments = [(place, facts) for place, each in enumerate(batch, first) for facts in each.segments]
         sifted, lost = self._sift(segments, sifter)
@@ -155,7 +153,8 @@ class Ranking:
         for place, facts in segments:
             name = place, facts.number
             if place not in behind or name in sound:
-                self._passages += facts.passages
+                self._tally.texts += facts.passages
+                self._tally.characters += facts.characters
                 if name in sifted:
                     self._segments.append(sifted[name])
         self._scan(unsummarised)
@@ -192,7 +191,7 @@ class Ranking:
         def scan(block: tuple[int, list[Unit]]) -> None:
             session, units = block
             passages = list(self._contents(session).passages(units))
-            self._passages += len(passages)
+            self._tally.add([passage.text for passage in passages])
             self._measure(session, span_of(units, {None}), passages)
 
         size = summaries.SEGMENT_BYTES // MAX_BLOCKS
@@ -214,7 +213,7 @@ class Ranking:
         unsure: list[tuple[int, Span, Container[int]]] = []
         for session, encoded, sifted in self._segments:
             counted = {word: count for word, count in sifted.holding.items() if word not in rare}
-            self._holding.update(counted)
+            self._tally.holding.update(counted)
             for at, span in enumerate(summaries.spans_in(encoded)):
                 levels = sifted.levels.get(at, {})
                 if at in sifted.unsure or not rare.isdisjoint(levels):
@@ -234,28 +233,28 @@ class Ranking:
         best, found = defaultdict[int, int](int), []
         for passage in passages:
             if reading := self._query.read(passage.text):
-                for word, level in reading.words.items():
-                    self._holding[word] += word not in counted
-                    best[word] = max(best[word], level)
+                for word, count in reading.words.items():
+                    self._tally.holding[word] += word not in counted
+                    best[word] = max(best[word], level(count, reading.tokens))
                 if reading.terms and self._is_in_period(session, passage):
-                    found.append((reading.terms, passage))
+                    found.append((reading, passage))
                     self._room -= len(passage.text) + _PASSAGE_BYTES
         if found:
             self._blocks.append(_Block(session, span, dict(best), found if self._room > 0 else None))
 
-    def _bounded(self, weights: list[float]) -> Iterator[tuple[_Order, _Block]]:
+    def _bounded(self, scorer: Scorer) -> Iterator[tuple[_Order, _Block]]:
         """Each block that may match, with an order that none of its passages comes before."""
         since, before = self._period
         for block in self._blocks:
             span = block.span
             if span.latest >= since and span.earliest < before and (terms := self._query.bound(block.words)):
-                yield (-score(terms, weights), block.session, span.first, 0), block
+                yield (-scorer.of_levels(terms), block.session, span.first, 0), block
 
-    def _found_in(self, block: _Block) -> list[tuple[Levels, Passage]]:
+    def _found_in(self, block: _Block) -> list[tuple[Reading, Passage]]:
         if block.found is not None:
             return block.found
         return [
-            (reading.terms, passage)
+            (reading, passage)
             for passage in self._contents(block.session).within(block.span)
             if self._is_in_period(block.session, passage)
             and (reading := self._query.read(passage.text))

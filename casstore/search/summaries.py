@@ -7,7 +7,7 @@ scanned. No write maintains it, and every purge drops it.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import count, groupby
+from itertools import chain, count, groupby
 from typing import NamedTuple
 
 import msgspec
@@ -176,8 +176,8 @@ def _revise(weave: Weave, each: Summarised) -> _Revision:
                 summary.stamp, summary.size = b"", 0
                 break
             room, number = room - _size(part), next(free)
-            segment, sieves, passages = _segment(weave, contents, part)
-            summary.segments.append(SegmentFacts(number, len(sieves), passages))
+            segment, sieves, texts = _segment(weave, contents, part)
+            summary.segments.append(SegmentFacts(number, len(sieves), len(texts), sum(map(len, texts))))
             revision.segments[number] = segment, sieves
     return revision
 
@@ -191,8 +191,8 @@ def _with_small_ones_undone(stretches: list[Stretch]) -> list[Stretch]:
     ]
 
 
-def _segment(weave: Weave, contents: Contents, units: list[Unit]) -> tuple[Segment, list[Sieve], int]:
-    """Its rows, and its number of passages."""
+def _segment(weave: Weave, contents: Contents, units: list[Unit]) -> tuple[Segment, list[Sieve], list[str]]:
+    """Its rows, and its passages' texts."""
     blocks = _in_equal_parts(units, min(_size(units) // MIN_BLOCK_BYTES, MAX_BLOCKS))
     places = {unit.key: at for at, block in enumerate(blocks) for unit in block}
     texts: list[list[str]] = [[] for _ in blocks]
@@ -201,9 +201,9 @@ def _segment(weave: Weave, contents: Contents, units: list[Unit]) -> tuple[Segme
         texts[places[passage.key]].append(passage.text)
         times[places[passage.key]].add(passage.time)
     spans = _encode(list(map(span_of, blocks, times)))
-    budget = _SHARE * sum(len(text.encode(errors="replace")) for block in texts for text in block)
-    sieves = weave(texts, int(budget) - len(spans) - _FRAMING_BYTES)
-    return Segment(spans, _digest(units)), sieves, sum(map(len, texts))
+    every = list(chain.from_iterable(texts))
+    budget = _SHARE * sum(len(text.encode(errors="replace")) for text in every)
+    return Segment(spans, _digest(units)), weave(texts, int(budget) - len(spans) - _FRAMING_BYTES), every
 
 
 def _save(revisions: list[_Revision], txn: Transaction) -> list[_Revision]:

@@ -14,7 +14,7 @@ from casstore.core.owner import session_address
 from casstore.core.tables import SIEVES
 from casstore.erasure import revoke
 from casstore.search import ranking, summaries, weaving
-from casstore.search.query import Query
+from casstore.search.query import Query, level
 from casstore.search.sieves import Sifter
 from casstore.search.weaving import Weaver
 from casstore_index.postgres.transaction import PostgresTransaction
@@ -50,11 +50,13 @@ def test_a_sieve_never_misses_a_word_nor_understates_its_level(budget):
     spelt = list(query.words)
     for at, block in enumerate(blocks):
         for text in block:
-            for word, level in query.read(text).words.items():
+            reading = query.read(text)
+            for word, count in reading.words.items():
                 sifter = Sifter({spelt[word]: word})
                 ((part, sought),) = sifter.parts(len(woven)).items()
                 sifted = sifter.sift(woven[part], sought)
-                assert sifted.levels[at][word] >= level if sifted.holding else at in sifted.unsure
+                least = level(count, reading.tokens)
+                assert sifted.levels[at][word] >= least if sifted.holding else at in sifted.unsure
 
 
 @pytest.mark.parametrize("share", [0.045, 0.15, 1])
