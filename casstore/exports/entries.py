@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from itertools import chain
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -226,6 +226,10 @@ class ListingEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     def redact(self, policy: Policy, data: bytes) -> Redacted:
         """Redact the entry's content under the importing store's policy."""
         return policy.sanitize(data)
+
+    def as_changed(self) -> Self:
+        """The entry as it is to be stored, if that redaction changed its content."""
+        return self
 
 
 def redact_json(policy: Policy, data: bytes) -> Redacted:

@@ -143,6 +143,21 @@ def test_the_targets_redaction_applies_everywhere(open_store, open_other, out):
         assert secret.encode() not in everything_in(out / "again")
 
 
+@pytest.mark.parametrize("as_json", [True, False])
+def test_a_record_that_the_target_redacts_does_not_pass_for_exact(open_store, open_other, out, as_json):
+    chat, command = open_store(policy=Policy.off()).session("s"), f"deploy --token {github_token()}"
+    state = {"pending": command} if as_json else command
+    chat.records.exact().write(put=[("group", "secret", state), ("group", "clean", "deploy")])
+    chat.export(out / "bag")
+    other = open_other()
+    other.admin.import_bag(out / "bag")
+    records = other.session("s").records
+    with pytest.raises(casstore.NotRestored):
+        records.exact().get("group", "secret")
+    assert records.exact(strict=False).get("group", "secret").value == Policy().redact_value(state)
+    assert records.exact().get("group", "clean") == "deploy"
+
+
 @pytest.mark.parametrize("is_source", [True, False])
 def test_withheld_content_stays_withheld(open_store, open_other, out, is_source):
     policies = [Policy.metadata_only(), Policy()]

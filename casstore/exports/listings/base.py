@@ -18,7 +18,7 @@ from ...core.owner import OpenSession, Owner
 from ...core.scopes import OpenScope
 from ..captures import Capture, Meter
 from ..checks import Bag
-from ..entries import ListingEntry, Plain, decode_entries
+from ..entries import ListingEntry, decode_entries
 
 E = TypeVar("E", bound=ListingEntry)
 T = TypeVar("T")
@@ -81,15 +81,17 @@ class Arrival:
         """Redact and save the listing's content, and have `put` make rows of each batch of entries."""
         policy, document = self.owner.policy, Document()
 
-        def draft(entry: ListingEntry, data: Plain) -> Draft:
-            if isinstance(data, Withheld):
-                return data
-            redacted = entry.redact(policy, data)
-            self.is_changed |= redacted.data != data
-            return document.draft(redacted)
-
-        def drafts_of(entry: ListingEntry) -> dict[str, Draft]:
-            return {field: draft(entry, data) for field, data in entry.contents().items()}
+        def drafted(entry: E) -> tuple[E, dict[str, Draft]]:
+            drafts: dict[str, Draft] = {}
+            for field, data in entry.contents().items():
+                if isinstance(data, Withheld):
+                    drafts[field] = data
+                    continue
+                redacted = entry.redact(policy, data)
+                if redacted.data != data:
+                    self.is_changed, entry = True, entry.as_changed()
+                drafts[field] = document.draft(redacted)
+            return entry, drafts
 
         def commit(batch: list[tuple[E, dict[str, Draft]]], session: OpenSession) -> None:
             blobs = iter(
@@ -101,7 +103,7 @@ class Arrival:
             )
 
         for entries in in_commits(self.source.entries(listing), _size):
-            self.owner.write(partial(commit, [(entry, drafts_of(entry)) for entry in entries]))
+            self.owner.write(partial(commit, list(map(drafted, entries))))
 
 
 def in_commits(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:

@@ -1,7 +1,9 @@
 """A session's records and own snapshot, what a legal hold retains, and a catalog's entries."""
 
 from collections.abc import Iterator
-from typing import Any, Generic, Literal, get_args
+from typing import Any, Generic, Literal, Self, get_args
+
+from msgspec.structs import replace
 
 from casstore_index.blob import Blob, Chunk
 from casstore_index.types import Principal, SessionCatalogInfo
@@ -36,6 +38,10 @@ class RecordEntry(ListingEntry, Generic[C], frozen=True):
 
     def redact(self, policy: Policy, data: bytes) -> Redacted:
         return redact_json(policy, data) if self.form == "json" else policy.sanitize(data)
+
+    def as_changed(self) -> Self:
+        """It must not pass for exact, or its markers would be acted on."""
+        return replace(self, markers="redacted")
 
 
 class RetainedEntry(ListingEntry, Generic[C], frozen=True):
