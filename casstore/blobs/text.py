@@ -7,11 +7,12 @@ import codecs
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
 from casstore_index.blob import Blob
+from casstore_index.lazy import lazy
 from casstore_index.scope import Scope
 
 from .read import BLOCK_BYTES, character_start, line_offset, read_from
@@ -134,7 +135,7 @@ class _Cut:
         self._parts = parts
         self.kept = b"".join(parts[::2])
 
-    @cached_property
+    @lazy
     def _starts(self) -> tuple[list[int], list[int]]:
         """Where each kept part starts, before the cut and after it."""
         before = list(accumulate(map(len, self._parts), initial=0))[::2]

@@ -12,9 +12,10 @@ import re
 from bisect import bisect
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import groupby, islice, takewhile, zip_longest
 from typing import NamedTuple
+
+from casstore_index.lazy import lazy
 
 from ..blobs import read
 from ..blobs.text import Screen, Text
@@ -290,7 +291,7 @@ class Sheet:
             self.room -= size
         return fits
 
-    @cached_property
+    @lazy
     def _end(self) -> bytes:
         return self.read(max(self.text.size - self._end_bytes, 0), self.text.size)
 

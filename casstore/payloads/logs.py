@@ -10,9 +10,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count, dropwhile, groupby, islice
 from math import sqrt
+
+from casstore_index.lazy import lazy
 
 from ..blobs.read import BLOCK_BYTES
 from ..blobs.text import whole_start
@@ -82,7 +83,7 @@ class _Clue:
     def __post_init__(self) -> None:
         self.first = self.line.number
 
-    @cached_property
+    @lazy
     def words(self) -> set[str]:
         text = self.text[:LINE_BYTES].decode(errors="ignore")
         words = set(_WORD.findall(text))
@@ -92,12 +93,12 @@ class _Clue:
     def indent(self) -> int:
         return len(self.text) - len(self.text.lstrip())
 
-    @cached_property
+    @lazy
     def source(self) -> tuple[Kind, bytes]:
         """Tells apart who printed it: its kind and first word."""
         return self.kind, found[0] if (found := _FIRST_WORD.search(self.text, 0, LINE_BYTES)) else b""
 
-    @cached_property
+    @lazy
     def file(self) -> bytes:
         """The first file that it names."""
         return found[0] if (found := _FILE.search(self.text, 0, LINE_BYTES)) else b""
