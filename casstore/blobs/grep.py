@@ -12,7 +12,7 @@ from casstore_redaction.scanner import Scanner, exactly
 from . import read
 from .pool import in_order
 from .read import BLOCK_BYTES, BlobSource
-from .text import Screen, Text, text_of
+from .text import BlobText, Screen, text_of
 
 Search = Callable[[int], tuple[int, int] | None]
 """Gives the start and end of the first match from an offset on."""
@@ -176,7 +176,7 @@ def grep(
             yield Hit(line, offset, excerpt, before, after)
 
 
-def _windows(text: Text, start: int) -> Iterator[_Window]:
+def _windows(text: BlobText, start: int) -> Iterator[_Window]:
     bounds = [start, *range(start - start % BLOCK_BYTES + BLOCK_BYTES, text.size, BLOCK_BYTES)]
     reads = (partial(text.read, low, low - low % BLOCK_BYTES + BLOCK_BYTES) for low in bounds)
     carried, offset, skip = b"", start, 0
@@ -210,7 +210,7 @@ def _excerpt(data: bytes, start: int, end: int, max_bytes: int) -> tuple[str, in
 
 
 def _lines_before(
-    text: Text, data: bytes, start: int, line: int, count: int, max_bytes: int
+    text: BlobText, data: bytes, start: int, line: int, count: int, max_bytes: int
 ) -> tuple[str, ...]:
     first, near = max(line - count, 1), list[str]()
     for number in range(line - 1, first - 1, -1):
@@ -221,7 +221,9 @@ def _lines_before(
     return tuple(reversed(near))
 
 
-def _lines_after(text: Text, data: bytes, end: int, line: int, count: int, max_bytes: int) -> tuple[str, ...]:
+def _lines_after(
+    text: BlobText, data: bytes, end: int, line: int, count: int, max_bytes: int
+) -> tuple[str, ...]:
     near: list[str] = []
     for number in range(line + 1, line + 1 + count):
         start, end = end + 1, _line_end(data, end + 1)
@@ -231,7 +233,7 @@ def _lines_after(text: Text, data: bytes, end: int, line: int, count: int, max_b
     return tuple(near)
 
 
-def _fetch_lines(text: Text, numbers: range, max_bytes: int) -> list[str]:
+def _fetch_lines(text: BlobText, numbers: range, max_bytes: int) -> list[str]:
     """Lines that the window does not hold whole, as far as the payload goes."""
     lines: list[str] = []
     while len(lines) < len(numbers) and (start := text.line_start(numbers[len(lines)])) < text.size:

@@ -38,7 +38,7 @@ ALARM = (
 _UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
-class Text:
+class BlobText:
     """A blob that is in UTF-8 already, so that a position in the text is an offset in the blob."""
 
     def __init__(self, run: Run, size: int) -> None:
@@ -61,10 +61,10 @@ class Text:
         return offset
 
 
-class Utf16Text(Text):
+class Utf16Text(BlobText):
     """A blob in UTF-16. Its tree counts bytes and not characters, so it is read once to index its blocks."""
 
-    def __init__(self, stored: Text, encoding: str) -> None:
+    def __init__(self, stored: BlobText, encoding: str) -> None:
         self._stored, self._encoding = stored, encoding
         self._offsets, self._positions, self._newlines = [len(codecs.BOM_UTF16)], [0], [0]
         self._last = -1, b""
@@ -115,15 +115,15 @@ class Utf16Text(Text):
         return last[1]
 
 
-def text_of(run: Run, size: int) -> Text:
-    text = Text(run, size)
+def text_of(run: Run, size: int) -> BlobText:
+    text = BlobText(run, size)
     start = text.read(0, 4)[0]
     if start[:2] in _UTF16 and start[2:] not in (b"", b"\0\0"):  # Two NULs would make it UTF-32's mark.
         return Utf16Text(text, _UTF16[start[:2]])
     return text
 
 
-def text_in(scope: Scope, blob: Blob) -> Text:
+def text_in(scope: Scope, blob: Blob) -> BlobText:
     """For use within one transaction."""
     return text_of(lambda work: work(scope, blob), blob.size)
 

@@ -37,7 +37,7 @@ from ..erasure import endings
 from ..erasure.queue import enqueue, target_of
 from ..erasure.receipts import Receipt
 from ..erasure.steps import Erasure, Step, held_reason, item_about
-from .shelf import KINDS, OpenShelf, Shelf, Slot, retained_entry
+from .shelf import KINDS, Cell, OpenShelf, Shelf, retained_entry
 from .snapshots import named_session
 
 DELETE_SNAPSHOT = "delete-snapshot"
@@ -60,7 +60,7 @@ def delete(shelf: Shelf, name: str, dry_run: bool) -> Receipt:
     # still removes the admission.
     receipt = endings.delete(Owner(shelf.services, shelf.principal(name), None), dry_run)
     if not dry_run:
-        shelf.write(lambda opened: opened.slot(ADMISSIONS, name).remove())
+        shelf.write(lambda opened: opened.cell(ADMISSIONS, name).remove())
     return receipt
 
 
@@ -75,37 +75,37 @@ def prune(shelf: Shelf, names: Iterable[str], dry_run: bool) -> Receipt:
 
 def _prune(step: Step, opened: OpenShelf, names: Sequence[str], queues: bool = True) -> None:
     shelf, pruned = opened.shelf, set()
-    touched: dict[Address, Slot[Any]] = {}
+    touched: dict[Address, Cell[Any]] = {}
     for name in names:
         found = opened.find(name)
         if row := found.snapshot:
             pruned.add(name)
             earlier = len(step.waiting)
             # An earlier version may linger as a copy or as a projection, so both places are cleared.
-            slots: list[Slot[Any] | None] = [found.copy, found.projection, opened.slot(ADMISSIONS, name)]
-            for slot in filter(None, slots):
-                _remove(step, shelf, slot)
-                touched[slot.scope.address] = slot
+            cells: list[Cell[Any] | None] = [found.copy, found.projection, opened.cell(ADMISSIONS, name)]
+            for cell in filter(None, cells):
+                _remove(step, shelf, cell)
+                touched[cell.scope.address] = cell
             detail: Detail = {"instance": _tag(shelf.services, shelf.instance)}
             if queues:
                 detail |= enqueue(
                     step, DELETE_SNAPSHOT, shelf.principal(name), step.waiting[earlier:], shelf.instance
                 )
             step.record(DELETE_SNAPSHOT, shelf.principal(name), detail, size=row.content.size)
-    for slot in touched.values():
-        if not slot.custody.holds:
-            _purge(step, slot.scope, shelf.instance, pruned)
+    for cell in touched.values():
+        if not cell.custody.holds:
+            _purge(step, cell.scope, shelf.instance, pruned)
 
 
-def _remove(step: Step, shelf: Shelf, slot: Slot[Any]) -> None:
-    slot.remove()
-    if isinstance(row := slot.row, SnapshotRow):
-        holds, owner = slot.custody.holds, shelf.principal("" if slot.table is COPIES else row.name)
+def _remove(step: Step, shelf: Shelf, cell: Cell[Any]) -> None:
+    cell.remove()
+    if isinstance(row := cell.row, SnapshotRow):
+        holds, owner = cell.custody.holds, shelf.principal("" if cell.table is COPIES else row.name)
         reason = held_reason(holds) if holds else ""
         item = item_about("snapshot", owner, name=row.name, size=row.content.size, reason=reason)
         (step.held if holds else step.erased).append(item)
         if holds:
-            target = target_of(slot.session) if slot.session else Target(slot.scope.address, shelf.subject)
+            target = target_of(cell.session) if cell.session else Target(cell.scope.address, shelf.subject)
             step.waiting.append(target)
 
 
@@ -186,10 +186,10 @@ def _close(
 
     for subject in subjects:
         opened = OpenShelf(Shelf(step.services, workspace, subject, instance), step.txn, step.now)
-        slots: list[Slot[Any]] = [*opened.slots(COPIES), *opened.slots(ADMISSIONS), *opened.slots(ROUTES)]
-        for slot in slots:
-            if slot.row and slot.row.instance == instance:
-                _remove(step, opened.shelf, slot)
+        cells: list[Cell[Any]] = [*opened.cells(COPIES), *opened.cells(ADMISSIONS), *opened.cells(ROUTES)]
+        for cell in cells:
+            if cell.row and cell.row.instance == instance:
+                _remove(step, opened.shelf, cell)
         if not opened.custody.holds:
             _purge(step, opened.scope, instance)
     step.then(mark)
@@ -229,17 +229,17 @@ def undelete(step: Step, row: QueueRow) -> None:
         return
     homes = {target.address for target in row.targets}
     versions = [
-        (kept, slot)
-        for slot in (found.copy, found.projection)
-        if slot and slot.scope.address in homes
-        for kept in _retained_for(row, slot.scope)
+        (kept, cell)
+        for cell in (found.copy, found.projection)
+        if cell and cell.scope.address in homes
+        for kept in _retained_for(row, cell.scope)
         if kept.content
     ]
     if not versions:
         return
-    kept, slot = max(reversed(versions), key=lambda version: version[0].retired)
-    slot.put(SnapshotRow(**kept.about, content=kept.content))  # type: ignore[arg-type]
-    admission = opened.slot(ADMISSIONS, row.name)
+    kept, cell = max(reversed(versions), key=lambda version: version[0].retired)
+    cell.put(SnapshotRow(**kept.about, content=kept.content))  # type: ignore[arg-type]
+    admission = opened.cell(ADMISSIONS, row.name)
     for other in _retained_for(row, opened.scope):
         if other.kind == KINDS[ADMISSIONS] and other.retired == kept.retired and not admission.row:
             admission.put(Admission(**other.about))

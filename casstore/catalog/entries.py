@@ -30,16 +30,16 @@ class Admissions:
 
         def work(opened: OpenShelf) -> None:
             if row.names:
-                opened.created().slot(ADMISSIONS, name).put(row)
+                opened.created().cell(ADMISSIONS, name).put(row)
             else:
-                opened.slot(ADMISSIONS, name).remove()
+                opened.cell(ADMISSIONS, name).remove()
 
         shelf.write(work)
 
     def load(self, name: str, *, worktree: WorktreeInstance | None = None) -> SessionAdmission:
         """The admission saved under this name, or an empty one."""
         check_name("name", name)
-        row = self._shelf.within(worktree).read(lambda opened: opened.slot(ADMISSIONS, name).row)
+        row = self._shelf.within(worktree).read(lambda opened: opened.cell(ADMISSIONS, name).row)
         return row.record if row else SessionAdmission()
 
 
@@ -70,10 +70,10 @@ class Routes:
         check_name("worktree", worktree)
 
         def work(opened: OpenShelf) -> int:
-            slots = [slot for slot in opened.slots(ROUTES) if slot.row and slot.row.name == worktree]
-            for slot in slots:
-                slot.remove()
-            return len(slots)
+            cells = [cell for cell in opened.cells(ROUTES) if cell.row and cell.row.name == worktree]
+            for cell in cells:
+                cell.remove()
+            return len(cells)
 
         return self._shelf.write(work)
 
@@ -83,9 +83,9 @@ class Routes:
 
 
 def save_route(opened: OpenShelf, worktree: str, dir: str) -> None:
-    slot = opened.created().slot(ROUTES, worktree)
-    created = slot.row.created if slot.row else opened.now
-    slot.put(Route(worktree, worktree, opened.shelf.instance.id, dir, created, opened.now))
+    cell = opened.created().cell(ROUTES, worktree)
+    created = cell.row.created if cell.row else opened.now
+    cell.put(Route(worktree, worktree, opened.shelf.instance.id, dir, created, opened.now))
 
 
 def check_path(field: str, value: Directory) -> str:

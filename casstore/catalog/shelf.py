@@ -97,7 +97,7 @@ class Shelf:
 
 
 @dataclass(frozen=True, slots=True)
-class Slot(Generic[E]):
+class Cell(Generic[E]):
     """Where a row is or would be, and the holds that cover it there."""
 
     scope: Scope
@@ -147,13 +147,13 @@ class OpenShelf:
         ensure_catalog(self.index, self.txn, self.shelf.workspace, self.shelf.subject)
         return OpenShelf(self.shelf, self.txn, self.now)
 
-    def slot(self, table: Table[bytes, E], name: str) -> Slot[E]:
+    def cell(self, table: Table[bytes, E], name: str) -> Cell[E]:
         key = entry_key(name, self.shelf.instance)
-        return Slot(self.scope, self.custody, table, key, self.scope.get(table, key))
+        return Cell(self.scope, self.custody, table, key, self.scope.get(table, key))
 
-    def slots(self, table: Table[bytes, E]) -> list[Slot[E]]:
-        """The slots of all of a table's rows, in every worktree instance."""
-        return [Slot(self.scope, self.custody, table, *item) for item in self.scope.rows(table)]
+    def cells(self, table: Table[bytes, E]) -> list[Cell[E]]:
+        """The cells of all of a table's rows, in every worktree instance."""
+        return [Cell(self.scope, self.custody, table, *item) for item in self.scope.rows(table)]
 
     def find(self, name: str) -> "NameLookup":
         session = open_session(self.index, self.txn, self.shelf.session_address(name), self.now)
@@ -163,15 +163,15 @@ class OpenShelf:
             session and session.head.ended is None and session.head.worktree_instance == self.shelf.instance
         )
         return NameLookup(
-            self.slot(COPIES, name), projection_of(session) if session and is_here else None, session
+            self.cell(COPIES, name), projection_of(session) if session and is_here else None, session
         )
 
 
 class NameLookup(NamedTuple):
-    """What a name stands for. At most one of the two slots has a row."""
+    """What a name stands for. At most one of the two cells has a row."""
 
-    copy: Slot[SnapshotRow]
-    projection: Slot[SnapshotRow] | None
+    copy: Cell[SnapshotRow]
+    projection: Cell[SnapshotRow] | None
     """None unless the session is live, and bound to the shelf's instance."""
     session: OpenSession | None
     """The subject's session or tombstone of that name."""
@@ -181,5 +181,5 @@ class NameLookup(NamedTuple):
         return self.copy.row or (self.projection.row if self.projection else None)
 
 
-def projection_of(session: OpenSession) -> Slot[SnapshotRow]:
-    return Slot(session.scope, session.custody, PROJECTION, (), session.scope.get(PROJECTION, ()), session)
+def projection_of(session: OpenSession) -> Cell[SnapshotRow]:
+    return Cell(session.scope, session.custody, PROJECTION, (), session.scope.get(PROJECTION, ()), session)

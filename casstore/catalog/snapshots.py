@@ -216,7 +216,7 @@ def _is_still_there(found: NameLookup, era: bytes) -> bool:
 def save_copy(opened: OpenShelf, row: SnapshotRow, draft: Draft) -> SnapshotRow:
     opened = opened.created()
     row = replace(row, session_revision=None, content=write.save(opened.scope, draft))
-    opened.slot(COPIES, row.name).put(row)
+    opened.cell(COPIES, row.name).put(row)
     return row
 
 

@@ -111,10 +111,10 @@ def _add_copy(new: NewSnapshot, opened: OpenShelf) -> bool:
 
 
 def _add_row(table: Table[bytes, E], row: E, opened: OpenShelf) -> bool:
-    slot = opened.created().slot(table, row.name)
-    if slot.row is None:
-        slot.put(row)
-    return slot.row is None
+    cell = opened.created().cell(table, row.name)
+    if cell.row is None:
+        cell.put(row)
+    return cell.row is None
 
 
 def _saved(row: SnapshotRow, session_id: str) -> tuple[SavedSnapshot, Blob]:

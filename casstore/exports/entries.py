@@ -33,7 +33,7 @@ _MAX_JSON_DEPTH = 48
 
 
 C = TypeVar("C")
-"""An entry's content: a `Blob` in a store, a `Value` in a file, and `Plain` in between."""
+"""An entry's content: a `Blob` in a store, a `JsonContent` in a file, and `Plain` in between."""
 Plain = bytes | Withheld
 
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
@@ -45,7 +45,7 @@ FORM_NAMES = {form: name for name, form in FORMS.items()}
 _encode = msgspec.json.Encoder().encode
 
 
-class Value(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class JsonContent(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Content in a JSON file: one of `text`, `json`, `base64`, `withheld` and `parts`, or a part's `copy`."""
 
     number: Count | None = None
@@ -54,7 +54,7 @@ class Value(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     base64: bytes | None = None
     withheld: Count | None = None
     base: Count | None = None
-    parts: "list[Value] | None" = None
+    parts: "list[JsonContent] | None" = None
     copy: tuple[Count, Count] | None = None
     """The start and the end of a run of the base's bytes."""
 
@@ -78,11 +78,11 @@ def _is_large(blob: Blob | bytes) -> bool:
     return isinstance(blob, Chunk) and blob.size >= _LARGE_BYTES
 
 
-def _plain_value(content: Blob | bytes, read_ahead: Mapping[Blob, bytes | None]) -> Value:
+def _plain_value(content: Blob | bytes, read_ahead: Mapping[Blob, bytes | None]) -> JsonContent:
     if isinstance(content, bytes):
         return _whole(content)
     data = read_ahead[content]
-    return Value(withheld=content.size) if data is None else _whole(data)
+    return JsonContent(withheld=content.size) if data is None else _whole(data)
 
 
 class _ValueEncoder:
@@ -93,7 +93,7 @@ class _ValueEncoder:
         self._children: dict[int, list[Chunk]] = {}
         self._bases: deque[_Base] = deque(maxlen=_BASES)
 
-    def encode(self, blob: Blob) -> Value:
+    def encode(self, blob: Blob) -> JsonContent:
         assert isinstance(blob, Chunk)
         number = self._bases[0].number + 1 if self._bases else 1
         leaves, positions, position = self._leaves(blob), {}, 0
@@ -111,7 +111,7 @@ class _ValueEncoder:
         # Three bytes on each side are enough to move a cut out of the middle of a character.
         around = [(max(run.start - 3, 0), run.stop + 3) for run in runs if run.source is None]
         texts = self._capture.read(lambda scope: [read_from(scope, blob, *span)[0] for span in around])
-        return Value(number, base=base.number, parts=list(_parts(runs, iter(texts))))
+        return JsonContent(number, base=base.number, parts=list(_parts(runs, iter(texts))))
 
     def _leaves(self, root: Chunk) -> list[Chunk]:
         known = self._children
@@ -128,7 +128,7 @@ class _ValueDecoder:
     def __init__(self) -> None:
         self._bases: deque[tuple[int, bytes]] = deque(maxlen=_BASES)
 
-    def decode(self, value: Value) -> bytes | Withheld:
+    def decode(self, value: JsonContent) -> bytes | Withheld:
         if value.withheld is not None:
             return Withheld(value.withheld)
         data = _literal(value) if value.parts is None else self._assemble(value.base, value.parts)
@@ -136,7 +136,7 @@ class _ValueDecoder:
             self._bases.appendleft((value.number, data))
         return data
 
-    def _assemble(self, number: int | None, parts: list[Value]) -> bytes:
+    def _assemble(self, number: int | None, parts: list[JsonContent]) -> bytes:
         base = next((memoryview(data) for each, data in self._bases if each == number), None)
         if base is None:
             raise ValueError("a value's base is missing")
@@ -146,8 +146,8 @@ class _ValueDecoder:
         return b"".join([base[slice(*part.copy)] if part.copy else _literal(part) for part in parts])
 
 
-def _whole(data: bytes, number: int | None = None) -> Value:
-    return Value(number, json=msgspec.Raw(data)) if _is_plain_json(data) else _plain(data, number)
+def _whole(data: bytes, number: int | None = None) -> JsonContent:
+    return JsonContent(number, json=msgspec.Raw(data)) if _is_plain_json(data) else _plain(data, number)
 
 
 def _is_plain_json(data: bytes) -> bool:
@@ -163,14 +163,14 @@ def _is_plain_json(data: bytes) -> bool:
     return False
 
 
-def _plain(data: bytes, number: int | None = None) -> Value:
+def _plain(data: bytes, number: int | None = None) -> JsonContent:
     try:
-        return Value(number, text=data.decode())
+        return JsonContent(number, text=data.decode())
     except UnicodeDecodeError:
-        return Value(number, base64=data)
+        return JsonContent(number, base64=data)
 
 
-def _literal(value: Value) -> bytes:
+def _literal(value: JsonContent) -> bytes:
     if value.text is not None:
         return value.text.encode()
     if value.base64 is None and not value.json:
@@ -194,14 +194,14 @@ def _runs(leaves: list[Chunk], base: _Base) -> list[_Stretch]:
     return [run for run in (*runs, _Stretch(start, stop, source)) if run.stop > run.start]
 
 
-def _parts(runs: list[_Stretch], texts: Iterator[bytes]) -> Iterator[Value]:
+def _parts(runs: list[_Stretch], texts: Iterator[bytes]) -> Iterator[JsonContent]:
     """A value's parts. Each literal takes bytes from the copies beside it, so as to split no character."""
     pending: tuple[int, int] | None = None
     taken = 0
     for run in runs:
         if run.source is not None:
             if pending:
-                yield Value(copy=pending)
+                yield JsonContent(copy=pending)
             pending, taken = (run.source + taken, run.source + run.stop - run.start), 0
             continue
         text, start = next(texts), min(run.start, 3)
@@ -209,11 +209,11 @@ def _parts(runs: list[_Stretch], texts: Iterator[bytes]) -> Iterator[Value]:
         while pending and start and 0x80 <= text[start] < 0xC0:
             pending, start = (pending[0], pending[1] - 1), start - 1
         if pending:
-            yield Value(copy=pending)
+            yield JsonContent(copy=pending)
         pending, taken = None, character_start(text, stop) - stop
         yield _plain(text[start : stop + taken])
     if pending:
-        yield Value(copy=pending)
+        yield JsonContent(copy=pending)
 
 
 class ListingEntry(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -232,7 +232,7 @@ class ListingEntry(msgspec.Struct, frozen=True, omit_defaults=True):
         return self
 
 
-def redact_json(policy: Policy, data: bytes) -> Redacted:
+def redact_json_text(policy: Policy, data: bytes) -> Redacted:
     """Redact JSON so that it still parses. If nothing is found it keeps its bytes, and so its ref."""
     redacted = policy.sanitize(data)
     if not redacted.counts or isinstance(value := restore(data, Form.JSON), bytes):
@@ -240,7 +240,7 @@ def redact_json(policy: Policy, data: bytes) -> Redacted:
     return policy.sanitize_value(value)
 
 
-def to_seconds(time: datetime) -> float:
+def to_timestamp(time: datetime) -> float:
     """Raises `ValueError` or `OverflowError` for a time that could not be read back."""
     return to_datetime(time.timestamp()).timestamp()
 

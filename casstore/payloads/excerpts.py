@@ -18,7 +18,7 @@ from typing import NamedTuple
 from casstore_index.lazy import lazy
 
 from ..blobs import read
-from ..blobs.text import Screen, Text
+from ..blobs.text import BlobText, Screen
 from ..display import inert_line, inert_text
 
 GAP = "[...]"
@@ -68,7 +68,7 @@ _Runs = Generator[_Run, None, Iterator[Line] | None]
 class Sheet:
     """Collects what a preview shows. Whatever would exceed the budget is refused."""
 
-    def __init__(self, text: Text, lines: int, budget: int, start: bytes) -> None:
+    def __init__(self, text: BlobText, lines: int, budget: int, start: bytes) -> None:
         self.text, self.lines, self.start = text, lines, start
         self.room = budget - _GAP_BYTES
         self.prefix: bytes | None = None

@@ -18,7 +18,7 @@ from casstore_index.lazy import lazy
 from ..blobs.read import BLOCK_BYTES
 from ..blobs.text import whole_start
 from .excerpts import DIGITS, LINE_BYTES, Line, Sheet
-from .vocabulary import Kind, hints_in, kind_of
+from .vocabulary import LineKind, hints_in, kind_of
 
 SEARCHED_BYTES = 64 << 20
 """Of a larger payload, a quarter of this is searched at its start, and the rest at its end."""
@@ -40,29 +40,29 @@ _FILE = re.compile(rb"\b[\w-]++\.[a-z]{1,4}(?=[:(])")
 # In GitHub Actions, these begin a step, follow its script, and follow the last step.
 _STEP_EDGE = re.compile(rb"##\[group\]Run |shell: |with:$|Post job cleanup")
 _SCRIPT_COLOUR = b"\x1b[36;1m"
-_FAILURES = Kind.CAUSE, Kind.TEST, Kind.TALLY, Kind.EXIT, Kind.ERROR
-_VERDICTS = Kind.TEST, Kind.TALLY, Kind.EXIT
+_FAILURES = LineKind.CAUSE, LineKind.TEST, LineKind.TALLY, LineKind.EXIT, LineKind.ERROR
+_VERDICTS = LineKind.TEST, LineKind.TALLY, LineKind.EXIT
 _WORTH = {
-    Kind.CAUSE: 10,
-    Kind.TEST: 10,
-    Kind.TALLY: 8,
-    Kind.EXIT: 7,
-    Kind.ERROR: 7,
-    Kind.STEP: 9,
-    Kind.DETAIL: 5,
-    Kind.TROUBLE: 4.5,
-    Kind.WARNING: 1.5,
+    LineKind.CAUSE: 10,
+    LineKind.TEST: 10,
+    LineKind.TALLY: 8,
+    LineKind.EXIT: 7,
+    LineKind.ERROR: 7,
+    LineKind.STEP: 9,
+    LineKind.DETAIL: 5,
+    LineKind.TROUBLE: 4.5,
+    LineKind.WARNING: 1.5,
 }
 # The share of a line's worth that its neighbour gets, if that is not a half.
 _AS_NEIGHBOUR = {
-    Kind.PLACE: 0.9,
-    Kind.DETAIL: 0.9,
-    Kind.CAUSE: 0.9,
-    Kind.TEST: 0.8,
-    Kind.TROUBLE: 0.8,
-    Kind.ERROR: 0.7,
-    Kind.WARNING: 0.3,
-    Kind.LIBRARY: 0.3,
+    LineKind.PLACE: 0.9,
+    LineKind.DETAIL: 0.9,
+    LineKind.CAUSE: 0.9,
+    LineKind.TEST: 0.8,
+    LineKind.TROUBLE: 0.8,
+    LineKind.ERROR: 0.7,
+    LineKind.WARNING: 0.3,
+    LineKind.LIBRARY: 0.3,
 }
 
 
@@ -72,7 +72,7 @@ class _Clue:
 
     line: Line
     text: bytes
-    kind: Kind
+    kind: LineKind
     last: int
     """The number of the last line that it stands for."""
     step: int = 0
@@ -87,14 +87,14 @@ class _Clue:
     def words(self) -> set[str]:
         text = self.text[:LINE_BYTES].decode(errors="ignore")
         words = set(_WORD.findall(text))
-        return words if words and self.kind is not Kind.DETAIL else words.union(_NUMBER.findall(text))
+        return words if words and self.kind is not LineKind.DETAIL else words.union(_NUMBER.findall(text))
 
     @property
     def indent(self) -> int:
         return len(self.text) - len(self.text.lstrip())
 
     @lazy
-    def source(self) -> tuple[Kind, bytes]:
+    def source(self) -> tuple[LineKind, bytes]:
         """Tells apart who printed it: its kind and first word."""
         return self.kind, found[0] if (found := _FIRST_WORD.search(self.text, 0, LINE_BYTES)) else b""
 
@@ -114,7 +114,7 @@ def show_log(sheet: Sheet) -> None:
         _pick(sheet, leads, clues)
         sheet.add_ends()
         return
-    for clue in [clue for clue in clues if clue.kind is Kind.SUCCESS][-3:]:
+    for clue in [clue for clue in clues if clue.kind is LineKind.SUCCESS][-3:]:
         if len(clue.text) < sheet.room // 4:
             sheet.add(clue.line)
     sheet.add_ends()
@@ -135,7 +135,7 @@ def _find_clues(sheet: Sheet, lines: Iterable[Line]) -> list[_Clue]:
         key = step, line.data.translate(None, DIGITS)
         if clue := first.get(key) or newer.get(key) or older.get(key):
             # Digits are all that tell `0 failed` from `1 failed`, and the last total is the one that holds.
-            is_total = clue.kind in (Kind.TALLY, Kind.EXIT, Kind.SUCCESS)
+            is_total = clue.kind in (LineKind.TALLY, LineKind.EXIT, LineKind.SUCCESS)
             if not is_total or kind_of(text := sheet.visible(line)) is clue.kind:
                 clue.alike, clue.last = clue.alike + 1, line.number
                 if is_total:
@@ -144,9 +144,9 @@ def _find_clues(sheet: Sheet, lines: Iterable[Line]) -> list[_Clue]:
             key = step, line.data
         text = sheet.visible(line)
         kind = kind_of(text)
-        if kind is Kind.STEP:
+        if kind is LineKind.STEP:
             step = line.number
-        elif (kind not in _WORTH and kind is not Kind.SUCCESS) or _is_script(line, step):
+        elif (kind not in _WORTH and kind is not LineKind.SUCCESS) or _is_script(line, step):
             continue
         if len(newer) == _KEPT_CLUES:
             older, newer = newer, {}
@@ -207,7 +207,7 @@ def _weigh(clues: list[_Clue], sheet: Sheet) -> list[_Clue]:
         stops = {failures[-1].step: failures[-1]}
         leads = [failures[-1]]
         if len(end.data) < _LONG_LINE_BYTES:
-            leads.append(_Clue(end, sheet.visible(end), Kind.OTHER, end.number, worth=6))
+            leads.append(_Clue(end, sheet.visible(end), LineKind.OTHER, end.number, worth=6))
     verdicts = {clue.step: clue for clue in failures if clue.kind in _VERDICTS}
     for step, within in groupby(clues, lambda clue: clue.step):
         if stop := stops.get(step):
@@ -222,7 +222,7 @@ def _weigh(clues: list[_Clue], sheet: Sheet) -> list[_Clue]:
 
 def _weigh_step(clues: list[_Clue], stop: _Clue, scale: float) -> None:
     """The last words count most, and so does the first of a burst of one kind, which often caused it."""
-    bursts: dict[Kind, list[_Clue]] = {}
+    bursts: dict[LineKind, list[_Clue]] = {}
     spread = Counter(source for source, _ in {(clue.source, clue.line.number // 50) for clue in clues})
     test_line = float("-inf")
 
@@ -236,16 +236,16 @@ def _weigh_step(clues: list[_Clue], stop: _Clue, scale: float) -> None:
     for clue in clues:
         number, burst = clue.line.number, bursts.get(clue.kind)
         nearness = 0.45 + 0.55 / (1 + abs(stop.last - clue.last) / 100)
-        follows_test = burst and clue.kind is Kind.CAUSE and test_line > burst[-1].line.number
+        follows_test = burst and clue.kind is LineKind.CAUSE and test_line > burst[-1].line.number
         if not burst or follows_test or number - burst[-1].line.number > 2 * _CONTEXT_LINES:
             # Passing tests print errors too, but hardly the mark of a failed test.
-            is_sure = clue.kind in (Kind.STEP, Kind.TEST) or number - test_line < 3 * _CONTEXT_LINES
+            is_sure = clue.kind in (LineKind.STEP, LineKind.TEST) or number - test_line < 3 * _CONTEXT_LINES
             raise_to(clue, 0.85 if is_sure else 0.55 if burst else 0.7)
             burst = bursts[clue.kind] = []
         burst.append(clue)
         raise_to(burst[0], nearness)
         raise_to(clue, nearness * 0.8)
-        if clue.kind is Kind.TEST:
+        if clue.kind is LineKind.TEST:
             test_line = number
 
 
@@ -253,7 +253,7 @@ def _has_failed(failures: list[_Clue], clues: list[_Clue]) -> bool:
     """Passing tests print errors too. It takes a verdict to outweigh a later success, or a job's silence."""
     if not failures:
         return False
-    passed = max((clue.last for clue in clues if clue.kind is Kind.SUCCESS), default=0)
+    passed = max((clue.last for clue in clues if clue.kind is LineKind.SUCCESS), default=0)
     verdicts = [clue.last for clue in failures if clue.kind in _VERDICTS]
     if failures[-1].step:
         return max(verdicts, default=0) > passed
@@ -265,8 +265,8 @@ class _Shown:
 
     def __init__(self) -> None:
         self._words, self._shapes = set[str](), set[bytes]()
-        self._kinds, self._files = Counter[Kind](), Counter[bytes]()
-        self._sources = Counter[tuple[Kind, bytes]]()
+        self._kinds, self._files = Counter[LineKind](), Counter[bytes]()
+        self._sources = Counter[tuple[LineKind, bytes]]()
 
     def add(self, clue: _Clue) -> None:
         self._words |= clue.words
@@ -281,9 +281,9 @@ class _Shown:
         if not words or clue.text.translate(None, DIGITS) in self._shapes:
             return 0
         share = 0.1 + 0.9 * sqrt(len(words - self._words) / len(words))
-        if clue.kind is not Kind.TEST:
+        if clue.kind is not LineKind.TEST:
             share /= 1 + 0.25 * self._sources[clue.source]
-        if clue.kind is Kind.PLACE:  # Its words are often known, and its numbers are what is new.
+        if clue.kind is LineKind.PLACE:  # Its words are often known, and its numbers are what is new.
             return sqrt(share)
         if clue.kind not in _WORTH:
             return share * min(1, 0.5 + len(words) / 5)
@@ -313,7 +313,7 @@ def _pick(sheet: Sheet, leads: list[_Clue], clues: list[_Clue]) -> None:
             heapq.heappush(queue, (-now, place, clue, worth, is_neighbour))
             continue
         width = min(max(sheet.room // 5, LINE_BYTES), _LONG_LINE_BYTES)
-        if clue.kind is Kind.STEP or sheet.room < 2 * LINE_BYTES:
+        if clue.kind is LineKind.STEP or sheet.room < 2 * LINE_BYTES:
             width = max(min(sheet.room - 30, LINE_BYTES * 2 // 3), LINE_BYTES // 3)
         if not sheet.add_for(clue.line, width, clue.alike, range(clue.first, clue.last + 1)):
             refused += 1
@@ -338,13 +338,13 @@ def _neighbours(sheet: Sheet, clue: _Clue, is_stop: bool) -> Iterator[tuple[_Clu
     if not clue.line.has_start:
         return
     below = islice(sheet.forwards(number, position, sheet.read(position, position + _CONTEXT_BYTES)), 1, None)
-    if clue.kind is Kind.STEP:  # The rest of its script, and how its output begins.
+    if clue.kind is LineKind.STEP:  # The rest of its script, and how its output begins.
         yield from _fading(sheet, below, 1, 0.6)
         output = dropwhile(lambda line: b"##[endgroup]" not in line.data, below)
         yield from _fading(sheet, islice(output, 1, None), 0.7, 0.8)
         return
     is_body = True
-    for near, share in _fading(sheet, below, 0.6 if clue.kind is Kind.EXIT else 1, 0.86):
+    for near, share in _fading(sheet, below, 0.6 if clue.kind is LineKind.EXIT else 1, 0.86):
         is_body &= near.indent > clue.indent
         yield near, min(share * 1.3, 1) if is_body else share
     above = sheet.backwards(number - 1, position, sheet.read(max(position - _CONTEXT_BYTES, 0), position))
@@ -361,6 +361,6 @@ def _fading(sheet: Sheet, lines: Iterable[Line], share: float, rate: float) -> I
         text = sheet.visible(line)
         if share < _LEAST_SHARE or not line.has_start or _STEP_EDGE.match(text):
             return
-        if text.strip(b" \t-=_*~^|") and (kind := kind_of(text[:_LONG_LINE_BYTES])) is not Kind.NOISE:
+        if text.strip(b" \t-=_*~^|") and (kind := kind_of(text[:_LONG_LINE_BYTES])) is not LineKind.NOISE:
             yield _Clue(line, text, kind, line.number), min(share * _AS_NEIGHBOUR.get(kind, 0.5), 1)
             share *= rate

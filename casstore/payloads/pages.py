@@ -3,7 +3,7 @@
 from casstore_index.types import Record
 
 from ..blobs import read
-from ..blobs.text import Screen, Text
+from ..blobs.text import BlobText, Screen
 
 MIN_PAGE_BYTES = 4
 """Room for the longest UTF-8 character."""
@@ -27,7 +27,7 @@ class Page(Record, frozen=True):
     """The size of the whole payload."""
 
 
-def page(text: Text, start: int, max_bytes: int) -> Page:
+def page(text: BlobText, start: int, max_bytes: int) -> Page:
     """A page ends with a whole line, unless not even one fits."""
     start, span = min(start, text.size), max_bytes + _LOOKAHEAD_BYTES
     while True:

@@ -8,7 +8,7 @@ from typing import Any
 from casstore_redaction.scanner import Scanner
 
 
-class Kind(Enum):
+class LineKind(Enum):
     """What a line says."""
 
     STEP = auto()
@@ -37,47 +37,53 @@ class Kind(Enum):
 
 # In RE2's syntax. The first that matches counts.
 _RULES = (
-    (Kind.STEP, r"^##\[group\]Run "),
-    (Kind.TEST, r"^\W*FAIL(ED)?:? +[^\d ]"),
-    (Kind.NOISE, r"^[^#].*\b(PASS(ED)?|XFAIL|XPASS|SKIP(PED)?)\b|^(PASS|XFAIL|XPASS|SKIP)"),
-    (Kind.NOISE, r"\.\.\. ?(ok|ignored|skipped|expected|Passed)|^\s*(✓|✔|√|ok \d|=== RUN|# Subtest)"),
-    (Kind.NOISE, r"^(##)?\[(debug|command|endgroup)\]|● Console$"),
-    (Kind.CAUSE, r"Sanitizer: |DATA RACE"),
+    (LineKind.STEP, r"^##\[group\]Run "),
+    (LineKind.TEST, r"^\W*FAIL(ED)?:? +[^\d ]"),
+    (LineKind.NOISE, r"^[^#].*\b(PASS(ED)?|XFAIL|XPASS|SKIP(PED)?)\b|^(PASS|XFAIL|XPASS|SKIP)"),
+    (LineKind.NOISE, r"\.\.\. ?(ok|ignored|skipped|expected|Passed)|^\s*(✓|✔|√|ok \d|=== RUN|# Subtest)"),
+    (LineKind.NOISE, r"^(##)?\[(debug|command|endgroup)\]|● Console$"),
+    (LineKind.CAUSE, r"Sanitizer: |DATA RACE"),
     # A shell's trace, a diff, or a program's source.
-    (Kind.OTHER, r"^\+|^\s*(except|raise|throw|def|class|if|elif|return|echo|print|//)[ (]"),
+    (LineKind.OTHER, r"^\+|^\s*(except|raise|throw|def|class|if|elif|return|echo|print|//)[ (]"),
     (
-        Kind.WARNING,
+        LineKind.WARNING,
         r"^\W*(npm )?(?i:warn(ing)?|notice|note)\b|\S:? (warning|note)( \w+)?: |\d\s+warning\s\s",
     ),
-    (Kind.EXIT, r"(?i:\bexit(ed|ing)?( with)?( exit)?[ -]?(code|status))\W{1,3}[1-9]"),
-    (Kind.EXIT, r"make(\[\d+\])?: \*\*\*|(?i:\b(build|command|job) fail(ed|ure))"),
-    (Kind.TALLY, r"(^|[ (])[1-9]\d* (\w+ )?(failed|failing|failures?|errors?|problems?)([^:\w]|:?$)"),
-    (Kind.TALLY, r"(?i:\b(fail(ed|ures)?|errors))[:=] *[1-9]\d*([,)]|$)|^\W*fail [1-9]"),
-    (Kind.TEST, r"\bFAIL(ED)?\b|[.*]{3} ?Failed|<<< (FAILURE|ERROR)|^ERROR:? \S+(::|\.py| \(\w+\.)"),
-    (Kind.TEST, r"^\s*(●|✕|✗|✘|✖|\xc3\x97|❌|not ok|\(fail\)|\d+\)|rspec) +\S"),
+    (LineKind.EXIT, r"(?i:\bexit(ed|ing)?( with)?( exit)?[ -]?(code|status))\W{1,3}[1-9]"),
+    (LineKind.EXIT, r"make(\[\d+\])?: \*\*\*|(?i:\b(build|command|job) fail(ed|ure))"),
+    (LineKind.TALLY, r"(^|[ (])[1-9]\d* (\w+ )?(failed|failing|failures?|errors?|problems?)([^:\w]|:?$)"),
+    (LineKind.TALLY, r"(?i:\b(fail(ed|ures)?|errors))[:=] *[1-9]\d*([,)]|$)|^\W*fail [1-9]"),
+    (LineKind.TEST, r"\bFAIL(ED)?\b|[.*]{3} ?Failed|<<< (FAILURE|ERROR)|^ERROR:? \S+(::|\.py| \(\w+\.)"),
+    (LineKind.TEST, r"^\s*(●|✕|✗|✘|✖|\xc3\x97|❌|not ok|\(fail\)|\d+\)|rspec) +\S"),
     (
-        Kind.CAUSE,
+        LineKind.CAUSE,
         r"(?i:(\b|\\n)(error|fatal|panic)( ?\[[\w/-]+\]| [a-z]+\d+)?): +\S|^##\[error\]|^E(:| {2,}) *\S",
     ),
-    (Kind.CAUSE, r"\w(Error|Exception|Failure)( \[\w+\])?: +\S|^\s*[\w.]+(Error|Exception)$|Caused by"),
-    (Kind.CAUSE, r"\d:\d+\s+error\s|^(\[ERROR\])?\s*\S+\.\w+:\[?\d+[:,]\d+[]:]? +\S|undefined reference"),
-    (Kind.CAUSE, r"panicked at|Segmentation fault|\bSIG(SEGV|ABRT|KILL|BUS|ILL)\b"),
-    (Kind.CAUSE, r"(?i:\bassertion\b.*\bfailed|out of memory)"),
-    (Kind.NOISE, r"^\[ERROR\] *($|-> |To see |Re-run |For more |\[Help)"),
-    (Kind.ERROR, r"\b(ERROR|FATAL|CRITICAL|ERR)\b|\bERR_[A-Z]|^\W*(npm )?(?i:error|fatal)\s|^Killed"),
-    (Kind.ERROR, r"level\W{1,4}(error|fatal)"),
-    (Kind.DETAIL, r"^\W*(?i:expected|received|actual|left|right|got|want)\b.*:|^>\s{3}|^\s*>+ *\d+ \|"),
-    (Kind.DETAIL, r"(?i:\bexpected\b.*\b(but|got|found|to)\b)|^_+ \S.* _+$|^[A-Z]{1,4}\d{3,4} [^\d ]"),
-    (Kind.DETAIL, r"^diff --git "),
-    (Kind.SUCCESS, r"\b[1-9]\d* (\w+ )?pass(ed|ing)\b|(?i:\bbuild succe|\bsuccess:)|^OK\b|^\W*pass [1-9]"),
-    (Kind.TROUBLE, r"(?i:(^|[^\w-])(failed|failure|cannot|could not|unable to|not found|no such file)\b)"),
-    (Kind.TROUBLE, r"(?i:\b(denied|refused|timed out|exceeded|mismatch)\b)"),
-    (Kind.PLACE, r"[/\\]test_\w+\.py\W+(line )?\d"),
-    (Kind.LIBRARY, r"node_modules|-packages/|node:internal|/rustc/|/lib/python|^\s*\d+: +(0x|\S*::|<)"),
-    (Kind.LIBRARY, r"\bat (java|jdk|sun|org\.(junit|apache\.maven|gradle))\b"),
-    (Kind.PLACE, r'\w\.[A-Za-z]{1,6}(:\d|\(\d+,|", line \d)|^\s*/?([\w.@-]+/)+[\w.-]+\.\w+$'),
-    (Kind.PLACE, r"^\W*> \S"),
-    (Kind.OTHER, ""),
+    (LineKind.CAUSE, r"\w(Error|Exception|Failure)( \[\w+\])?: +\S|^\s*[\w.]+(Error|Exception)$|Caused by"),
+    (LineKind.CAUSE, r"\d:\d+\s+error\s|^(\[ERROR\])?\s*\S+\.\w+:\[?\d+[:,]\d+[]:]? +\S|undefined reference"),
+    (LineKind.CAUSE, r"panicked at|Segmentation fault|\bSIG(SEGV|ABRT|KILL|BUS|ILL)\b"),
+    (LineKind.CAUSE, r"(?i:\bassertion\b.*\bfailed|out of memory)"),
+    (LineKind.NOISE, r"^\[ERROR\] *($|-> |To see |Re-run |For more |\[Help)"),
+    (LineKind.ERROR, r"\b(ERROR|FATAL|CRITICAL|ERR)\b|\bERR_[A-Z]|^\W*(npm )?(?i:error|fatal)\s|^Killed"),
+    (LineKind.ERROR, r"level\W{1,4}(error|fatal)"),
+    (LineKind.DETAIL, r"^\W*(?i:expected|received|actual|left|right|got|want)\b.*:|^>\s{3}|^\s*>+ *\d+ \|"),
+    (LineKind.DETAIL, r"(?i:\bexpected\b.*\b(but|got|found|to)\b)|^_+ \S.* _+$|^[A-Z]{1,4}\d{3,4} [^\d ]"),
+    (LineKind.DETAIL, r"^diff --git "),
+    (
+        LineKind.SUCCESS,
+        r"\b[1-9]\d* (\w+ )?pass(ed|ing)\b|(?i:\bbuild succe|\bsuccess:)|^OK\b|^\W*pass [1-9]",
+    ),
+    (
+        LineKind.TROUBLE,
+        r"(?i:(^|[^\w-])(failed|failure|cannot|could not|unable to|not found|no such file)\b)",
+    ),
+    (LineKind.TROUBLE, r"(?i:\b(denied|refused|timed out|exceeded|mismatch)\b)"),
+    (LineKind.PLACE, r"[/\\]test_\w+\.py\W+(line )?\d"),
+    (LineKind.LIBRARY, r"node_modules|-packages/|node:internal|/rustc/|/lib/python|^\s*\d+: +(0x|\S*::|<)"),
+    (LineKind.LIBRARY, r"\bat (java|jdk|sun|org\.(junit|apache\.maven|gradle))\b"),
+    (LineKind.PLACE, r'\w\.[A-Za-z]{1,6}(:\d|\(\d+,|", line \d)|^\s*/?([\w.@-]+/)+[\w.-]+\.\w+$'),
+    (LineKind.PLACE, r"^\W*> \S"),
+    (LineKind.OTHER, ""),
 )
 # A line must hold one of these to be looked at, unless it is near one that does.
 _HINTS = (
@@ -116,7 +122,7 @@ def _rules() -> Any:
     return rules
 
 
-def kind_of(text: bytes) -> Kind:
+def kind_of(text: bytes) -> LineKind:
     matches: list[int] = _rules().Match(text)
     if label := _LABEL.match(text):
         matches += _rules().Match(text[label.end() :])

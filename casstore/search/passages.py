@@ -14,7 +14,7 @@ from casstore_index.blob import Blob, Withheld
 from casstore_index.lazy import lazy
 
 from ..blobs.read import character_start, read_many
-from ..blobs.text import Screen, Text, text_in
+from ..blobs.text import BlobText, Screen, text_in
 from ..conversation import listing
 from ..conversation.homes import Home, Unread, homes_of
 from ..conversation.reader import unread_messages
@@ -89,7 +89,7 @@ class Contents:
 
     def __init__(self, session: OpenSession) -> None:
         self.session = session
-        self._texts: dict[Blob, tuple[Text, bool]] = {}
+        self._texts: dict[Blob, tuple[BlobText, bool]] = {}
 
     @lazy
     def _homes(self) -> list[Home]:

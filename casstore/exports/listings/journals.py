@@ -16,7 +16,18 @@ from ...journal.events import Execution, JournalCheckpoint, JournalEvent, items_
 from ...journal.streams import OpenStream, list_streams
 from ...journal.transfer import restore_commands, restore_stream
 from ..captures import Capture
-from ..entries import FORM_NAMES, FORMS, C, Count, FormName, ListingEntry, Plain, Time, Value, to_seconds
+from ..entries import (
+    FORM_NAMES,
+    FORMS,
+    C,
+    Count,
+    FormName,
+    JsonContent,
+    ListingEntry,
+    Plain,
+    Time,
+    to_timestamp,
+)
 from .base import Arrival, Listing, require
 
 
@@ -114,9 +125,13 @@ def _read_commands(opened: OpenScope) -> Iterator[CommandEntry[Blob]]:
         )
 
 
-STREAM_LIST = Listing("streams.json", "The logs that the application kept", StreamEntry[Value], _read_streams)
-JOURNAL_LIST = Listing("journal.json", "What those logs say", JournalEntry[Value], _read_blocks, _open_blocks)
-COMMAND_LIST = Listing("commands.json", "Commands that were run", CommandEntry[Value], _read_commands)
+STREAM_LIST = Listing(
+    "streams.json", "The logs that the application kept", StreamEntry[JsonContent], _read_streams
+)
+JOURNAL_LIST = Listing(
+    "journal.json", "What those logs say", JournalEntry[JsonContent], _read_blocks, _open_blocks
+)
+COMMAND_LIST = Listing("commands.json", "Commands that were run", CommandEntry[JsonContent], _read_commands)
 
 
 def restore_journals(arrival: Arrival) -> None:
@@ -155,7 +170,7 @@ def _command(entry: CommandEntry[Plain]) -> CommandRecord:
         entry.command_id,
         entry.fingerprint,
         entry.status,
-        to_datetime(to_seconds(entry.created_at)),
+        to_datetime(to_timestamp(entry.created_at)),
         _value(entry.result, FORMS[entry.form]),
         _value(entry.error, Form.TEXT) or "",
         isinstance(entry.result, Withheld) or isinstance(entry.error, Withheld),

@@ -19,7 +19,7 @@ from ...core.services import to_datetime
 from ...core.tables import ALIASES, PAYLOADS, Payload
 from ...payloads.puts import Intake, new_payload
 from ...payloads.rows import NewPayload, publish
-from ..entries import C, Count, ListingEntry, Plain, Time, Value, redact_json, to_seconds
+from ..entries import C, Count, JsonContent, ListingEntry, Plain, Time, redact_json_text, to_timestamp
 from .base import Arrival, Listing, in_commits, require
 
 JSON_SUFFIX = ".json"
@@ -74,7 +74,7 @@ def _read_aliases(opened: OpenScope) -> list[AliasEntry]:
     return [AliasEntry(format_ref(old), format_ref(own)) for old, own in sorted(opened.scope.rows(ALIASES))]
 
 
-PAYLOAD_LIST = Listing("payloads.json", "Stored items", PayloadEntry[Value], _read_payloads)
+PAYLOAD_LIST = Listing("payloads.json", "Stored items", PayloadEntry[JsonContent], _read_payloads)
 ALIAS_LIST = Listing("aliases.json", "References inherited from another session", AliasEntry, _read_aliases)
 
 
@@ -111,7 +111,7 @@ def _take(arrival: Arrival, intake: Intake, entry: PayloadEntry[Plain]) -> NewPa
     if is_json or entry.size <= BLOCK_BYTES:
         data = b"".join(blocks)
         policy = arrival.owner.policy
-        redacted = redact_json(policy, data) if is_json else policy.sanitize(data)
+        redacted = redact_json_text(policy, data) if is_json else policy.sanitize(data)
         content = content_of(redacted, services.limits.chunk_bytes)
     else:
         content = intake.take(blocks)
@@ -145,7 +145,7 @@ def _describe(arrival: Arrival, session: OpenSession, entries: list[PayloadEntry
             row.replacement = own_id(arrival, entry.replacement) if entry.replacement else b""
         if entry.retention == "compliance":
             row.retention = entry.retention
-        row.serial, row.created, row.name = entry.serial, to_seconds(entry.time), entry.name
+        row.serial, row.created, row.name = entry.serial, to_timestamp(entry.time), entry.name
         row.redactions = dict(Counter(row.redactions) + Counter(entry.redactions)) or None
         head.payloads = max(head.payloads, entry.serial)
         scope.put(PAYLOADS, id, row)

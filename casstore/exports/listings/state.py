@@ -18,7 +18,7 @@ from ...core.scopes import OpenScope
 from ...core.services import Services, to_datetime
 from ...core.tables import RETAINED, Loss
 from ...records import Change, Key, NewValue, RecordName, all_groups, pack_key, unpack_key, values_of
-from ..entries import FORM_NAMES, FORMS, C, FormName, ListingEntry, Time, Value, redact_json
+from ..entries import FORM_NAMES, FORMS, C, FormName, JsonContent, ListingEntry, Time, redact_json_text
 from .base import Arrival, Listing, PartSource
 
 Markers = Literal["", "erased", "redacted"]
@@ -37,7 +37,7 @@ class RecordEntry(ListingEntry, Generic[C], frozen=True):
     """Why the value is not exactly what was written. An export never holds the vault's secrets."""
 
     def redact(self, policy: Policy, data: bytes) -> Redacted:
-        return redact_json(policy, data) if self.form == "json" else policy.sanitize(data)
+        return redact_json_text(policy, data) if self.form == "json" else policy.sanitize(data)
 
     def as_changed(self) -> Self:
         """It must not pass for exact, or its markers would be acted on."""
@@ -70,9 +70,14 @@ def _read_retained(opened: OpenScope) -> Iterator[RetainedEntry[Blob]]:
         yield RetainedEntry(row.kind, row.about, to_datetime(row.retired), row.content)
 
 
-RECORD_LIST = Listing("records.json", "Values that the application saved", RecordEntry[Value], _read_records)
+RECORD_LIST = Listing(
+    "records.json", "Values that the application saved", RecordEntry[JsonContent], _read_records
+)
 RETAINED_LIST = Listing(
-    "retained.json", "Deleted or replaced, and kept under a legal hold", RetainedEntry[Value], _read_retained
+    "retained.json",
+    "Deleted or replaced, and kept under a legal hold",
+    RetainedEntry[JsonContent],
+    _read_retained,
 )
 
 
@@ -125,7 +130,7 @@ def _read_routes(opened: OpenScope) -> Iterator[RouteEntry]:
     return map(RouteEntry, transfer.read_routes(opened.scope))
 
 
-SNAPSHOT_LIST = Listing("snapshots.json", "Saved conversations", SnapshotEntry[Value], _read_snapshots)
+SNAPSHOT_LIST = Listing("snapshots.json", "Saved conversations", SnapshotEntry[JsonContent], _read_snapshots)
 ADMISSION_LIST = Listing(
     "admissions.json", "Tools that a session was allowed", AdmissionEntry, _read_admissions
 )

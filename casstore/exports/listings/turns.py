@@ -45,11 +45,11 @@ from ..entries import (
     C,
     Count,
     FormName,
+    JsonContent,
     ListingEntry,
     Time,
-    Value,
-    redact_json,
-    to_seconds,
+    redact_json_text,
+    to_timestamp,
 )
 from .base import Arrival, Listing, require
 from .payloads import own_id
@@ -191,10 +191,15 @@ def _read_moves(opened: OpenScope) -> Iterator[MoveEntry]:
         yield MoveEntry(revision, row.turns, format_key(row.active) if row.active else "", binding)
 
 
-HEAD_LIST = Listing("session.json", "The session's title, dates and model", HeadEntry[Value], _read_head)
+HEAD_LIST = Listing(
+    "session.json", "The session's title, dates and model", HeadEntry[JsonContent], _read_head
+)
 EVENT_LIST = Listing("events.json", "Messages, in order", EventEntry, _read_events)
 CHECKPOINT_LIST = Listing(
-    "checkpoints.json", "What the model was given at each turn", CheckpointEntry[Value], _read_checkpoints
+    "checkpoints.json",
+    "What the model was given at each turn",
+    CheckpointEntry[JsonContent],
+    _read_checkpoints,
 )
 OPERATION_LIST = Listing("operations.json", "Identifiers of turns", OperationEntry, _read_operations)
 MOVE_LIST = Listing("moves.json", "Changes of model, and returns to an earlier turn", MoveEntry, _read_moves)
@@ -221,7 +226,7 @@ def _put_events(arrival: Arrival, session: OpenSession, entries: list[EventEntry
             role=entry.role,
             payload=id,
             size=entry.size,
-            created=to_seconds(entry.time),
+            created=to_timestamp(entry.time),
             form=form,
             tool_call_id=entry.tool_call_id,
             kind=entry.kind,
@@ -247,7 +252,7 @@ def _put_checkpoints(session: OpenSession, entries: list[CheckpointEntry[Blob]])
             _counters_of(entry.revision),
             entry.first_sequence,
             entry.turn_id,
-            to_seconds(entry.time),
+            to_timestamp(entry.time),
             entry.context,
             _bound(entry.binding),
             entry.summary,
@@ -282,7 +287,7 @@ def _put_head(session: OpenSession, entries: list[HeadEntry[Blob]]) -> None:
     """A managed worktree's instance belongs to the store that it was in, so only its name comes along."""
     head, entry = session.head, entries[0]
     require(entry.revision.source == head.counters.source, "some events are missing")
-    head.created, head.counters = to_seconds(entry.created_at), _counters_of(entry.revision)
+    head.created, head.counters = to_timestamp(entry.created_at), _counters_of(entry.revision)
     head.title, head.turns, head.bound = entry.title, entry.turns, _bound(entry.binding)
     head.opening = entry.opening
     head.payloads = max(head.payloads, entry.payloads)
@@ -327,7 +332,7 @@ class BatchEntry(ListingEntry, Generic[C], frozen=True):
 
     def redact(self, policy: Policy, data: bytes) -> Redacted:
         """Each line must stay one line of JSON."""
-        lines = [redact_json(policy, line) for line in data.split(b"\n")]
+        lines = [redact_json_text(policy, line) for line in data.split(b"\n")]
         require(len(lines) == len(self.records), "some imported records are missing")
         for (_, count), line in zip(self.records, lines, strict=True):
             require(
@@ -357,9 +362,11 @@ def _read_batches(opened: OpenScope) -> Iterator[BatchEntry[Blob]]:
         yield BatchEntry((number, index), row.last, row.listed(), row.outlines)
 
 
-IMPORT_LIST = Listing("imports.json", "Transcripts that were imported", ImportEntry[Value], _read_imports)
+IMPORT_LIST = Listing(
+    "imports.json", "Transcripts that were imported", ImportEntry[JsonContent], _read_imports
+)
 BATCH_LIST = Listing(
-    "imported-records.json", "The rest of those transcripts' records", BatchEntry[Value], _read_batches
+    "imported-records.json", "The rest of those transcripts' records", BatchEntry[JsonContent], _read_batches
 )
 
 
