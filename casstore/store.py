@@ -245,6 +245,4 @@ def restore(
     """
     from .maintenance.backup import restore
 
-    return restore(
-        backup, to, erasures, key, given_vault_key(vault_key), secrets, policy, time.time, actor_name(actor)
-    )
+    return restore(backup, to, erasures, key, given_vault_key(vault_key), secrets, policy, actor_name(actor))

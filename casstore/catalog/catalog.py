@@ -3,6 +3,7 @@
 import builtins
 import os
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import PurePath
 
 from casstore_index.errors import ValidationError, WorktreeDeleted
@@ -95,7 +96,8 @@ class Catalog:
             token_count=token_count,
             message_count=message_count,
         )
-        return snapshots.save(self._shelf, self._loaded, messages, info, given)
+        save = partial(snapshots.save, self._shelf, self._loaded, messages, info, given)
+        return self._shelf.services.blocklist.enforce(save)
 
     def load(
         self, name: str, *, worktree: WorktreeInstance | None = None

@@ -179,12 +179,7 @@ Loaded = dict[tuple[str, WorktreeInstance], bytes]
 def save(
     shelf: Shelf, loaded: Loaded, messages: Messages, info: SessionCatalogInfo, options: SessionSaveOptions
 ) -> SessionCatalogInfo:
-    return shelf.services.blocklist.enforce(lambda: _save(shelf, loaded, messages, info, options))
-
-
-def _save(
-    shelf: Shelf, loaded: Loaded, messages: Messages, info: SessionCatalogInfo, options: SessionSaveOptions
-) -> SessionCatalogInfo:
+    """Call this within `Blocklist.enforce`."""
     info = replace(
         info, dir=options.dir, worktree=options.worktree, worktree_instance=options.worktree_instance
     )

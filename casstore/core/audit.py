@@ -59,19 +59,11 @@ def record(
     return AuditLog(txn.ensure(audit_address(services.index))).append(entry)
 
 
-def record_now(
-    services: Services,
-    action: str,
-    about: Principal = NOBODY,
-    detail: Detail | None = None,
-    *,
-    revision: int = 0,
-    size: int = 0,
-) -> AuditEntry:
+def record_now(services: Services, action: str, about: Principal, detail: Detail) -> AuditEntry:
     """Append an audit record in a transaction of its own, for an action that changes no other row."""
     now = services.clock()
     return services.index.write(
-        lambda txn: record(services, txn, now, action, about, detail, revision=revision, size=size),
+        lambda txn: record(services, txn, now, action, about, detail),
         [audit_address(services.index)],
         urgent=True,
     )

@@ -33,10 +33,6 @@ from .transcript import write_transcript
 
 
 def _export_json(owner: Owner, to: Location | None) -> ExportResult:
-    return until_undisturbed(owner.index, "export", partial(_attempt, owner, to))
-
-
-def _attempt(owner: Owner, to: Location | None) -> ExportResult:
     services = owner.services
     with nullcontext() if to is None else new_output(to, is_folder=False) as path:
         pin, head, events, payloads = owner.read(partial(_read, owner))
@@ -81,7 +77,7 @@ def export_session(
     owner: Owner, to: Location | None, format: str, progress: Progress | None
 ) -> ExportReport | ExportResult:
     if format == "json":
-        return _export_json(owner, to)
+        return until_undisturbed(owner.index, "export", partial(_export_json, owner, to))
     if format != "bag":
         raise ValidationError("format", 'must be "bag" or "json"')
 

@@ -1,6 +1,6 @@
 """Backup, and a restore that does not bring erased data back."""
 
-from collections.abc import Callable
+import time
 from contextlib import closing
 from datetime import datetime
 from functools import partial
@@ -56,7 +56,6 @@ def restore(
     vault_key: VaultKey,
     secrets: Secrets,
     policy: Policy | None,
-    clock: Callable[[], float],
     actor: str,
 ) -> RestoreReport:
     if is_url("backup", source) or is_url("to", to):
@@ -81,15 +80,15 @@ def restore(
                     policy or settings.policy,
                     settings.limits,
                     settings.lifetimes,
-                    clock,
+                    time.time,
                     Vault(index, vault_key),
                     actor=actor,
                 )
                 if rows is not None:
                     replace_all(services, rows)
                 warnings = replay(services, entries, scrubs)
-                index.write(partial(_continue_log, services, entries, clock()), None)
-                if later is None and index.write(partial(_revoke_tokens, services, clock()), None):
+                index.write(partial(_continue_log, services, entries, services.clock()), None)
+                if later is None and index.write(partial(_revoke_tokens, services, services.clock()), None):
                     warnings.append("without an erasure log, every token was revoked; create new ones")
     last_time = entries[-1].created_at if entries else None
     return RestoreReport(len(entries), warnings, (later.seal.written_at or last_time) if later else None)

@@ -17,8 +17,7 @@ _VACANT = Entry(slot=0, key_id=b"")
 class Embargoed(Exception):
     """An erasure is being planned for a scope that this transaction would change."""
 
-    def __init__(self, address: Address, beacon_id: bytes) -> None:
-        self.address = address
+    def __init__(self, beacon_id: bytes) -> None:
         self.beacon_id = beacon_id
 
 
@@ -60,7 +59,7 @@ class Transaction:
         entry = self.directory.get(address)
         if entry and entry.embargo and self._is_binding:
             if self._is_binding(entry.embargo):
-                raise Embargoed(address, entry.embargo)
+                raise Embargoed(entry.embargo)
             entry.embargo = b""
             self.directory.put(address, entry)
         return entry
