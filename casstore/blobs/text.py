@@ -35,7 +35,7 @@ ALARM = (
     rb"|cannot|could not|unable to|not found|no such"
 )
 """Words that speak of failure."""
-_UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+UTF16_BY_BOM = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 class BlobText:
@@ -118,8 +118,8 @@ class Utf16Text(BlobText):
 def text_of(run: Run, size: int) -> BlobText:
     text = BlobText(run, size)
     start = text.read(0, 4)[0]
-    if start[:2] in _UTF16 and start[2:] not in (b"", b"\0\0"):  # Two NULs would make it UTF-32's mark.
-        return Utf16Text(text, _UTF16[start[:2]])
+    if start[:2] in UTF16_BY_BOM and start[2:] not in (b"", b"\0\0"):  # Two NULs would make it UTF-32's mark.
+        return Utf16Text(text, UTF16_BY_BOM[start[:2]])
     return text
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from casstore_index.errors import ValidationError, WrongKey
 from casstore_index.extras import needs_extra
 from casstore_index.index import Index
-from casstore_index.keys import read_key_file
+from casstore_index.keys import key_file_content, read_key_file
 from casstore_index.local import files
 from casstore_index.local.folder import SETTINGS, open_folder
 from casstore_index.local.upkeep import copy_to_folder, folder_of, holds_master_key
@@ -116,5 +116,5 @@ def _save_key(path: Path, key: bytes) -> None:
             reason = f"{path} holds something other than this key, which earlier backups may need"
             raise ValidationError("key_to", f"{reason}; name a new file")
     with new_output(path, is_folder=False) as new, new.open("wb", buffering=0) as file:
-        file.write(key.hex().encode() + b"\n")
+        file.write(key_file_content(key))
         files.sync(file.fileno())

@@ -1,6 +1,6 @@
 """Any scope, with whom it is about and the holds on it, for work that goes through the whole store."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from casstore_index.directory import Address
 from casstore_index.index import Index
@@ -21,6 +21,13 @@ class OpenScope(NamedTuple):
     holds: list[str]
     session: OpenSession | None = None
     """Set for a session, a tombstone and an archive."""
+
+    @property
+    def kind(self) -> Literal["session", "archive", "catalog"]:
+        """What a receipt or an export calls a subject's scope. Neither asks this of a tombstone."""
+        if self.session is None:
+            return "catalog"
+        return "session" if self.session.head.ended is None else "archive"
 
 
 def open_any(index: Index, txn: Transaction, address: Address, now: float) -> OpenScope | None:

@@ -13,7 +13,15 @@ from typing import NamedTuple
 
 from casstore_index.errors import VAULT_KEY_REMEDY, CasstoreError, StoreCorrupt, ValidationError
 from casstore_index.index import Index
-from casstore_index.keys import KEY_BYTES, Sealer, derive, given_key, key_file_named_by, read_key_file
+from casstore_index.keys import (
+    KEY_BYTES,
+    Sealer,
+    derive,
+    given_key,
+    key_file_content,
+    key_file_named_by,
+    read_key_file,
+)
 from casstore_index.local import files
 from casstore_index.local.folder import make_folder
 from casstore_index.local.upkeep import folder_of
@@ -140,7 +148,7 @@ def _create_key(path: Path) -> None:
     make_folder(path.parent)
     with files.locked(path.parent):
         if not path.exists():
-            files.write_temporary(path, os.urandom(KEY_BYTES).hex().encode() + b"\n")
+            files.write_temporary(path, key_file_content(os.urandom(KEY_BYTES)))
             files.publish(path)
 
 

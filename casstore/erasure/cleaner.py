@@ -12,7 +12,7 @@ from casstore_redaction.spans import join_ranges, unescaped
 
 from .documents import Version
 from .excerpts import Excerpt, Excerpts, joined, share_of
-from .quotes import MARK, Quotes, count_json, is_text, splice
+from .quotes import MARK, Cut, Quotes, count_json, is_text, splice
 from .shingles import spaced, words_of
 
 _STRING = rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"(\s*+:)?'
@@ -30,8 +30,6 @@ _OWN_SHARE = 0.2
 _NUMBER_DIGITS = 6
 _NEARLY_ALL = 0.9
 _MOST_NESTING = 8
-
-_Cut = tuple[int, int, bytes]
 
 
 class _String(NamedTuple):
@@ -84,7 +82,7 @@ class Cleaner:
     def _text(self, data: bytes) -> bytes:
         return splice(data, [(start, end, MARK) for start, end in joined(data, self.excerpts.find(data))])
 
-    def _masks(self, data: bytes) -> Iterator[_Cut]:
+    def _masks(self, data: bytes) -> Iterator[Cut]:
         """Cuts of unchanged length, for binary formats such as MessagePack that count their bytes."""
         for text in _PRINTABLE.finditer(data):
             is_found = not _IDENTIFIER.fullmatch(text[0], 1) and self.excerpts.touch(text[0])
@@ -95,8 +93,8 @@ class Cleaner:
 
     def _json(self, data: bytes, depth: int) -> bytes:
         """Short lines count together if they are in one array, or under one key, as a search's hits are."""
-        cuts: list[_Cut] = []
-        lines: defaultdict[bytes, list[tuple[Excerpt, _Cut]]] = defaultdict(list)
+        cuts: list[Cut] = []
+        lines: defaultdict[bytes, list[tuple[Excerpt, Cut]]] = defaultdict(list)
         key, has_numbers, mixed = b"", False, set()
         for match in _STRINGS.finditer(data):
             if match[2]:

@@ -39,7 +39,7 @@ _QUOTATION_MARK = re.compile(rb'(?<!\\)\\*+"')
 _SCALARS = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|-?\d[\d.eE+-]*+')
 _OUTSIDE_STRINGS = b" \t\r,:[]{}0123456789+-.eEtrufalsn"
 
-_Cut = tuple[int, int, bytes]
+Cut = tuple[int, int, bytes]
 """A range to remove, and its mark. The mark is empty if the range may span JSON structure."""
 
 
@@ -129,7 +129,7 @@ class Quotes:
         self._seen_by_needle: Counter[tuple[int, int]] = Counter()
         self._longest = 0
         """The length of the longest needle whose clues have all been seen. Others do not widen a search."""
-        self._cuts: list[_Cut] = []
+        self._cuts: list[Cut] = []
 
     def touch(self, data: bytes) -> bool:
         """A quick test, which any text passes that has a quote."""
@@ -167,7 +167,7 @@ class Quotes:
                 self._longest = max(self._longest, self._lengths[needle])
         self._seen |= clues
 
-    def _search(self, data: bytes, low: int, high: int) -> Iterator[_Cut]:
+    def _search(self, data: bytes, low: int, high: int) -> Iterator[Cut]:
         text = Flattened(data[low:high])
         for number, form in self._suspects(text):
             needle = self._needles(number)[form]
@@ -216,7 +216,7 @@ def _mark(data: bytes, start: int, end: int, is_value: bool) -> bytes:
     return MARK if is_within_string else b""
 
 
-def _merged(cuts: list[_Cut]) -> list[_Cut]:
+def _merged(cuts: list[Cut]) -> list[Cut]:
     merged = cuts[:1]
     for cut in cuts[1:]:
         start, end, _ = merged[-1]
@@ -227,7 +227,7 @@ def _merged(cuts: list[_Cut]) -> list[_Cut]:
     return merged
 
 
-def _apply(data: bytes, cuts: list[_Cut]) -> bytes:
+def _apply(data: bytes, cuts: list[Cut]) -> bytes:
     if not is_text(data):
         return splice(data, [_padded(data, start, end) for start, end, _ in cuts])
     cleaned = splice(data, cuts)
@@ -244,7 +244,7 @@ def _apply(data: bytes, cuts: list[_Cut]) -> bytes:
     return splice(data, _merged(sorted(blanks + [cut for cut in cuts if cut[2]])))
 
 
-def _padded(data: bytes, start: int, end: int) -> _Cut:
+def _padded(data: bytes, start: int, end: int) -> Cut:
     """A cut of unchanged length, for binary formats such as MessagePack that count their bytes.
 
     A length byte may look like the start of an escape, so the cut starts after such a pair.
@@ -253,7 +253,7 @@ def _padded(data: bytes, start: int, end: int) -> _Cut:
     return start, end, MARK.ljust(end - start, b"*")
 
 
-def splice(data: bytes, cuts: list[_Cut]) -> bytes:
+def splice(data: bytes, cuts: list[Cut]) -> bytes:
     pieces: list[bytes] = []
     position = 0
     for start, end, mark in cuts:

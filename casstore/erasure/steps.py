@@ -38,6 +38,11 @@ class Outcome:
         """What the held items are, for the queue."""
         self.last_entry: AuditEntry | None = None
 
+    @property
+    def counts(self) -> dict[str, int]:
+        """For an audit record."""
+        return {"erased": len(self.erased), "held": len(self.held), "retained": len(self.retained)}
+
     def add(self, other: "Outcome") -> None:
         self.erased += other.erased
         self.held += other.held

@@ -177,14 +177,13 @@ class _Eraser:
         total = Outcome()
         total.add(self._erasure)
         total.add(step)
-        counts = {"erased": len(total.erased), "held": len(total.held), "retained": len(total.retained)}
         if step.txn.view(governance(self._index)).get(SUBJECT_ERASURES, self._name):
             step.then(lambda txn: txn.ensure(governance(self._index)).delete(SUBJECT_ERASURES, self._name))
         elif self._resumes is not None:
             return  # Another process has finished it.
-        elif not any(counts.values()):
+        elif not any(total.counts.values()):
             raise SubjectNotFound(self._asked.subject_id, self._workspace)
-        detail: Detail = {**counts, **enqueue(step, ERASE_SUBJECT, self._asked, total.waiting)}
+        detail: Detail = {**total.counts, **enqueue(step, ERASE_SUBJECT, self._asked, total.waiting)}
         if self._resumes is not None:
             detail["began"] = self._resumes
         step.then(partial(withdraw_subjects, step.services, step.now, self._asked))
@@ -262,8 +261,7 @@ def erase_catalog(step: Step, address: Address, owner: Principal) -> None:
 
 def _erase_scope(step: Step, opened: OpenScope) -> Address | None:
     """Gives the address of the archive that this leaves, if any."""
-    session = opened.session
-    kind = "catalog" if session is None else "session" if session.head.ended is None else "archive"
+    session, kind = opened.session, opened.kind
     if opened.holds:
         size = session.head.size if session else 0
         step.held.append(item_about(kind, opened.owner, size=size, reason=held_reason(opened.holds)))

@@ -12,7 +12,7 @@ from casstore_index.scope import Scope
 from casstore_redaction import Redacted
 
 from ..blobs.read import BLOCK_BYTES, read, read_from, read_many
-from ..blobs.text import text_in
+from ..blobs.text import UTF16_BY_BOM, text_in
 from ..blobs.write import Content, content_of
 from ..contract import format_ref
 from ..core.batches import in_batches
@@ -223,7 +223,7 @@ def _readable_blocks(found: Found) -> Iterator[bytes]:
         return
     with suppress(StoreCorrupt):
         # Views show UTF-16 as text, and a block starts at an even offset.
-        encoding = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}.get(_part(found, 0, 2))
+        encoding = UTF16_BY_BOM.get(_part(found, 0, 2))
         for block in _blocks(found):
             yield block.decode(encoding, "replace").lstrip("\ufeff").encode() if encoding else block
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -46,13 +46,12 @@ class BagPart:
         self.context: tuple[str, Blob] | None = None
         """The file of the active context, once it is written."""
         session, owner = opened.session, opened.owner
-        kind: Any = "catalog" if session is None else "session" if session.head.ended is None else "archive"
         self.thread = recorded_messages(session) if session else []
         """The conversation that an adapter keeps in records."""
         self.revision = session.head.revision.session if session else 0
         self.facts = ExportPart(
-            kind=kind,
-            folder=folder_name(number, kind),
+            kind=opened.kind,
+            folder=folder_name(number, opened.kind),
             workspace_id=owner.workspace_id,
             session_id=owner.session_id,
             subject_id=owner.subject_id,

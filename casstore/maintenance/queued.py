@@ -92,8 +92,7 @@ def _conclude(erasure: Erasure, id: bytes, row: QueueRow, step: Step) -> None:
     is_queued = queue_in(step.services, step.txn).get(QUEUE, id)
     if is_queued or erasure.erased:  # Another sweep may have been quicker.
         _dequeue(step, id, set(row.targets) - set(erasure.waiting))
-        counts = {"erased": len(erasure.erased), "held": len(erasure.held), "retained": len(erasure.retained)}
-        step.record(CARRIED_OUT, row.about, {"queued": id.decode(), "of": row.action, **counts})
+        step.record(CARRIED_OUT, row.about, {"queued": id.decode(), "of": row.action, **erasure.counts})
         step.then(keep_receipt)
 
 

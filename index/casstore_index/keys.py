@@ -60,6 +60,10 @@ def parse_key(key: bytes | str, source: str = "key") -> bytes:
     raise ValidationError(source, f"must be {KEY_BYTES} bytes, or as text {2 * KEY_BYTES} hex digits")
 
 
+def key_file_content(key: bytes) -> bytes:
+    return key.hex().encode() + b"\n"
+
+
 def read_key_file(path: Path, name: str = "") -> bytes:
     """Read a key. If the user gave the path, pass a `name` for messages: the path may be the key itself."""
     source = f"key file {name or path}"

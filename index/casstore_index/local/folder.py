@@ -15,7 +15,7 @@ from ..directory import first_rows
 from ..errors import NotAStore, StoreCorrupt, StoreNotFound, ValidationError, WrongKey
 from ..index import Index, directory_sealer
 from ..keyring import BLANK, FORMAT, Keyring, make_header
-from ..keys import KEY_BYTES, Sealer, given_key, read_key_file
+from ..keys import KEY_BYTES, Sealer, given_key, key_file_content, read_key_file
 from ..patience import Patience
 from . import files
 from .engine import KEYRING, LmdbEngine
@@ -69,7 +69,7 @@ def kept_keys(folder: Path) -> Iterator[bytes]:
 
 
 def write_new_master_key(folder: Path, key: bytes) -> None:
-    files.write_temporary(folder / MASTER_KEY, key.hex().encode() + b"\n")
+    files.write_temporary(folder / MASTER_KEY, key_file_content(key))
 
 
 def make_folder(folder: Path) -> None:
