@@ -217,7 +217,7 @@ def _resume_erasures(services: Services) -> None:
 
 
 def _upgrade(index: Index) -> None:
-    """Such a store must open here too. What stays undone waits for the next opening."""
+    """If the store is full, read-only or damaged, what stays undone waits for the next opening."""
     if index.was_behind:
         from .maintenance.upgrade import upgrade
 

@@ -49,16 +49,15 @@ def read_many(scope: Scope, blobs: Sequence[Blob]) -> list[bytes | None]:
     """Many blobs, with the small ones in one batch. None stands for content that was withheld."""
     leaves = [blob for blob in blobs if isinstance(blob, Chunk) and not blob.is_node]
     batch = io.BytesIO(_open(scope, leaves))
-    return [
-        open_inline(blob)
-        if isinstance(blob, Inline)
-        else None
-        if isinstance(blob, Withheld)
-        else read(scope, blob)
-        if blob.is_node
-        else batch.read(blob.size)
-        for blob in blobs
-    ]
+    contents: list[bytes | None] = []
+    for blob in blobs:
+        if isinstance(blob, Inline):
+            contents.append(open_inline(blob))
+        elif isinstance(blob, Withheld):
+            contents.append(None)
+        else:
+            contents.append(read(scope, blob) if blob.is_node else batch.read(blob.size))
+    return contents
 
 
 def read_from(scope: Scope, blob: Blob, start: int, stop: int) -> tuple[bytes, int]:

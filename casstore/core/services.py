@@ -25,14 +25,13 @@ class Services:
     clock: Callable[[], float]
     """This may be the host's code, so call it before a transaction and not within one."""
     vault: Vault
+    actor: str = field(default_factory=actor_name, kw_only=True)
     blocklist: Blocklist = field(init=False)
     """Writes redact by its `policy`, which adds the scrubbed secrets to the one above."""
 
     def __post_init__(self) -> None:
         blocklist = Blocklist(self.index, self.index.address(Kind.GOVERNANCE), self.policy)
         object.__setattr__(self, "blocklist", blocklist)
-
-    actor: str = field(default_factory=actor_name, kw_only=True)
 
     def acting_as(self, actor: str) -> "Services":
         """The same services, caches and all, under another name in the audit log."""

@@ -77,10 +77,10 @@ class Rewritten(NamedTuple):
     """How many records have secrets that this process's vault key does not open."""
 
     def retained(self, owner: Principal) -> list[Item]:
+        if not self.unsearched:
+            return []
         reason = "not searched, for want of the vault key"
-        return [item_about(VAULT, owner, places={RECORDS.name: self.unsearched}, reason=reason)] * bool(
-            self.unsearched
-        )
+        return [item_about(VAULT, owner, places={RECORDS.name: self.unsearched}, reason=reason)]
 
 
 def rewrite(

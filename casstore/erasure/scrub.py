@@ -429,7 +429,8 @@ class Scrub:
             step.waiting += [Target(address, item.subject_id) for item in step.held]
             return
         step.erased += _items(opened, payloads, places)
-        # No fingerprint stops a run that has an unblocked text. Only a scrub that was given texts has any.
+        # If a text has no fingerprint, a host could write it back from state that it read earlier, so the era
+        # ends. `blocked` is unset for a rescan, a replay and a queued scrub.
         if session and places and not all(self._erasure.blocked or ()):
             session.head.revocations += 1
             session.save_head()

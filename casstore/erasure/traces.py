@@ -111,7 +111,8 @@ class _Search:
             self._judge(found, read(scope, found.content()))
         for found in self._large:
             try:
-                traces.independent += [found] * self._holds_much(found)
+                if self._holds_much(found):
+                    traces.independent.append(found)
             except StoreCorrupt as error:
                 traces.damaged.append((found, error))
         rewritten = rewrite(scope, vault, self._places, self._clean, only_count=self._step.dry_run)

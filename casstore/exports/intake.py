@@ -104,20 +104,15 @@ class _BagImporter:
             restore_session(arrival)
             hidden.owner.stage(lambda scope: scope.put(ORIGIN, (), self._report.id))
             head, now = hidden.owner.read(lambda session: session.head), services.clock()
-            hidden.publish(
-                lambda txn: ids.append(
-                    audit.record(
-                        services,
-                        txn,
-                        now,
-                        "import",
-                        principal,
-                        self._detail,
-                        revision=head.counters.session,
-                        size=head.size,
-                    ).id
+            revision = head.counters.session
+
+            def record(txn: Transaction) -> None:
+                entry = audit.record(
+                    services, txn, now, "import", principal, self._detail, revision=revision, size=head.size
                 )
-            )
+                ids.append(entry.id)
+
+            hidden.publish(record)
         self._changed_refs |= {
             format_ref(old): format_ref(new) for old, new in arrival.ids.items() if old != new
         }

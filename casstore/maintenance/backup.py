@@ -96,7 +96,8 @@ def restore(
 
 def _later(erasures: Location, public_key: str, last: int, last_hash: str) -> ErasureLog:
     """The log from after the backup's last entry, which must follow from it without a gap."""
-    later, _, seal = log = read_erasure_log(erasures, public_key, after=last)
+    log = read_erasure_log(erasures, public_key, after=last)
+    later, seal = log.entries, log.seal
     if seal.last_sequence < last:
         raise ValidationError("erasures", "is older than the backup; use the newest erasure log")
     follows = (later[0].sequence - 1, later[0].previous) if later else (seal.last_sequence, seal.last_hash)

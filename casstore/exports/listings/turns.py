@@ -6,7 +6,6 @@ from typing import Generic, Literal
 from unicodedata import category
 
 from casstore_index.blob import Blob, Withheld
-from casstore_index.log import Log
 from casstore_index.types import BindingRevision, RedactionStatus, Revision
 from casstore_redaction import Policy, Redacted
 
@@ -16,7 +15,6 @@ from ...core.scopes import OpenScope
 from ...core.services import to_datetime
 from ...core.tables import (
     CHECKPOINTS,
-    EVENTS,
     IMPORT_BATCHES,
     IMPORTS,
     MOVES,
@@ -38,7 +36,7 @@ from ...core.tables import (
 from ...core.values import restore
 from ...importers import outlines
 from ...turns.checkpoints import all_checkpoints, format_key
-from ...turns.events import read_events, source_event
+from ...turns.events import append_events, read_events, source_event
 from ..entries import (
     FORM_NAMES,
     FORMS,
@@ -240,8 +238,7 @@ def _put_events(arrival: Arrival, session: OpenSession, entries: list[EventEntry
         require(entry.sequence == first + len(events), "the events have a gap")
         validate(source_event(head.session, entry.sequence, event))
         events.append(event)
-    Log(session.scope, EVENTS).put(first, events)
-    head.counters = Counters(0, 0, head.counters.source + len(events))
+    append_events(session, events)
 
 
 def _put_checkpoints(session: OpenSession, entries: list[CheckpointEntry[Blob]]) -> None:
