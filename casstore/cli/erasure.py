@@ -240,7 +240,7 @@ def _place(store: casstore.Store, options: SharedOptions, reason: str) -> cassto
     if options.session:
         session = find_session(store, options)
         return store.admin.hold(session=session.id, workspace=session.workspace, reason=reason)
-    if not store.sessions(subject=options.subject):
+    if not store.sessions(subject=options.subject, limit=1):
         say(f"subject {options.subject!r} has no sessions yet; check its spelling and letter case")
     return store.admin.hold(subject=options.subject, reason=reason)
 

@@ -117,13 +117,9 @@ def sessions(
 ) -> None:
     """List sessions, most recently written first."""
     store = options.open_store()
-    read = partial(store.sessions, workspace=options.workspace, subject=options.subject)
+    read = partial(store.sessions, workspace=options.workspace, subject=options.subject, id=options.session)
     recent = takewhile(lambda info: is_between(info.updated_at, since, None), paged(read, after, limit))
-    found = (
-        info
-        for info in recent
-        if options.session in (None, info.id) and is_between(info.updated_at, None, before)
-    )
+    found = (info for info in recent if is_between(info.updated_at, None, before))
     listed = first_page(found, limit, lambda info: info.cursor)
     listed = list(_labelled(store, listed))
     if as_json:

@@ -190,7 +190,7 @@ class Commands:
             try:
                 result = fn()
             except Exception as error:
-                self.complete(id, fingerprint, error=error)
+                record = self.complete(id, fingerprint, error=error)
                 raise
             record = self.complete(id, fingerprint, result)
         finally:
