@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from casstore_index.errors import (
     CheckpointConflict,
     PayloadHashOnly,
     RecordConflict,
+    SessionNotFound,
     StoreCorrupt,
     ValidationError,
 )
@@ -350,9 +352,9 @@ class Records:
             if not isinstance(since, bytes | None):
                 raise ValidationError("since", "must be what era() or write() gave")
             return self._owner.services.blocklist.enforce(store)
-        # A change that stores nothing must not bring a session into being.
         if self.era():
-            return self._owner.save(partial(perform, change), b"")[0]
+            with suppress(SessionNotFound):
+                return self._owner.save(partial(perform, change), b"", creates=False)[0]
         if change.present or change.last:
             raise RecordConflict("present" if change.present else "last", 0)
         return b""

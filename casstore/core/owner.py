@@ -175,7 +175,9 @@ class Owner:
         self.era, result = self.read(lambda session: (session.era, work(session)))
         return result
 
-    def save(self, work: Callable[[OpenSession], T], since: bytes | None = None) -> tuple[bytes, T]:
+    def save(
+        self, work: Callable[[OpenSession], T], since: bytes | None = None, *, creates: bool = True
+    ) -> tuple[bytes, T]:
         """A write of state, which raises `StaleState` if an erasure has ended the era that it was loaded in.
 
         That is the last `load`'s era, unless `since` gives one. Gives the current era.
@@ -186,16 +188,22 @@ class Owner:
             session.require_era(loaded_in)
             return session.era, work(session)
 
-        era, result = self.write(run)
+        era, result = self.write(run, creates=creates)
         if self.era == b"":
             self.era = era
         return era, result
 
-    def write(self, work: Callable[[OpenSession], T], *, alone: bool = False) -> T:
-        return self.index.write(self.writing(work), [self.address], alone=alone)
+    def write(self, work: Callable[[OpenSession], T], *, alone: bool = False, creates: bool = True) -> T:
+        return self.index.write(self.writing(work, creates=creates), [self.address], alone=alone)
 
-    def writing(self, work: Callable[[OpenSession], T]) -> Callable[[Transaction], T]:
-        """`work` as part of a write, which creates the session if need be, and saves its head afterwards."""
+    def writing(
+        self, work: Callable[[OpenSession], T], *, creates: bool = True
+    ) -> Callable[[Transaction], T]:
+        """`work` as part of a write, which creates the session if need be, and saves its head afterwards.
+
+        Unless it `creates`, a missing session is `SessionNotFound`. That is for a write with nothing new to
+        store, which must not bring back a session that was erased a moment ago.
+        """
         now, guard = self.services.clock(), self.services.blocklist.guard()
 
         def run(txn: Transaction) -> T:
@@ -204,7 +212,7 @@ class Owner:
             if session.head.ended is not None:
                 raise SessionTombstoned(session.head.session)
             if not session.scope.exists:
-                if not self.capability_digest:
+                if not (creates and self.capability_digest):
                     raise SessionNotFound(session.head.session)
                 session.scope = txn.ensure(self.address, self.index.group(session.head.subject))
             result = work(session)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import astuple
 
-from casstore_index.errors import EventConflict, SequenceConflict, ValidationError
+from casstore_index.errors import EventConflict, SequenceConflict, SessionNotFound, ValidationError
 from casstore_index.transaction import Transaction
 
 from ..blobs.tree import draft_document
@@ -127,7 +127,10 @@ class Journal:
                 stream.save()
             return len(sequences)
 
-        return self._owner.write(trim) if self._read(doomed) else 0
+        if self._read(doomed):
+            with suppress(SessionNotFound):
+                return self._owner.write(trim, creates=False)
+        return 0
 
     def wait(self, after: int = 0, timeout: float | timedelta | None = None) -> list[JournalEvent]:
         """The next events beyond `after`, as soon as any process has appended some, or none on timeout.

@@ -9,6 +9,7 @@ from casstore_index.errors import (
     CasstoreError,
     PrincipalMismatch,
     SessionLiveElsewhere,
+    SessionNotFound,
     SessionTombstoned,
     StaleBinding,
     ValidationError,
@@ -83,12 +84,13 @@ class Lease:
 
     def renew(self) -> None:
         """Raises `PrincipalMismatch` once the session has been reclaimed."""
-        self._owner.write(lambda session: setattr(session.head, "leased", session.now))
+        self._owner.write(_renew)
 
     def release(self) -> None:
         """Let the next holder take over at once."""
         if self._owner.read(lambda session: session.head.leased is not None):
-            self._owner.write(lambda session: setattr(session.head, "leased", None))
+            with suppress(SessionNotFound):
+                self._owner.write(_release, creates=False)
 
     @contextmanager
     def keep_alive(self) -> Iterator[None]:
@@ -108,15 +110,23 @@ class Lease:
     def _renew_until(self, stop: threading.Event) -> None:
         while not stop.wait(self._owner.services.lifetimes.lease_seconds / 3):
             try:
-                # Renewing a session that was erased would create it again.
-                if self._owner.read(lambda session: session.scope.exists):
-                    self.renew()
+                self._owner.write(_renew, creates=False)
+            except SessionNotFound:
+                continue  # It was erased, and its holder may begin it again.
             except _NO_LONGER_OURS:
                 return  # The holder's own next call will raise the same error.
             except CasstoreError as error:
                 import logging  # Only here, since it would slow every start of the command line.
 
                 logging.getLogger("casstore").warning("could not renew a lease: %s", error)
+
+
+def _renew(session: OpenSession) -> None:
+    session.head.leased = session.now
+
+
+def _release(session: OpenSession) -> None:
+    session.head.leased = None
 
 
 def _check_bound(principal: Principal) -> None:
