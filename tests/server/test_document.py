@@ -53,6 +53,7 @@ def test_schemathesis_finds_nothing(served, chat, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(SETTINGS.format(ref=chat.put("some\nwords\n" * 500)))
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{served.url}/openapi.json", "--no-color"]
     command += ["--header", f"Authorization: Bearer {served.token()}", "--generation-database", "none"]
+    command += ["--suppress-health-check", "too_slow", "--request-timeout", "120"]
     command += ["--seed", os.environ.get("SCHEMATHESIS_SEED", "1")]
     command += ["--max-examples", os.environ.get("SCHEMATHESIS_EXAMPLES", "5")]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

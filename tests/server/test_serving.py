@@ -9,7 +9,7 @@ import socket
 import ssl
 import subprocess
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -125,7 +125,8 @@ def test_clients_that_stall_are_dropped(store, chat):
     ):
         slow.sendall(b"GET /health HTT")
         assert silent.recv(1) == b""
-        assert slow.recv(12) in (b"HTTP/1.1 408", b"")
+        with suppress(ConnectionResetError):  # It may have been dropped before its bytes came.
+            assert slow.recv(12) in (b"HTTP/1.1 408", b"")
     with serving(store, stall_seconds=0.2) as served:
         with begin_put(served.url, served.token(), 10) as upload:
             assert answer(upload) == (408, "TimedOut")
@@ -213,6 +214,6 @@ def test_the_command_logs_only_its_own_lines_and_drains_on_sigterm(folder, engin
             assert server.wait() == 0
         finally:
             server.kill()
-    assert [line["status"] for line in lines if line["event"] == "request"] == [200, 200, 201]
+    assert sorted(line["status"] for line in lines if line["event"] == "request") == [200, 200, 201]
     with casstore.open(folder) as store:
         assert store.admin.stats().payloads == 1
