@@ -43,7 +43,7 @@ Call = Callable[[], Awaitable[Any]]
 def figures(run: Run) -> Iterator[Figure]:
     results = [run.text(64 * KIB)[at : at + KIB].decode(errors="ignore") for at in range(0, 64 * KIB, KIB)]
     with casstore.open(run.path()) as store:
-        # A result with a secret also costs a read of the store, which is not what the budget is for.
+        # A result with a secret also costs a note of its markers, which is not what the budget is for.
         text = next(each for each in results if store.policy.redact_value(each) == each)
         for host, call in calls(store, text).items():
             took = run.race({host: partial(each_of, call, run.scaled(2000, 5))})[host]

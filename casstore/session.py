@@ -41,6 +41,8 @@ from .turns.leases import Lease
 from .turns.moves import Handle
 
 if TYPE_CHECKING:
+    from casstore_redaction import Policy
+
     from .conversation.messages import ConversationMessage
     from .erasure.receipts import Receipt
     from .exports.reports import ExportReport
@@ -161,6 +163,12 @@ class Session(SessionView):
     def offload(self, data: Data, max_bytes: int = 16384, *, name: str = "") -> Offloaded:
         """The redacted text if it fits in `max_bytes`. Otherwise store it, and give its preview and ref."""
         return puts.offload(self._owner, data, max_bytes, name)
+
+    def current_policy(self, base: Policy | None = None) -> Policy:
+        """The store's policy, or `base`, with the secrets that scrubs have so far blocked in this session."""
+        blocklist = self._owner.services.blocklist
+        blocklist.refresh()
+        return blocklist.policy(self._owner.principal, base)
 
     # Turns
 

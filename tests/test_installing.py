@@ -75,7 +75,7 @@ def test_the_installed_package_does_not_require_its_own_name():
     assert "casstore" not in names(metadata.requires("casstore"))
 
 
-@pytest.mark.parametrize("extra", ["langgraph", "mcp", "openai-agents", "postgres", "s3"])
+@pytest.mark.parametrize("extra", sorted(EXTRAS.keys() - {"bench", "fuzz", "lint", "test"}))
 def test_a_missing_extra_gives_a_command_for_its_own_packages_and_this_interpreter(extra):
     command = advice(extra)
     assert sys.executable in command
@@ -96,9 +96,15 @@ def test_a_copy_that_was_never_installed_points_to_its_clone(monkeypatch):
 
 @pytest.mark.parametrize(
     ("package", "adapter", "extra"),
-    [("agents", "openai_agents", "openai-agents"), ("langchain_core", "langgraph", "langgraph")],
+    [
+        ("agents", "openai_agents", "openai-agents"),
+        ("claude_agent_sdk", "claude", "claude"),
+        ("langchain", "langchain", "langchain"),
+        ("langchain_core", "langgraph", "langgraph"),
+        ("pydantic_ai", "pydantic_ai", "pydantic-ai"),
+    ],
 )
 def test_an_adapter_names_its_missing_extra(package, adapter, extra):
     code = f"import sys; sys.modules[{package!r}] = None; import casstore.adapters.{adapter}"
     shown = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    assert f"needs the {extra} extra" in shown and f"'{extra}>=" in shown
+    assert f"needs the {extra} extra" in shown and shown.endswith(f"run: {shlex.join(advice(extra))}\n")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 import casstore
@@ -41,6 +42,7 @@ class Sessions(Generic[C]):
 
     def __init__(self, store: casstore.Store, workspace: Name[C], subject: Name[C]) -> None:
         self.store = store
+        self._recent = lru_cache(256)(store.session)
         self._names = {"workspace": workspace, "subject": subject}
         for field, name in self._names.items():
             if not callable(name):
@@ -51,15 +53,19 @@ class Sessions(Generic[C]):
         workspace, subject = (name_in(context, field, name) for field, name in self._names.items())
         return workspace, subject
 
-    def open(self, context: C, id: Name[C]) -> casstore.Session:
+    def open(self, context: C, id: Name[C], *, shared: bool = False) -> casstore.Session:
+        """A `shared` object is quicker to get, and is for callers that load no state through it."""
         workspace, subject = self.owner(context)
         id = session_id_for(name_in(context, "session", id))
-        return self.store.session(id, workspace=workspace, subject=subject)
+        return (self._recent if shared else self.store.session)(id, workspace=workspace, subject=subject)
 
 
 def name_in(context: C, field: str, name: Name[C]) -> str:
     """None must not become a name, which all who lack one would share."""
-    given = name(context) if callable(name) else name
+    try:
+        given = name(context) if callable(name) else name
+    except Exception as error:  # Its text could hold content.
+        raise casstore.ValidationError(field, f"the host's function raised {type(error).__name__}") from error
     if given in (None, ""):
         raise casstore.ValidationError(field, "was not given for this call")
     return str(given)

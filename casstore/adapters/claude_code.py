@@ -51,13 +51,15 @@ def _after(event: Json, tool: str, offloader: Offloader) -> Json | None:
     """Claude Code ignores a result that has not the tool's own shape, so only the strings in it change."""
     holder = {"": event.get("tool_response")}
     slots, answer = list(_slots(holder, "")), {}
+    if not slots:
+        return None
     try:
         passages = [slot for slot in slots if slot.is_passage]
         preview = _preview(event, [slot.text for slot in passages], tool, offloader) if passages else None
         is_changed = _redact([slot for slot in slots if not (preview and slot.is_passage)], offloader.redact)
     except Exception as error:  # The model then gets the whole result, without its secrets.
         answer["systemMessage"] = f"casstore could not keep a result: {reason(error)}"
-        preview, is_changed = None, _redact(slots, offloader.policy.redact_value)
+        preview, is_changed = None, _redact(slots, offloader.last_policy.redact_value)
     if preview:
         for slot in passages:
             slot.place[slot.key] = preview if slot is passages[0] else _GONE

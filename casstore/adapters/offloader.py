@@ -1,13 +1,16 @@
 """What happens around a tool's call, in every host: its arguments are guarded, and its result is offloaded.
 
-Most calls have no marker in their arguments, and a small result with no secret. Those touch neither the store
-nor another thread, so the session is found only when it is needed.
+Most calls have no marker in their arguments, and a small result with no secret. Those cost one read of the
+store, which tells whether a secret has been scrubbed since the last.
 """
 
 from __future__ import annotations
 
+import base64
 import json
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -22,6 +25,9 @@ MAX_BYTES = 16384
 ADVICE = (
     "\n[This is a preview. For the rest, give its ref to casstore_grep, casstore_search or casstore_page.]"
 )
+
+_TEXT_TYPE = re.compile(r"text/|application/(.+\+|x-)?(json|ndjson|xml|yaml|toml)\b", re.IGNORECASE)
+_DATA_URL = re.compile(r"data:([^,]*);base64,")
 
 
 class Shape(NamedTuple, Generic[T]):
@@ -40,7 +46,10 @@ class Shown(NamedTuple, Generic[T]):
 
 
 class Offloader:
-    """Stands between a model and its tools, for one session. `advice` ends each preview."""
+    """Stands between a model and its tools, for one session. `advice` ends each preview.
+
+    `is_local` says that the store is a folder, so that an event loop may wait for a read of it.
+    """
 
     def __init__(
         self,
@@ -48,12 +57,20 @@ class Offloader:
         policy: casstore.Policy,
         max_bytes: int = MAX_BYTES,
         advice: str = ADVICE,
+        is_local: bool = False,
     ) -> None:
         self._find_session = find_session
-        self.policy = policy
+        self._base = self.last_policy = policy
+        self._is_local = is_local
         self.max_bytes = max_bytes
         self._advice = advice
         self._markers: frozenset[str] = frozenset()  # The session has them too, but it may be erased.
+
+    @classmethod
+    def at(
+        cls, store: casstore.Store, find_session: Callable[[], casstore.Session], max_bytes: int
+    ) -> Offloader:
+        return cls(find_session, store.policy, max_bytes, is_local="://" not in store.location)
 
     @cached_property
     def session(self) -> casstore.Session:
@@ -74,7 +91,7 @@ class Offloader:
     def show(self, parts: Sequence[T], shape: Shape[T], name: str) -> Shown[T]:
         """A result without its secrets. If its texts are too much together, one preview stands for them."""
         contents = list(map(shape.read, parts))
-        if self._is_plain(contents):
+        if all(content is None for content in contents):
             return Shown(parts)
         try:
             if sum(map(size_of, contents)) <= self.max_bytes:
@@ -114,8 +131,13 @@ class Offloader:
         if markers := casstore.find_markers(arguments, decode=True):
             casstore.check_markers(self.session, markers, self._markers)
 
+    def policy(self) -> casstore.Policy:
+        """Any process may scrub a secret at any time. `last_policy` is for when the store has failed."""
+        self.last_policy = self.session.current_policy(self._base)
+        return self.last_policy
+
     def redact(self, value: T) -> T:
-        shown = self.policy.redact_value(value)
+        shown = self.policy().redact_value(value)
         if shown is not value:
             self.note(shown, value)
         return shown
@@ -123,19 +145,17 @@ class Offloader:
     def offload(self, text: str | bytes, name: str) -> casstore.Offloaded:
         """Store a text that is too large, and give its preview."""
         data = text.encode(errors="replace") if isinstance(text, str) else text
-        offloaded = self.session.offload(
-            data, max(self.max_bytes - len(self._advice), 0), name=self.label(name)
-        )
-        if (
-            offloaded.ref is None
-        ):  # Without its secrets, it fits. Files are edited from it, so it stays exact.
+        room, name = max(self.max_bytes - len(self._advice), 0), self.label(name)
+        offloaded = self.session.offload(data, room, name=name)
+        if offloaded.ref is None:
+            # Without its secrets, it fits. Files are edited from it, so it stays exact.
             return casstore.Offloaded(self.redact(data.decode(errors="replace")))
         self.note(tools.from_payload(self.session, offloaded.ref.ref).markers)
         return casstore.Offloaded(offloaded.text + self._advice, offloaded.ref)
 
     def label(self, name: str) -> str:
         """A payload's name. It is redacted before it is cut, or the start of a secret could stay."""
-        return self.policy.redact_value(name)[:128].encode(errors="replace").decode()
+        return self.policy().redact_value(name)[:128].encode(errors="replace").decode()
 
     def note(self, shown: object, original: object = None) -> None:
         if casstore.find_markers(shown):
@@ -145,17 +165,29 @@ class Offloader:
         """It takes microseconds, so an event loop may call it. A host's classifier could take any time."""
         try:
             return (
-                not self.policy.calls_host
+                self._is_local
+                and not self._base.calls_host
                 and sum(map(size_of, contents)) <= self.max_bytes
-                and self.policy.redact_value(contents) is contents
+                and self.policy().redact_value(contents) is contents
             )
-        except (casstore.ValidationError, ValueError, TypeError, RecursionError):
+        except Exception:
             return False  # `show` meets the same error, and explains it.
 
 
 def as_text(value: Any) -> str:
     """JSON goes on many lines, so that it can be searched and paged."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=1, default=str)
+
+
+def text_in(file: object, media_type: object = None) -> str | None:
+    """The text of a file that is bytes, base64 or a data URL, if its type says that it is text."""
+    if isinstance(file, str) and (url := _DATA_URL.match(file)):
+        file, media_type = file[url.end() :], url[1]
+    if isinstance(file, str | bytes) and _TEXT_TYPE.match(str(media_type)):
+        with suppress(ValueError):
+            data = file if isinstance(file, bytes) else base64.b64decode(file)
+            return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", "replace")
+    return None
 
 
 def size_of(value: Any) -> int:

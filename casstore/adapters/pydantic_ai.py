@@ -8,11 +8,11 @@ import casstore
 from casstore import aio
 
 from . import Name, Sessions
-from .offloader import MAX_BYTES, Offloader, Shape
+from .offloader import MAX_BYTES, Offloader, Shape, text_in
 from .tools import TOOLS, check_max_bytes
 
 with casstore.needs_extra("pydantic-ai", "OffloadToolset"):
-    from pydantic_ai import RunContext, ToolDefinition, ToolReturn
+    from pydantic_ai import BinaryContent, RunContext, ToolDefinition, ToolReturn
     from pydantic_ai.exceptions import ModelRetry, ToolFailed
     from pydantic_ai.messages import CachePoint, TextContent, is_multi_modal_content, tool_return_ta
     from pydantic_ai.tools import AgentDepsT
@@ -62,7 +62,9 @@ class OffloadToolset(WrapperToolset[AgentDepsT]):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[AgentDepsT], tool: ToolsetTool[AgentDepsT]
     ) -> Any:
         sessions = self._sessions
-        offloader = Offloader(lambda: sessions.open(ctx, self.session), sessions.store.policy, self.max_bytes)
+        offloader = Offloader.at(
+            sessions.store, lambda: sessions.open(ctx, self.session, shared=True), self.max_bytes
+        )
         if name in TOOLS:
             answer = await offloader.aanswer(name, tool_args)
             if answer.is_error:
@@ -106,6 +108,8 @@ def _read(part: Any) -> Any:
         return part
     if isinstance(part, TextContent):
         return part.content
+    if isinstance(part, BinaryContent):
+        return text_in(part.data, part.media_type)
     return None if _is_part(part) else tool_return_ta.dump_python(part, mode="json", by_alias=True)
 
 

@@ -187,6 +187,9 @@ class Session(_View[casstore.Session]):
     async def offload(self, data: Data, max_bytes: int = 16384, *, name: str = "") -> casstore.Offloaded:
         return await _feed(partial(self.sync.offload, max_bytes=max_bytes, name=name), data)
 
+    async def current_policy(self, base: casstore.Policy | None = None) -> casstore.Policy:
+        return await WORKERS.submit(self.sync.current_policy, base)
+
     @overload
     async def export(
         self, to: Location, format: Literal["bag"] = "bag", *, progress: Progress | None = None

@@ -63,7 +63,7 @@ def _answer(options: SharedOptions, event: object, max_bytes: int) -> object:
         f"`page REF --line N --max-bytes {max_bytes // 2}`, with the ref above, after this command: "
         f"{without_passwords(reader)}]"
     )
-    # Most events need only the policy, so the store is opened when one needs more.
+    # A call with no marker needs no store, and a result is redacted even if the store cannot be opened.
     policy = casstore.settings_at(options.location).policy
     return respond(
         event,

@@ -9,6 +9,7 @@ A shorter secret has fewer windows, and the text is then encrypted from several 
 
 import binascii
 import json
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
@@ -61,6 +62,8 @@ _NEAR = 128
 """How far a secret's probed windows can lie from an escape within them."""
 # Below this, looking probes up one by one costs less than compiling them would.
 _SCANNED_BYTES = 1 << 18
+# Up to this, a text's samples are probed as one, since the calls cost more than the bytes.
+_JOINED_BYTES = 1 << 12
 
 
 def _bare(text: bytes) -> bytes:
@@ -71,13 +74,17 @@ class FingerprintKey:
     def __init__(self, index: Index) -> None:
         self._cipher = Cipher(algorithms.AES(index.secret("fingerprint probes")[:16]), modes.ECB())
         self._digest_key = index.secret("fingerprint digests")
+        self._local = threading.local()  # To make an encryptor costs more than to use it on a short text.
 
     def digest(self, data: bytes) -> bytes:
         return blake3(data, key=self._digest_key).digest(_DIGEST_BYTES)
 
     def encrypt(self, data: bytes | memoryview) -> bytes:
         """Each whole window's encryption, in its place."""
-        return self._cipher.encryptor().update(data)
+        if (encryptor := getattr(self._local, "encryptor", None)) is None:
+            encryptor = self._local.encryptor = self._cipher.encryptor()
+        # Given only whole windows, it keeps nothing for the next call.
+        return encryptor.update(memoryview(data)[: len(data) - len(data) % WINDOW])
 
     def spellings(self, secret: bytes) -> list[Spelling]:
         """The secret's fingerprint, or nothing if it is too short or too plain for a safe one."""
@@ -211,7 +218,12 @@ class Matcher:
     def scan(self, text: bytes | memoryview) -> list[Hit]:
         """Each occurrence's end and length."""
         text = bytes(text)
-        if len(text) < WINDOW or not any(any(self._probed(_bare(each))) for each in self._samples(text)):
+        if len(text) < WINDOW:
+            return []
+        samples = self._samples(text)
+        if len(text) <= _JOINED_BYTES:
+            samples = iter([b"".join(samples)])
+        if not any(any(self._probed(_bare(each))) for each in samples):
             return []
         spans = {span for reading in self._readings(text) for span in self._find(reading.without(_FILLER))}
         return [(span.end, span.end - span.start) for span in spans]

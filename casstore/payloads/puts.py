@@ -228,7 +228,7 @@ def _put_together(puts: Sequence[SmallPut]) -> list[ContentRef]:
 def offload(owner: Owner, data: Data, max_bytes: int, name: str) -> Offloaded:
     """Bytes that are not UTF-8 are stored however few they are, because text could not carry them."""
     check_count("max_bytes", max_bytes)
-    stamp = owner.services.blocklist.recent_stamp()
+    stamp = owner.services.blocklist.refresh()  # A text that fits meets no transaction to check it.
     name_draft = _draft_name(owner, name)
     start, rest = bytearray(), pieces(data)
     for piece in rest:

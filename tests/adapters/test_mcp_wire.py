@@ -200,6 +200,16 @@ def test_a_server_that_leaves_a_child_on_its_pipes_still_ends_the_proxy(wire):
     assert "ended" in wire.receive()["error"]["message"]
 
 
+def test_a_secret_that_was_scrubbed_since_the_start_is_in_no_result_or_log(wire, store):
+    leaked, known = "q7Zp0vXk3LmN9bTr5YhW2cJd", "[redacted:known-secret]"
+    assert wire.result({"note": leaked}) == {"note": leaked}
+    store.admin.scrub(leaked)
+    assert wire.result({"note": leaked}) == {"note": known}
+    wire.run(f"print({leaked!r}, file=sys.stderr, flush=True)")
+    until(wire.log)
+    assert leaked not in wire.log()
+
+
 def test_stderr_is_redacted_and_bounded_as_it_comes(wire):
     def log(data):
         wire.run(f"os.write(2, {data}); print(json.dumps(dict(id=id, result={{}})))")

@@ -1,6 +1,7 @@
 """What every in-process host promises, and then what is each one's own."""
 
 import asyncio
+import base64
 import json
 import re
 from dataclasses import dataclass
@@ -10,9 +11,8 @@ import agents
 import pydantic_ai
 import pytest
 from deepagents import create_deep_agent
-from deepagents.middleware.subagents import GENERAL_PURPOSE_SUBAGENT
 from langchain.agents import create_agent
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.types import Command
 
@@ -27,6 +27,7 @@ from tests.support import github_token
 
 TOKEN, MARKER = github_token(), "[redacted:github]"
 LOG = "".join(f"step {n} {TOKEN if n == 7000 else 'quokka went well'}\n" for n in range(9000))
+LEAKED, KNOWN = "q7Zp0vXk3LmN9bTr5YhW2cJd", "[redacted:known-secret]"
 EXACT = "\x1b[31mred\x1b[0m\r\n 10%\r100%\r\n\tend "
 
 every_host = pytest.mark.parametrize(
@@ -71,9 +72,46 @@ def test_a_large_result_is_stored_read_and_erased(host, store, chat, location):
 
 @one_engine
 @every_host
-def test_a_small_result_is_exact_and_touches_no_store(host, store):
-    store.close()
-    assert host(store, [echo], [("echo", {"text": EXACT})])[0].text == EXACT
+def test_a_small_result_is_exact_and_is_not_stored(host, store):
+    assert host(store, [echo], [("echo", {"text": EXACT})])[0].text == EXACT and not store.sessions()
+
+
+@every_host
+def test_a_secret_that_is_scrubbed_during_a_run_is_not_shown_again(host, store, open_store):
+    def scrub(scope: str) -> str:
+        """Scrub."""
+        other = open_store()
+        (other.admin if scope == "store" else other.session(scope, **OWNER)).scrub(LEAKED + scope)
+        return f"{EXACT}{LEAKED}{scope}"
+
+    scopes = "chat-1", "other", "store"
+    for id in scopes[:2]:
+        store.session(id, **OWNER).put("Hello.")
+    seen = host(store, [scrub], [("scrub", {"scope": scope}) for scope in scopes])
+    assert [each.text.removeprefix(EXACT) for each in seen] == [KNOWN, LEAKED + "other", KNOWN]
+
+
+@one_engine
+@every_host
+def test_a_text_file_is_text_however_it_is_sent(host, store, chat):
+    def files(text: str):
+        """Files."""
+        data = base64.b64encode(text.encode()).decode()
+        url = f"data:text/csv;base64,{data}"
+        if host is hosts.pydantic:
+            return [pydantic_ai.BinaryContent(text.encode(), media_type="application/json")]
+        if host is hosts.openai_agents:
+            file = agents.ToolOutputFileContent
+            return [file(file_data=url), file(file_data=data, filename="a.txt")]
+        return [
+            {"type": "file", "base64": data, "mime_type": "text/plain"},
+            {"type": "file", "file": {"file_data": url}},
+            {"type": "document", "source": {"type": "base64", "data": data, "media_type": "text/plain"}},
+        ]
+
+    small, large = host(store, [files], [("files", {"text": text}) for text in (TOKEN, LOG)])
+    assert set(re.findall(r"\[redacted:\w+\]", small.text)) == {MARKER} and "Z2hwX" not in str(small.whole)
+    assert chat.get(large.ref).decode().startswith(LOG.replace(TOKEN, MARKER))
 
 
 @one_engine
@@ -192,6 +230,13 @@ def test_search_ranks_a_payload_or_the_session_but_not_its_own_call(store, chat)
     assert "migrations were failing" in within and nothing == "[nothing matches]"
 
 
+@one_engine
+@pytest.mark.parametrize("host", [hosts.openai_agents, hosts.pydantic])
+def test_an_owners_function_that_raises_is_named(host, store):
+    (seen,) = host(store, [build], [("build", {})], subject=lambda context: {}[TOKEN])
+    assert seen.text.endswith("invalid subject: the host's function raised KeyError")
+
+
 # LangChain
 
 
@@ -229,12 +274,49 @@ def test_langchain_keeps_media_artifacts_and_commands(host, store, chat):
 
 
 @one_engine
-def test_langchain_needs_a_thread_before_any_tool_runs(store):
+def test_langchain_does_not_take_rows_for_media(store):
+    link = {"type": "image", "url": f"https://example.com/a.png?{TOKEN}"}
+
+    def rows():
+        """Rows."""
+        return [
+            link,
+            {"type": "file", "url": "/a", "content": TOKEN},
+            {"type": "json", "text": "", "a": TOKEN},
+        ]
+
+    (seen,) = hosts.langchain(store, [rows], [("rows", {})])
+    assert seen.whole.content == [link, *json.loads(json.dumps(rows()[1:]).replace(TOKEN, MARKER))]
+
+
+@one_engine
+def test_langchain_gives_a_conversation_with_no_thread_a_session_of_its_own(store):
+    script, opening = Script([("build", {})]), HumanMessage("Go.", id="1")
+    middleware = [OffloadMiddleware(store, subject="alice")]
+    agent = create_agent(ChatModel(script=script), [build, echo], middleware=middleware)
+    messages = agent.invoke({"messages": [opening]})["messages"]
+    grep = "casstore_grep", {"ref": script.seen[0].ref, "pattern": "^step 7000"}
+
+    script.steps += [grep, ("echo", {"text": MARKER})]
+    asyncio.run(agent.ainvoke({"messages": [*messages, ("user", "Again.")]}))
+    assert script.seen[1].text.endswith(f"{MARKER}\n") and "refused" in script.seen[2].text
+
+    script.steps = [grep]
+    agent.invoke({"messages": [opening]})
+    assert "no payload" in script.seen[0].text
+    (session,) = store.sessions(subject="alice")
+    assert messages[2].response_metadata == {"casstore_session": session.id}
+
+
+@one_engine
+def test_langchain_takes_its_owners_from_the_saver(store, chat):
+    saver = CasstoreSaver(store, workspace="acme", subject=lambda config: config["configurable"]["user"])
+    script = Script([("build", {}), ("casstore_list", {})])
     agent = create_agent(
-        ChatModel(script=Script([("build", {})])), [build], middleware=[OffloadMiddleware(store)]
+        ChatModel(script=script), [build], middleware=[OffloadMiddleware(store)], checkpointer=saver
     )
-    with pytest.raises(casstore.ValidationError, match="thread_id"):
-        agent.invoke({"messages": [("user", "Go.")]})
+    agent.invoke({"messages": [("user", "Go.")]}, {"configurable": {"thread_id": "chat-1", "user": "alice"}})
+    assert str(chat.payloads()[0].ref) == script.seen[1].ref and len(store.sessions()) == 1
 
 
 @pytest.mark.parametrize("subagent", ["reader", "general-purpose"])
@@ -251,11 +333,9 @@ def test_deepagents_subagents_and_copied_threads_read_their_parents_refs(subagen
     script = Script([("build", {}), ("task", {"description": "Read it.", "subagent_type": subagent})])
     agent = create_deep_agent(
         Model(script=script),
-        [build, *offload.tools],
+        [build],
         middleware=[offload],
-        subagents=[
-            {"name": "reader", "description": "", "system_prompt": "", "tools": [], "middleware": [offload]}
-        ],
+        subagents=[{"name": "reader", "description": "", "system_prompt": "", "tools": []}],
         checkpointer=saver,
     )
     state = agent.invoke({"messages": [("user", "Go.")]}, CONFIG)
@@ -270,14 +350,43 @@ def test_deepagents_subagents_and_copied_threads_read_their_parents_refs(subagen
 
 
 @one_engine
-def test_deepagents_default_subagent_offloads_into_its_parents_session(store, chat):
-    offload, inner = OffloadMiddleware(store, **OWNER), ChatModel(script=Script([("build", {})]))
-    steps = [("task", {"description": "Build.", "subagent_type": "general-purpose"})]
-    script = Script([*steps, about("casstore_grep", pattern="^step 7000")])
-    subagents = [{**GENERAL_PURPOSE_SUBAGENT, "middleware": [offload], "model": inner}]
-    agent = create_deep_agent(ChatModel(script=script), [build], middleware=[offload], subagents=subagents)
-    agent.invoke({"messages": [("user", "Go.")]}, CONFIG)
-    assert script.seen[1].text.endswith(f"step 7000 {MARKER}\n")
+@pytest.mark.parametrize(
+    ("subagent", "config", "is_async"), [("general-purpose", None, False), ("own", CONFIG, True)]
+)
+def test_deepagents_subagents_need_no_line_of_their_own(subagent, config, is_async, store):
+    grep = about("casstore_grep", pattern="^step 7000")
+    inner = Script([("build", {}), grep, ("echo", {"text": MARKER}), ("echo", {"text": TOKEN})])
+    task = "task", {"description": "Build.", "subagent_type": subagent}
+    outer = Script([task, lambda seen: grep(inner.seen)])
+
+    class Model(ChatModel):
+        def _generate(self, messages, *args, **options):
+            is_subagent = any(each.text == "Build." for each in messages)
+            return ChatModel._generate(ChatModel(script=inner) if is_subagent else self, messages)
+
+    agent = create_deep_agent(
+        Model(script=outer),
+        [build, echo],
+        middleware=[OffloadMiddleware(store, **OWNER)],
+        subagents=[{"name": "own", "description": "", "system_prompt": ""}],
+    )
+    arguments = {"messages": [("user", "Go.")]}, config
+    state = asyncio.run(agent.ainvoke(*arguments)) if is_async else agent.invoke(*arguments)
+    _, hit, refused, small = (each.text for each in inner.seen)
+    assert hit == outer.seen[1].text and hit.endswith(f"step 7000 {MARKER}\n")
+    assert "refused" in refused and small == MARKER and not state.get("files")
+
+
+@one_engine
+def test_deepagents_subagent_that_cannot_be_reached_does_not_run_unasked(store):
+    def task() -> str:
+        """As another release might make it."""
+        return "ran"
+
+    task.__module__ = "deepagents.middleware.subagents"
+    with pytest.raises(casstore.ValidationError, match="exclude 'task'"):
+        hosts.langchain(store, [task], [("task", {})])
+    assert hosts.langchain(store, [task], [("task", {})], exclude=["task"])[0].text == "ran"
 
 
 # The OpenAI Agents SDK

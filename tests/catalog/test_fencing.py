@@ -115,8 +115,8 @@ CALLS = {
     "an earlier file": lambda it: it.file.read(),
     "an earlier writer": lambda it: write_and_close(it.writer),
 }
-HANDLES = {"Session.journal", "Session.commands", "Records.exact"}
-"""They only make an object, and do not touch the store."""
+HANDLES = {"Session.journal", "Session.commands", "Session.current_policy", "Records.exact"}
+"""They only make an object, and do not touch the session's rows."""
 
 
 @pytest.fixture

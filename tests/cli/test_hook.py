@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 
@@ -76,12 +75,12 @@ def test_one_preview_stands_for_many_texts_and_says_how_to_read_them(after, cli)
     assert after("Bash", bash(LOG, stderr="oh"))["stderr"] == ""
 
 
-def test_what_no_model_reads_as_text_is_left(after, location):
+def test_what_no_model_reads_as_text_is_left(after, chat):
     assert after("Bash", bash(LOG, isImage=True)) is None
     assert after("Read", {"type": "image", "file": {"base64": LOG}}) is None
     assert after("Edit", {"originalFile": LOG}) is None
     assert after("mcp__casstore__casstore_page", LOG) is None
-    assert after("Bash", None) is None and not Path(location).exists()
+    assert after("Bash", None) is None and chat.payloads() == []
 
 
 def test_a_spilled_output_is_stored_whole_but_only_from_the_sessions_folder(after, chat, tmp_path):
@@ -104,6 +103,14 @@ def test_a_marker_that_was_shown_is_denied(send, after, store):
     assert answer["permissionDecision"] == "deny" and "Edit around" in answer["permissionDecisionReason"]
     assert send("PreToolUse", "Write", tool_input={"content": "KEY=1"}) is None
     assert send("PreToolUse", "Write", "--session", "other", tool_input=write) is None
+
+
+def test_a_scrubbed_secret_is_not_shown_even_in_a_result_that_cannot_be_stored(after, store, chat):
+    leaked, known = "q7Zp0vXk3LmN9bTr5YhW2cJd", "[redacted:known-secret]"
+    store.admin.scrub(leaked)
+    assert after("Bash", bash(leaked)) == bash(known)
+    chat.revoke(chat.put(LOG + leaked))
+    assert after("Bash", bash(LOG + leaked))["stdout"].endswith(f"step 8999 went well\n{known}")
 
 
 def test_a_store_that_fails_loses_no_result_and_shows_no_secret(send, store, monkeypatch):

@@ -57,6 +57,7 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
         if isinstance(self.serde, EncryptedSerializer):
             raise casstore.ValidationError("serde", "would hide secrets from redaction; the store encrypts")
         self.store = aio.blocking(store)
+        self.workspace, self.subject = workspace, subject
         self._threads = Threads(self.store, workspace, subject, restore)
         self._eras = Eras()
         self._allows_markers = allow_markers

@@ -64,7 +64,7 @@ class Proxy:
         self._upstream = Upstream(command)
         ended = Event()
         try:
-            log = partial(relay_log, policy=self._offloader.policy, max_bytes=self._offloader.max_bytes)
+            log = partial(relay_log, offloader=self._offloader)
             self._upstream.listen(self._from_server, ended.set, log)
             spawn(self._read_client, ended.set)
             ended.wait()

@@ -13,6 +13,7 @@ from threading import Lock, Thread
 
 import casstore
 
+from ..offloader import Offloader
 from . import wire
 
 _GRACE_SECONDS = 2
@@ -106,15 +107,17 @@ def spawn(work: Callable[[], object], then: Callable[[], None] = lambda: None) -
     return thread
 
 
-def relay_log(descriptor: int, policy: casstore.Policy, max_bytes: int) -> None:
+def relay_log(descriptor: int, offloader: Offloader) -> None:
     """Copy a log to stderr as it comes, redacted, with at most `max_bytes` of each burst."""
-    rules = policy.replace(classifier=None, redactor=None) if policy.calls_host else policy
-    context = b""
+    policy, max_bytes, context = offloader.last_policy, offloader.max_bytes, b""
+    host_rules = policy.replace(classifier=None, redactor=None) if policy.calls_host else None
     for burst in _bursts(descriptor):
+        with suppress(casstore.CasstoreError):  # A server whose log is not read would stop.
+            policy = offloader.policy()
         # The lines before may show that these are a secret, as a key's header does. Redaction keeps the
         # number of lines in valid UTF-8, so they can be taken off again.
         text = context + burst.decode(errors="replace").replace("\0", "").encode()
-        shown = rules.redact(text).split(b"\n", context.count(b"\n"))[-1]
+        shown = (host_rules or policy).redact(text).split(b"\n", context.count(b"\n"))[-1]
         if policy.calls_host:
             shown = policy.redact(shown).removesuffix(b"\n") + b"\n"
         context = text if len(text) <= _CONTEXT_BYTES else text[-_CONTEXT_BYTES:].partition(b"\n")[2]

@@ -5,6 +5,7 @@ A wrapper around the tool's invoker would hide it from the SDK, which then check
 
 import copy
 import json
+import mimetypes
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
@@ -26,7 +27,7 @@ import casstore
 from casstore import aio
 
 from .. import Name, Sessions
-from ..offloader import MAX_BYTES, Offloader, Shape
+from ..offloader import MAX_BYTES, Offloader, Shape, text_in
 from ..tools import TOOLS, check_max_bytes
 
 _Context = ToolContext[Any]
@@ -54,7 +55,7 @@ def offload_tools(
     sessions = Sessions(aio.blocking(store), workspace, subject)
 
     def offloader_of(context: _Context) -> Offloader:
-        return Offloader(lambda: sessions.open(context, session), sessions.store.policy, max_bytes)
+        return Offloader.at(sessions.store, lambda: sessions.open(context, session, shared=True), max_bytes)
 
     given = [tool for tool in tools if getattr(tool, "name", None) not in TOOLS]
     return [
@@ -83,7 +84,7 @@ def _guarded(tool: FunctionTool, offloader_of: _OffloaderOf) -> FunctionTool:
             parts = [(data.output, sent)]
         else:
             given = data.output if isinstance(data.output, list | tuple) else [data.output]
-            parts = [(each, part.get("text")) for each, part in zip(given, sent, strict=True)]
+            parts = [(each, _text_of(part)) for each, part in zip(given, sent, strict=True)]
         shown = (await offloader.ashow(parts, _SHAPE, tool.name)).parts
         if shown is parts:
             return _instead(None)
@@ -116,6 +117,12 @@ def _as_sent(tool: FunctionTool, data: ToolOutputGuardrailData, max_bytes: int) 
         with suppress(TypeError, ValueError):  # As JSON it has lines, and a better preview.
             return json.dumps(output, ensure_ascii=False, indent=1)
     return sent
+
+
+def _text_of(part: dict[str, Any]) -> str | None:
+    if "text" in part:
+        return str(part["text"])
+    return text_in(part.get("file_data"), mimetypes.guess_type(part.get("filename") or "")[0])
 
 
 def _instead(output: Any) -> ToolGuardrailFunctionOutput:
