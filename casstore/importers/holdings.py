@@ -9,7 +9,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from casstore_index.errors import CheckpointConflict
@@ -185,14 +185,15 @@ class Holding:
 
     def _take_record(self, record: SplitRecord) -> bool:
         """Match it whole, since it has no messages, or was stored as having none."""
-        free, index = self._free_records, None
-        if not record.parts:
-            index = next(free.under(hash(record.line)), None)
-        if index is None:
-            near = (
-                each for each in free.upcoming(_WINDOW) if not (record.parts and self._records[each].messages)
-            )
-            index = next((each for each in near if self._is_same(each, record)), None)
+        free = self._free_records
+
+        def near(most: int) -> Iterator[int]:
+            for each in free.upcoming(most):
+                if not (record.parts and self._records[each].messages) and self._is_same(each, record):
+                    yield each
+
+        same = () if record.parts else free.under(hash(record.line))
+        index = next(chain(near(1), same, near(_WINDOW)), None)
         if index is None:
             return False
         free.take(index)

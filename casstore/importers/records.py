@@ -46,7 +46,7 @@ from ..core.tables import (
 from ..core.values import form_of
 from ..payloads.rows import NewPayload
 from ..turns.commits import Prepared, publish_messages
-from ..turns.events import Message, append_packed, read_events
+from ..turns.events import Message, append_packed, read_events, read_messages
 from ..turns.moves import Handle
 from . import outlines
 from .holdings import holdings
@@ -59,6 +59,7 @@ _BATCH_ITEMS = 8192
 
 _SESSION_ERASED = "the session was erased during this import; import it again"
 
+_OPENING_EVENTS = 256
 _MAX_STAMP_BYTES = 1024
 _NO_OUTLINES = Inline(0, b"")
 
@@ -185,6 +186,13 @@ def _is_users_words(message: Message) -> bool:
     if (message.role, message.kind) != ("user", "message") or not isinstance(message.content, str):
         return False
     return bool(message.content.strip()) and interpret(message.content, "user").kind == "message"
+
+
+def _opening_before(session: OpenSession, sequence: int) -> int:
+    """The user's first words in a session that has not noted them, if they lie near its start."""
+    events = list(read_events(session, 1, min(sequence - 1, _OPENING_EVENTS)))
+    said = read_messages(session, [(at, event) for at, event in events if event.role == "user"])
+    return next((message.sequence for message in said if _is_users_words(message)), 0)
 
 
 class _Known(Exception):
@@ -334,7 +342,7 @@ class _Importer:
             head.title = head.title or given
             row = self._row(head.counters, given)
             if batcher.opening and not head.opening:
-                head.opening = row.first + batcher.opening - 1
+                head.opening = _opening_before(session, row.first) or row.first + batcher.opening - 1
             session.scope.put(IMPORTS, (number,), row)
             self._put_stamps(session)
             detail: Detail = {"import": number, "events": row.last - row.first + 1}

@@ -39,6 +39,7 @@ class _Cut(NamedTuple):
 class Splitter:
     def __init__(self, owner: Owner) -> None:
         self._principal = owner.principal
+        self._call = ""
         self._sources: set[str] = set()
         self._labels: set[tuple[str, str, str]] = set()
 
@@ -91,7 +92,7 @@ class Splitter:
             check_text("message.kind", kind, MAX_LABEL_BYTES)
             check_retention(retention)
             self._labels.add(labels)
-        if message.tool_call_id != "":
-            check_identifier("message.tool_call_id", message.tool_call_id)
+        if message.tool_call_id not in ("", self._call):  # A result mostly follows its call.
+            self._call = check_identifier("message.tool_call_id", message.tool_call_id)
         content = message.content
         return encode_json(content) if form_of(content) is Form.JSON else to_bytes("value", content)

@@ -278,6 +278,12 @@ def test_the_first_words_are_the_title_until_the_host_gives_one_or_they_are_revo
     assert session.info().title == "Its own"
 
 
+def test_a_session_that_never_noted_its_first_words_is_not_named_by_later_ones(store, folder):
+    store.session("chat").commit([casstore.Message("user", "first")])
+    import_transcript(store.session("chat"), write_lines(folder / "chat.jsonl", messages(["later"])))
+    assert store.session("chat").info().title == "first"
+
+
 def test_watching_waits_out_a_half_written_line(store, folder):
     path, stop, outcomes = (
         write_lines(folder / f"{ID}.jsonl", claude(["one"])),

@@ -193,8 +193,7 @@ GOOD = lines(CHAT[:1]).encode()
         b'{"role": "us\0\0\0er": {"type": "text"}}, "n": 1}\n',
         b'{"role": "user",}\n',
         b"oops\n",
-        b'{"n": NaN}\n',
-        b'{"n": 1e999}',
+        b'{"n": ' + b"9" * 5000 + b"}",
         b'{"n": ' + b"[" * 100_000 + b"\n",
     ],
     ids=lambda damage: repr(damage[:12]),
@@ -223,6 +222,19 @@ def test_a_byte_that_is_not_text_costs_that_byte(chat, tmp_path):
     (path := tmp_path / "s.jsonl").write_bytes(GOOD + b'{"role": "user", "content": "caf\xe9"}\n')
     assert "line 2: the text is not valid UTF-8" in import_transcript(chat, path).warnings[0]
     assert chat.first_user_message() == "caf\ufffd"
+
+
+def test_a_number_that_json_cannot_hold_costs_that_number(chat, tmp_path):
+    (path := tmp_path / "s.jsonl").write_bytes(b'{"role": "user", "content": "a", "n": [NaN, 1e999, 1.5]}\n')
+    assert "line 1: null stands for NaN" in import_transcript(chat, path).warnings[0]
+    assert values(chat) == [{"role": "user", "content": "a", "n": [None, None, 1.5]}]
+
+
+def test_a_speaker_that_is_not_understood_is_neither_guessed_nor_dropped(chat, tmp_path):
+    write_lines(tmp_path / "in" / "a.jsonl", [codex_text("user.", "one")])
+    write_lines(tmp_path / "in" / "b.jsonl", [GEMINI_HEAD, {"id": "1", "type": "new", "content": "two"}])
+    import_transcript(chat, tmp_path / "in")
+    assert said(chat) == [("unknown", "message", "", "one"), ("unknown", "message", "", "two")]
 
 
 def test_a_gemini_session_that_is_rewritten_whole_and_then_goes_on_in_lines(chat, tmp_path):

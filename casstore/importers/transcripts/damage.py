@@ -24,6 +24,12 @@ def _finite(literal: str) -> float:
 
 decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).raw_decode
 
+# Some writers spell out NaN and infinity, which JSON cannot hold.
+_decode_leniently = json.JSONDecoder(
+    parse_float=lambda literal: number if math.isfinite(number := float(literal)) else None,
+    parse_constant=lambda literal: None,
+).raw_decode
+
 
 class Salvage(NamedTuple):
     records: list[Any]
@@ -37,28 +43,23 @@ def salvage(line: bytes, is_record: Callable[[Any], bool]) -> Salvage:
     text = line.decode(errors="surrogateescape").rstrip(" \t\r\n")
     records: list[Any] = []
     faults: list[str] = []
-    lost, is_torn = 0, False
+    lost, is_torn, alone = 0, False, len(text.strip("\ufeff \t"))
     for piece in filter(None, text.split("\0")):
         start = _past_blanks(piece, 0)
         while start < len(piece):
             try:
-                record, end = decode(piece, start)
+                record, end = _decode_leniently(piece, start)
             except (ValueError, RecursionError) as error:
                 end = _next_record(piece, start, getattr(error, "pos", len(piece)), is_record)
                 is_torn = not lost and end == len(piece) and _stops_short(piece, start, error)
                 lost += _size(piece[start:end])
             else:
-                if not (
-                    isinstance(record, dict) or _size(piece[start:end]) == _size(text.strip("\ufeff \t"))
-                ):
-                    end = _next_record(piece, start, end, is_record)  # It is the tail of a lost record.
-                    lost += _size(piece[start:end])
-                elif _NOT_TEXT.search(piece, start, end):
-                    records.append(decode(_NOT_TEXT.sub("\ufffd", piece[start:end]))[0])
-                    faults.append("the text is not valid UTF-8, and U+FFFD stands for the bytes that are not")
-                else:
-                    records.append(record)
                 is_torn = False
+                if isinstance(record, dict) or end - start == alone:
+                    records.append(_mended(piece[start:end], faults))
+                else:  # It is from the tail of a lost record.
+                    end = _next_record(piece, start, end, is_record)
+                    lost += _size(piece[start:end])
             start = _past_blanks(piece, end)
     is_torn = is_torn and not faults and "\0" not in text.rstrip("\0")
     if lost := lost + text.count("\0"):
@@ -66,12 +67,27 @@ def salvage(line: bytes, is_record: Callable[[Any], bool]) -> Salvage:
     return Salvage(records, faults, is_torn)
 
 
+def _mended(text: str, faults: list[str]) -> Any:
+    """A whole record, less what cannot be kept of it."""
+    text, replaced = _NOT_TEXT.subn("\ufffd", text)
+    if replaced:
+        faults.append("the text is not valid UTF-8, and U+FFFD stands for the bytes that are not")
+    try:
+        return decode(text)[0]
+    except RecursionError:
+        faults.append("null stands for a record that nests too deeply")
+        return None
+    except ValueError:
+        faults.append("null stands for NaN, infinity or a number out of range")
+        return _decode_leniently(text)[0]
+
+
 def _next_record(text: str, start: int, broken_at: int, is_record: Callable[[Any], bool]) -> int:
     """Where a whole record begins, after the damaged one at `start`. Without one, the text's length."""
     place, failures = start + 1, 0
     while failures < _MOST_FAILURES and (opening := _OBJECT.search(text, place)):
         try:
-            found, place = decode(text, opening.start())
+            found, place = _decode_leniently(text, opening.start())
         except (ValueError, RecursionError):
             place, failures = opening.start() + 1, failures + 1
             continue

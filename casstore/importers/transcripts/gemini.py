@@ -29,11 +29,10 @@ def recognises(record: Any) -> bool:
 
 
 def is_message(record: Any) -> bool:
-    return (
-        type_of(record) in _ROLES
-        and "role" not in record
-        and {"content", "toolCalls"} & record.keys() != set()
-    )
+    """One of a type that is not known must have an id, as all of Gemini CLI's do."""
+    if not (kind := type_of(record)) or "role" in record or not {"content", "toolCalls"} & record.keys():
+        return False
+    return kind in _ROLES or "id" in record
 
 
 def is_line(record: Any) -> bool:
@@ -73,7 +72,7 @@ class _Marker:
     def message(self, message: Any) -> Any:
         if not is_message(message):
             return message
-        id, role = text_at(message, "id") or len(self._seen), _ROLES[type_of(message)]
+        id, role = text_at(message, "id") or len(self._seen), _ROLES.get(type_of(message), "unknown")
         if isinstance(thoughts := message.get("thoughts"), list):
             for thought in thoughts:
                 if text_at(thought, "description") and self._is_new(id, thought):

@@ -53,8 +53,9 @@ def type_of(record: Any) -> str:
 
 
 def role_of(message: Any, default: str = "unknown") -> str:
-    role = text_at(message, "role").strip().lower()
-    return role if re.fullmatch(r"[\w-]{1,24}", role) else default
+    """`default` is for a message that states none. One that is no word is not guessed at."""
+    role = text_at(message, "role").strip().lower() or default
+    return role if re.fullmatch(r"[\w-]{1,24}", role) else "unknown"
 
 
 def call_id(record: Any, field: str) -> str:
