@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
 
-from casstore_index.audit import AuditEntry, AuditLog
+from casstore_index.audit import AuditEntry
 from casstore_index.types import ContentRef
 
 from .core import answers, audit, tokens
@@ -15,7 +15,6 @@ from .core.outputs import Location, Progress
 from .core.services import Services
 from .core.settings import to_seconds
 from .core.tokens import Role, Token
-from .core.values import check_count, check_limit
 from .erasure import blocking, holds, log, queue, retention, scrub, subjects
 from .erasure.blocking import Fingerprint
 from .erasure.holds import Hold
@@ -227,17 +226,7 @@ class Admin:
         Of the records whose sequence is below `before`, it gives the newest `last`, and of these the
         oldest `limit`.
         """
-        if isinstance(after, AuditEntry):
-            after = after.sequence
-        start = 0 if after is None else check_count("after", after)
-        before = None if before is None else check_count("before", before)
-        last = None if last is None else check_count("last", last)
-        index, limit = self._services.index, check_limit(limit)
-        return index.read(
-            lambda txn: list(
-                AuditLog(txn.view(audit.audit_address(index))).entries(start, limit, before, last)
-            )
-        )
+        return audit.entries(self._services.index, after, before, last, limit)
 
     def erasure_log(self, to: Location) -> int:
         """Write the signed log that `restore` replays, and give its number of records."""

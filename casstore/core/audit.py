@@ -1,6 +1,6 @@
 """The store's evidence: its audit records, and the key that signs for it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -12,8 +12,10 @@ from casstore_index.transaction import Transaction
 from casstore_index.types import Principal, RetentionClass
 
 from ..contract import new_audit_id
+from .pins import Pin
 from .services import Kind, Services, to_datetime
 from .settings import DAY
+from .values import check_count, check_limit
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -69,28 +71,51 @@ def record_now(services: Services, action: str, about: Principal, detail: Detail
     )
 
 
-def record_copy(
-    index: Index,
-    append: Callable[[Transaction], AuditEntry],
-    locks: Sequence[Address],
-    check: Callable[[Transaction], object] = lambda txn: None,
+def record_disclosure(
+    services: Services,
+    action: str,
+    about: Principal = NOBODY,
+    detail: Detail | None = None,
+    *,
+    pins: Sequence[Pin] = (),
+    revision: int = 0,
+    size: int = 0,
 ) -> str:
-    """Record a backup or an export, if `check` passes, and give the record's id.
+    """Record a backup, an export or a search, unless an erasure has overtaken `pins`, and give the id.
 
     The id is empty if a folder's disk has no room left even for this: data must always have a way out.
     """
+    index, now = services.index, services.clock()
+
+    def check(txn: Transaction) -> None:
+        for pin in pins:
+            pin.unchanged(txn)
 
     def work(txn: Transaction) -> str:
         check(txn)
-        return append(txn).id
+        return record(services, txn, now, action, about, detail, revision=revision, size=size).id
 
     try:
-        return index.write(work, locks, urgent=True)
+        return index.write(work, [pin.address for pin in pins] or [audit_address(index)], urgent=True)
     except StoreFull:
         if not index.engine.is_embedded:
             raise
     index.read(check)
     return ""
+
+
+def entries(
+    index: Index, after: AuditEntry | int | None, before: int | None, last: int | None, limit: int | None
+) -> list[AuditEntry]:
+    if isinstance(after, AuditEntry):
+        after = after.sequence
+    start = 0 if after is None else check_count("after", after)
+    before = None if before is None else check_count("before", before)
+    last = None if last is None else check_count("last", last)
+    limit = check_limit(limit)
+    return index.read(
+        lambda txn: list(AuditLog(txn.view(audit_address(index))).entries(start, limit, before, last))
+    )
 
 
 def public_key(index: Index) -> str:

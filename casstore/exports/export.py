@@ -7,7 +7,7 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from casstore_index.audit import AuditEntry, Detail
+from casstore_index.audit import Detail
 from casstore_index.errors import SessionTombstoned, SubjectNotFound, ValidationError
 from casstore_index.local import files
 from casstore_index.transaction import Transaction
@@ -41,21 +41,15 @@ def _export_json(owner: Owner, to: Location | None) -> ExportResult:
         if path:
             with files.open_private(path, "w") as file:
                 files.write_durably(file, records)
-        now = services.clock()
-
-        def append(txn: Transaction) -> AuditEntry:
-            return audit.record(
-                services,
-                txn,
-                now,
-                "export",
-                head.principal,
-                {"format": "json"},
-                revision=head.counters.session,
-                size=len(records),
-            )
-
-        audit_id = audit.record_copy(owner.index, append, [owner.address], pin.unchanged)
+        audit_id = audit.record_disclosure(
+            services,
+            "export",
+            head.principal,
+            {"format": "json"},
+            pins=[pin],
+            revision=head.counters.session,
+            size=len(records),
+        )
     return ExportResult(head.session, head.revision, records, len(events) + len(payloads), audit_id)
 
 
@@ -145,14 +139,6 @@ def _export(
 
 def _audit(services: Services, about: Principal, summary: Summary, parts: list[BagPart], size: int) -> str:
     """Audit the export. If an erasure committed first, this raises and the export starts again."""
-    now, revision = services.clock(), parts[0].revision if about.session_id else 0
+    revision, pins = parts[0].revision if about.session_id else 0, [part.capture for part in parts]
     detail: Detail = {"format": "bag", "export": summary.id, "parts": len(parts)}
-
-    def check(txn: Transaction) -> None:
-        for part in parts:
-            part.capture.unchanged(txn)
-
-    def append(txn: Transaction) -> AuditEntry:
-        return audit.record(services, txn, now, "export", about, detail, revision=revision, size=size)
-
-    return audit.record_copy(services.index, append, [part.capture.address for part in parts], check)
+    return audit.record_disclosure(services, "export", about, detail, pins=pins, revision=revision, size=size)

@@ -42,9 +42,7 @@ def copy(
     include_key: bool,
 ) -> None:
     with copier(services.index, to, objects, key_to, include_key) as copy_there:
-        append = partial(audit.record, services, now=services.clock(), action=action)
-        # Recorded first, so that the copy's log has the record too.
-        audit.record_copy(services.index, append, [audit.audit_address(services.index)])
+        audit.record_disclosure(services, action)  # First, so that the copy's log has the record too.
         copy_there()
 
 

@@ -83,10 +83,7 @@ def check_owner(workspace: str | None, session: str | None, subject: str | None)
 
 def record(services: Services, action: str, about: Principal) -> None:
     """The record never has the query, which may be the very name that is to be erased."""
-    now, index = services.clock(), services.index
-    audit.record_copy(
-        index, lambda txn: audit.record(services, txn, now, action, about), [audit.audit_address(index)]
-    )
+    audit.record_disclosure(services, action, about)
 
 
 def _search(
