@@ -39,7 +39,7 @@ from .core.tables import (
     RecordRow,
     Secret,
 )
-from .core.values import check_count, form_of, redact_many, restore
+from .core.values import check_limit, form_of, redact_many, restore
 
 Key = str | tuple[str | int, ...]
 
@@ -266,7 +266,7 @@ class Records:
         """
         packed = pack_key("group", group)
         start = None if after is None else RecordName(packed, pack_key("after", after))
-        limit = None if limit is None else check_count("limit", limit)
+        limit = check_limit(limit)
 
         def scan(session: OpenSession) -> list[tuple[Key, Any]]:
             place = places_of(session.scope, [start])[0] if start else None

@@ -1,6 +1,6 @@
 """Finding the chunks that rows still name, and erasing the rest. There are no reference counts."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -42,6 +42,14 @@ def reach(scope: Scope, blobs: Iterable[Blob], skip: Container[int] = ()) -> Rea
                 found.children[node.offset] = below
                 level += below
     return found
+
+
+def leaves_under(root: Chunk, children: Mapping[int, list[Chunk]]) -> list[Chunk]:
+    """A tree's leaves in order, given the children that `reach` found."""
+    level = [root]
+    while any(chunk.is_node for chunk in level):
+        level = [child for chunk in level for child in children.get(chunk.offset) or (chunk,)]
+    return level
 
 
 def dead_uploads(engine: Engine, scope: Scope) -> list[bytes]:

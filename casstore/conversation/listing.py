@@ -11,6 +11,7 @@ import msgspec
 from casstore_index.directory import Address
 from casstore_index.errors import ValidationError
 from casstore_index.index import Index
+from casstore_index.scope import pass_over
 from casstore_index.transaction import Transaction
 from casstore_index.types import Record, Revision
 
@@ -170,7 +171,7 @@ def open_live(
 
 def size_of(session: OpenSession) -> int:
     head = session.head
-    counted = head if head.is_counted else Census.of(session.scope, on_damage=lambda: None)
+    counted = head if head.is_counted else Census.of(session.scope, pass_over)
     return head.size + counted.documents
 
 

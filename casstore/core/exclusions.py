@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from casstore_index.directory import Address
 from casstore_index.index import Index
-from casstore_index.scope import Scope
+from casstore_index.scope import Scope, pass_over
 from casstore_index.tables import name_of
 from casstore_index.transaction import Transaction
 
@@ -35,7 +35,7 @@ def tags_in(index: Index, session: Scope) -> set[int]:
 
 def other_names(index: Index, session: Scope, workspace: str) -> dict[Address, list[int]]:
     """The sessions that its files would go to if it were gone, as renamed ones would, with their tags."""
-    names = {name.decode().partition("/")[0] for name, _ in session.rows(IMPORT_STAMPS, lambda: None)}
+    names = {name.decode().partition("/")[0] for name, _ in session.rows(IMPORT_STAMPS, pass_over)}
     addresses = {name: index.address(Kind.SESSION, workspace, name) for name in names}
     return {address: [tag_of(index, address, name)] for name, address in addresses.items()}
 

@@ -10,7 +10,7 @@ from casstore_index.tables import Table
 from casstore_index.types import Principal
 from casstore_redaction import Policy, Redacted
 
-from ..blobs.collect import reach
+from ..blobs.collect import leaves_under, reach
 from ..blobs.read import read_many
 from ..blobs.tree import Document, draft_bulk
 from ..blobs.write import save
@@ -191,7 +191,7 @@ class _TreeReader:
         """Where each leaf lies in the last document, by its offset in the heap."""
 
     def read(self, root: Chunk) -> Version:
-        leaves, last = self._leaves(root), memoryview(self._last)
+        leaves, last = leaves_under(root, self._children), memoryview(self._last)
         new = [leaf for leaf in leaves if leaf.offset not in self._positions]
         contents = iter(read_many(self._scope, new))
         pieces: list[bytes | memoryview] = []
@@ -210,12 +210,3 @@ class _TreeReader:
             start = end
         self._last, self._positions = b"".join(pieces), positions
         return Version(self._last, [(start, end, shift) for start, end, shift in shared])
-
-    def _leaves(self, node: Chunk) -> list[Chunk]:
-        leaves: list[Chunk] = []
-        for child in self._children[node.offset]:
-            if child.is_node:
-                leaves += self._leaves(child)
-            else:
-                leaves.append(child)
-        return leaves

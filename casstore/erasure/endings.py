@@ -10,7 +10,7 @@ from casstore_index import heap
 from casstore_index.audit import Detail
 from casstore_index.directory import Address
 from casstore_index.errors import LegalHold, StoreCorrupt
-from casstore_index.scope import Scope
+from casstore_index.scope import Scope, pass_over
 from casstore_index.shredder import Shredder
 from casstore_index.types import RetentionClass
 
@@ -64,7 +64,7 @@ def end_session(step: Step, session: OpenSession, action: str, reason: str = "")
     if session.custody.holds:
         raise LegalHold(session.custody.holds)
     head, address = session.head, session.scope.address
-    live = {id: row for id, row in session.scope.rows(PAYLOADS, _pass_over) if row.content is not None}
+    live = {id: row for id, row in session.scope.rows(PAYLOADS, pass_over) if row.content is not None}
     kept = {
         id: row
         for id, row in live.items()
@@ -146,7 +146,7 @@ def _archive(step: Step, session: OpenSession, kept: dict[bytes, Payload], size:
     step.txn.require_idle(scope)
     address, archive = scope.address, Address(archive_prefix(scope.address) + os.urandom(8))
     head = replace(_remains(session.head, step.now), payloads=session.head.payloads, size=size)
-    aliases = [(alias, id) for alias, id in scope.rows(ALIASES, _pass_over) if id in kept]
+    aliases = [(alias, id) for alias, id in scope.rows(ALIASES, pass_over) if id in kept]
     live = reach(scope, [blob for row in kept.values() for _, blob in PAYLOADS.blobs(row)])
     debris = heap.keep_only(scope, live.chunks.values())
 
@@ -164,7 +164,3 @@ def _archive(step: Step, session: OpenSession, kept: dict[bytes, Payload], size:
     step.vacated.add(address)
     step.then(strip)
     return archive
-
-
-def _pass_over() -> None:
-    """Skip a damaged row: it must not block an erasure, and what cannot be read cannot be kept."""

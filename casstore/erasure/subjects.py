@@ -8,7 +8,7 @@ from casstore_index.audit import AuditEntry, Detail
 from casstore_index.directory import Address
 from casstore_index.errors import StoreCorrupt, StoreFull, SubjectNotFound
 from casstore_index.index import Index
-from casstore_index.scope import Scope
+from casstore_index.scope import Scope, pass_over
 from casstore_index.tables import TABLES, name_of
 from casstore_index.transaction import Transaction
 from casstore_index.types import Principal
@@ -247,10 +247,9 @@ def _target(opened: OpenScope) -> Target:
 
 
 def _entries(catalog: Scope) -> Iterator[tuple[int, bytes, float]]:
-    """A damaged row is passed over, since it must not block the erasure of the rest."""
-    yield from ((COPIES.code, key, row.created) for key, row in catalog.rows(COPIES, lambda: None))
-    yield from ((ROUTES.code, key, row.created) for key, row in catalog.rows(ROUTES, lambda: None))
-    yield from ((ADMISSIONS.code, key, 0.0) for key, _ in catalog.rows(ADMISSIONS, lambda: None))
+    yield from ((COPIES.code, key, row.created) for key, row in catalog.rows(COPIES, pass_over))
+    yield from ((ROUTES.code, key, row.created) for key, row in catalog.rows(ROUTES, pass_over))
+    yield from ((ADMISSIONS.code, key, 0.0) for key, _ in catalog.rows(ADMISSIONS, pass_over))
 
 
 def erase_catalog(step: Step, address: Address, owner: Principal) -> None:

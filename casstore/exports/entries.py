@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from casstore_index.blob import Blob, Chunk, Withheld
 from casstore_redaction import Policy, Redacted
 
-from ..blobs.collect import reach
+from ..blobs.collect import leaves_under, reach
 from ..blobs.read import character_start, read, read_from
 from ..core.services import to_datetime
 from ..core.tables import Form
@@ -116,10 +116,7 @@ class _ValueEncoder:
     def _leaves(self, root: Chunk) -> list[Chunk]:
         known = self._children
         known |= self._capture.read(partial(reach, blobs=[root], skip=known)).children
-        level = [root]
-        while any(chunk.is_node for chunk in level):
-            level = list(chain.from_iterable([known.get(chunk.offset) or (chunk,) for chunk in level]))
-        return level
+        return leaves_under(root, known)
 
 
 class _ValueDecoder:

@@ -9,7 +9,7 @@ from functools import partial
 
 from casstore_index.directory import Address
 from casstore_index.index import Index
-from casstore_index.scope import Scope
+from casstore_index.scope import Scope, pass_over
 from casstore_index.transaction import Transaction
 
 from ..core.census import BLOCKS_PER_COMMIT, Census, put_blocks
@@ -26,7 +26,7 @@ class _Count:
     def __init__(self, session: OpenSession) -> None:
         self.address = session.scope.address
         self._state = _state(session)
-        self._census = Census.of(session.scope, on_damage=lambda: None)  # Damage is for `verify` to report.
+        self._census = Census.of(session.scope, pass_over)
         self.blocks = list(self._census.wrong_blocks(session.head).items())
 
     def write(self, index: Index, txn: Transaction, start: int) -> bool:

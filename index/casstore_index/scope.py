@@ -29,6 +29,10 @@ OnDamage = Callable[[], object] | None
 """If given, it is called for each row that does not open, which is then passed over."""
 
 
+def pass_over() -> None:
+    """The `OnDamage` of work that damage must not block, such as an erasure. `verify` reports it."""
+
+
 def row_prefix(number: int) -> bytes:
     return ROWS + number.to_bytes(4)
 
