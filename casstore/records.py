@@ -22,7 +22,7 @@ from casstore_index.scope import Scope
 from casstore_redaction import Redacted
 
 from .blobs.read import read_many
-from .blobs.tree import Document, Draft, draft_payload
+from .blobs.tree import Draft, Drafter, draft_payload
 from .blobs.write import save_many
 from .contract import check_identifier
 from .core.exact import Exactness
@@ -238,7 +238,7 @@ class Records:
     def __init__(self, owner: Owner, exactness: Exactness | None = None) -> None:
         self._owner = owner
         self._exactness = exactness
-        self._document = Document()
+        self._drafter = Drafter()
 
     def get(self, group: Key, key: Key, default: Any = None) -> Any:
         """The value, or `default`."""
@@ -401,7 +401,7 @@ class Records:
             sample = content.data[middle : middle + _SAMPLE_BYTES]
             if len(zlib.compress(sample, 1)) > 0.9 * len(sample):
                 return draft_payload(content, self._owner.services.limits.chunk_bytes)
-        return self._document.draft(content)
+        return self._drafter.draft(content)
 
 
 def _tuples(field: str, entries: object, *parts: str) -> list[Any]:

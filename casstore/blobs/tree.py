@@ -125,10 +125,10 @@ def seal_leaves(block: bytes | memoryview, chunk_bytes: int) -> list[Subtree]:
 
 def draft_document(content: Redacted) -> Draft:
     """Cut a document by its content. Its chunks are left unsealed, since most are already stored."""
-    return Document().draft(content)
+    return Drafter().draft(content)
 
 
-class Document:
+class Drafter:
     """Drafts successive versions of a document, without cutting and hashing again what they have in common.
 
     Each remembered leaf is checked against the new bytes before it is reused, so threads may share an

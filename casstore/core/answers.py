@@ -22,7 +22,7 @@ from ..contract import check_identifier, check_string
 from .audit import audit_address
 from .services import Services
 from .settings import DAY
-from .tables import ANSWERS, Answer
+from .tables import ANSWERS, AnswerRow
 
 _KEPT_DAYS = 7
 _EXECUTION = "admin"
@@ -36,13 +36,13 @@ def once(services: Services, id: str, fingerprint: str, call: Callable[[], bytes
     today = int(services.clock() // DAY)
     days = range(max(today - _KEPT_DAYS, 0), today + 2)  # Another machine's clock may be ahead.
 
-    def admit(txn: Transaction) -> Answer | None:
+    def admit(txn: Transaction) -> AnswerRow | None:
         scope = txn.ensure(address)
         for place, _ in list(scope.between(ANSWERS, (0, 0), (days.start, 0))):
             scope.delete(ANSWERS, place)
         known = next(filter(None, scope.get_many(ANSWERS, [(day, name) for day in days])), None)
         if known is None:
-            scope.put(ANSWERS, (today, name), Answer(asked))
+            scope.put(ANSWERS, (today, name), AnswerRow(asked))
         return known
 
     def settle(answer: bytes | None) -> None:
@@ -50,7 +50,7 @@ def once(services: Services, id: str, fingerprint: str, call: Callable[[], bytes
             if answer is None:
                 txn.ensure(address).delete(ANSWERS, (today, name))
             else:
-                txn.ensure(address).put(ANSWERS, (today, name), Answer(asked, answer))
+                txn.ensure(address).put(ANSWERS, (today, name), AnswerRow(asked, answer))
 
         with suppress(StoreFull, StoreUnavailable):  # The caller must still learn the call's own outcome.
             index.write(work, [address], urgent=True)

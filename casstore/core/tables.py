@@ -329,13 +329,13 @@ class TokenRow(Row):
 TOKENS = Named(90, "tokens", TokenRow)
 
 
-class Answer(Row):
+class AnswerRow(Row):
     asked: bytes
     answer: bytes | None = None
     """None until the call has returned."""
 
 
-ANSWERS = Ordered(91, "answers", Answer)
+ANSWERS = Ordered(91, "answers", AnswerRow)
 """Keyed by the day of the call, and a keyed hash of its id."""
 
 
@@ -420,7 +420,7 @@ class Checkpoint(Row):
         )
 
     def key(self, session_id: str) -> bytes:
-        return parse_key(checkpoint_key(self.id(session_id)))
+        return parse_checkpoint_key(checkpoint_key(self.id(session_id)))
 
     @property
     def binding(self) -> BindingRevision:
@@ -430,7 +430,11 @@ class Checkpoint(Row):
 CHECKPOINTS = Named(10, "checkpoints", Checkpoint)
 
 
-def parse_key(key: str) -> bytes:
+def format_checkpoint_key(key: bytes) -> str:
+    return CHECKPOINT_PREFIX + key.hex()
+
+
+def parse_checkpoint_key(key: str) -> bytes:
     """A checkpoint key's bytes. Malformed text gives b"", which matches no checkpoint."""
     return bytes.fromhex(match[1]) if (match := CHECKPOINT_KEY.fullmatch(key)) else b""
 

@@ -12,7 +12,7 @@ from casstore_redaction import Policy, Redacted
 
 from ..blobs.collect import leaves_under, reach
 from ..blobs.read import read_many
-from ..blobs.tree import Document, draft_bulk
+from ..blobs.tree import Drafter, draft_bulk
 from ..blobs.write import save
 from ..core.exact import Kept, without_blocked
 from ..core.tables import CHECKPOINTS, IMPORT_BATCHES, PAYLOADS, RECORDS, UPLOADS, Loss
@@ -93,7 +93,7 @@ def rewrite(
 ) -> Rewritten:
     """Replace each document with what `clean` returns. The caller must purge the scope afterwards."""
     changed: Counter[str] = Counter()
-    document, unsearched = Document(), 0
+    drafter, unsearched = Drafter(), 0
     for place, version in versions(
         scope, [each for each in places if each.table is RECORDS and each.row.secrets]
     ):
@@ -111,7 +111,7 @@ def rewrite(
             changed[place.table.name] += 1
             if not only_count:
                 # It was redacted on its way in, and has only lost text since.
-                draft = draft_bulk if place.table is IMPORT_BATCHES else document.draft
+                draft = draft_bulk if place.table is IMPORT_BATCHES else drafter.draft
                 setattr(place.row, place.field, save(scope, draft(Redacted(cleaned, {}))))
                 if place.table is RECORDS:
                     place.row.secrets = followed(place.row.secrets, version.data, cleaned)
@@ -135,7 +135,7 @@ def move_to_vault(
 
     A record stays as it is if this process lacks its vault key.
     """
-    changed, unsearched, document = 0, 0, Document()
+    changed, unsearched, drafter = 0, 0, Drafter()
     for place, version in versions(scope, places):
         row, cleaned = place.row, clean(version)
         if cleaned == version.data and not (blocked and row.secrets):
@@ -153,7 +153,7 @@ def move_to_vault(
             kept = Kept(Redacted(cleaned, {}), row.form, row.loss, secrets)
             kept = without_blocked(vault, blocked, kept) if blocked else kept
             row.content, row.loss, row.secrets = (
-                save(scope, document.draft(kept.content)),
+                save(scope, drafter.draft(kept.content)),
                 kept.loss,
                 kept.secrets,
             )

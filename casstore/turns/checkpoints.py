@@ -12,10 +12,10 @@ from casstore_index.types import BindingRevision, CheckpointID, CheckpointRecord
 from ..blobs.read import read, read_many
 from ..blobs.tree import Draft
 from ..blobs.write import save
-from ..contract import CHECKPOINT_PREFIX, check_string
+from ..contract import check_string
 from ..core.owner import OpenSession
 from ..core.services import to_datetime
-from ..core.tables import ALGORITHM, CHECKPOINTS, Checkpoint, parse_key
+from ..core.tables import ALGORITHM, CHECKPOINTS, Checkpoint, format_checkpoint_key, parse_checkpoint_key
 from ..core.values import check_record
 from .moves import Handle, Operation
 
@@ -45,10 +45,6 @@ class NewCheckpoint(msgspec.Struct, frozen=True):
     summary_model: str = ""
 
 
-def format_key(key: bytes) -> str:
-    return CHECKPOINT_PREFIX + key.hex()
-
-
 def add_checkpoint(session: OpenSession, new: NewCheckpoint) -> None:
     """Store a checkpoint and make it active. The head must already be at its revision and binding."""
     scope, head = session.scope, session.head
@@ -72,7 +68,7 @@ def add_checkpoint(session: OpenSession, new: NewCheckpoint) -> None:
 
 def named_checkpoint(session: OpenSession, key: object) -> tuple[bytes, Checkpoint]:
     """The checkpoint that a caller asked for."""
-    raw = parse_key(key := check_string("key", key))
+    raw = parse_checkpoint_key(key := check_string("key", key))
     if (row := session.scope.get(CHECKPOINTS, raw)) is None:
         raise CheckpointConflict(key[:80], "is not a checkpoint of this session; see history.list")
     return raw, row
@@ -94,7 +90,7 @@ def all_checkpoints(session: OpenSession) -> list[tuple[bytes, Checkpoint]]:
 def _checkpoint_info(session: OpenSession, key: bytes, row: Checkpoint) -> CheckpointInfo:
     head = session.head
     return CheckpointInfo(
-        key=format_key(key),
+        key=format_checkpoint_key(key),
         id=row.id(head.session),
         revision=row.counters.revision,
         binding=row.binding,

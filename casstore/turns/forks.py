@@ -137,7 +137,8 @@ def _rewind(head: Head, rows: list[AnyRow], at: Revision) -> None:
     head.active, turns = states[last]
     head.turns = turns + at.session - last  # Each revision since was a turn without a context.
     head.counters = Counters.of(at)
-    head.opening *= head.opening <= at.source
+    if head.opening > at.source:
+        head.opening = 0
     if later := [number for number in moves if number > at.session]:
         head.bound = moves[min(later)].was_bound
 

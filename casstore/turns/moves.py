@@ -15,7 +15,7 @@ from casstore_index.scope import Scope
 from casstore_index.types import BindingRevision, Revision, WorktreeInstance
 
 from ..blobs.pool import WRITERS, Task
-from ..blobs.tree import Document
+from ..blobs.tree import Drafter
 from ..core.owner import INCARNATION_BYTES, OpenSession, Owner
 from ..core.tables import HEAD, MOVES, OPERATIONS, Binding, Done, Head, Move
 from ..core.workspaces import require_bound_to
@@ -97,7 +97,7 @@ os.register_at_fork(after_in_child=_looks.clear)
 class Handle:
     def __init__(self, owner: Owner) -> None:
         self.owner = owner
-        self.contexts = Document()
+        self.contexts = Drafter()
         self._first: Seen | None = None
         self._latest: Seen | None = None
         if owner.index.engine.is_embedded or not _is_on_a_loop():
@@ -115,7 +115,7 @@ class Handle:
         return self._latest or self._first or self._look()  # The thread's look may have failed.
 
     def forget(self) -> None:
-        self.contexts, self._latest = Document(), Seen()
+        self.contexts, self._latest = Drafter(), Seen()
         self.owner.era = None
 
     def saw(self, head: Head) -> None:

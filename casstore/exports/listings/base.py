@@ -11,7 +11,7 @@ from casstore_index.blob import Withheld
 from casstore_index.types import Principal
 
 from ...blobs.read import BLOCK_BYTES
-from ...blobs.tree import Document, Draft
+from ...blobs.tree import Draft, Drafter
 from ...blobs.write import save_many
 from ...core.batches import in_batches
 from ...core.owner import OpenSession, Owner
@@ -79,7 +79,7 @@ class Arrival:
 
     def store(self, listing: Listing[E], put: Callable[[OpenSession, list[E]], object]) -> None:
         """Redact and save the listing's content, and have `put` make rows of each batch of entries."""
-        policy, document = self.owner.policy, Document()
+        policy, drafter = self.owner.policy, Drafter()
 
         def drafted(entry: E) -> tuple[E, dict[str, Draft]]:
             drafts: dict[str, Draft] = {}
@@ -90,7 +90,7 @@ class Arrival:
                 redacted = entry.redact(policy, data)
                 if redacted.data != data:
                     self.is_changed, entry = True, entry.as_changed()
-                drafts[field] = document.draft(redacted)
+                drafts[field] = drafter.draft(redacted)
             return entry, drafts
 
         def commit(batch: list[tuple[E, dict[str, Draft]]], session: OpenSession) -> None:

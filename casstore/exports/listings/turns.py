@@ -31,11 +31,12 @@ from ...core.tables import (
     ImportMark,
     ImportRun,
     Move,
-    parse_key,
+    format_checkpoint_key,
+    parse_checkpoint_key,
 )
 from ...core.values import restore
 from ...importers import outlines
-from ...turns.checkpoints import all_checkpoints, format_key
+from ...turns.checkpoints import all_checkpoints
 from ...turns.events import append_events, read_events, source_event
 from ..entries import (
     FORM_NAMES,
@@ -162,7 +163,7 @@ def _read_checkpoints(opened: OpenScope) -> Iterator[CheckpointEntry[Blob]]:
     if session := opened.session:
         for key, row in all_checkpoints(session):
             yield CheckpointEntry(
-                key=format_key(key),
+                key=format_checkpoint_key(key),
                 active=key == session.head.active,
                 time=to_datetime(row.created),
                 revision=row.counters.revision,
@@ -186,7 +187,7 @@ def _read_operations(opened: OpenScope) -> list[OperationEntry]:
 def _read_moves(opened: OpenScope) -> Iterator[MoveEntry]:
     for (revision,), row in opened.scope.rows(MOVES):
         binding = row.was_bound.revision if row.was_bound else None
-        yield MoveEntry(revision, row.turns, format_key(row.active) if row.active else "", binding)
+        yield MoveEntry(revision, row.turns, format_checkpoint_key(row.active) if row.active else "", binding)
 
 
 HEAD_LIST = Listing(
@@ -274,7 +275,7 @@ def _put_operations(arrival: Arrival, session: OpenSession, entries: list[Operat
 
 
 def _put_moves(session: OpenSession, entries: list[MoveEntry]) -> None:
-    keys = [parse_key(entry.active) for entry in entries]
+    keys = [parse_checkpoint_key(entry.active) for entry in entries]
     require(all(session.scope.get_many(CHECKPOINTS, list(filter(None, keys)))), "a checkpoint is missing")
     for entry, key in zip(entries, keys, strict=True):
         session.scope.put(MOVES, (entry.revision,), Move(key, entry.turns, _bound(entry.earlier_binding)))
