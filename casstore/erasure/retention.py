@@ -101,7 +101,7 @@ def sweep(
         if progress:
             progress(done, len(addresses))
     for work in later:
-        with erasure.owning_up(), erasure.passing_damage("leftovers"):
+        with erasure.reporting_partial(), erasure.passing_damage("leftovers"):
             work()
     if erasure.erased:
         counts: Detail = {"erased": len(erasure.erased), "held": len(erasure.held)}

@@ -380,7 +380,7 @@ class Scrub:
             for ids in _batches(survey.sizes):
                 erasure.in_shrinking_batches(ids, len(ids), attempt)
             if not survey.sizes:
-                with erasure.owning_up():
+                with erasure.reporting_partial():
                     attempt([])
 
     def _replace(self, address: Address, survey: _Survey, ids: Sequence[bytes]) -> None:

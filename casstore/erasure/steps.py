@@ -121,7 +121,7 @@ class Erasure(Outcome):
         self.blocked: tuple[bool, ...] | UnsetType = UNSET
 
     def step(self, work: Callable[[Step], T], locks: Sequence[Address] | None) -> T:
-        with self.owning_up():
+        with self.reporting_partial():
             return self.try_step(work, locks)
 
     def try_step(self, work: Callable[[Step], T], locks: Sequence[Address] | None) -> T:
@@ -156,7 +156,7 @@ class Erasure(Outcome):
     ) -> list[T]:
         """Attempt at most `size` items at a time. A batch for which the disk has no room is halved."""
         results, start = [], 0
-        with self.owning_up():
+        with self.reporting_partial():
             while batch := items[start : start + size]:
                 try:
                     results.append(attempt(batch))
@@ -168,7 +168,7 @@ class Erasure(Outcome):
         return results
 
     @contextmanager
-    def owning_up(self) -> Iterator[None]:
+    def reporting_partial(self) -> Iterator[None]:
         """If room runs out, have the error say whether earlier steps were committed."""
         try:
             yield

@@ -131,7 +131,8 @@ class Handle:
             return session.head.active, _perform(session, operation, since, change), session.head
 
         before = self.seen
-        # Only a context can quote what was revoked. Any turn would bring an erased session back.
+        # A context may quote what was revoked, so it must be of this era. Any other move need only be of this
+        # incarnation, with which an era starts, lest it bring an erased session back.
         since = (self.owner.era or b"")[: None if has_context else INCARNATION_BYTES]
         era, (was_active, revision, head) = self.owner.save(run, b"")  # `_perform` lets a retry pass.
         if has_context and revision == head.revision and era.startswith(since):  # It is as good as loaded.

@@ -150,6 +150,7 @@ class Index:
         return self.engine.write(partial(self._run_write, Shredder, run), locks, alone=True, urgent=True)
 
     def pay_wipes(self) -> None:
+        """Wipe every old key. The first commit makes each wipe due, and the second carries it out."""
         for _ in range(2):
             self.shred(Shredder.pay_wipes, None, 0)
 

@@ -98,6 +98,7 @@ class Planner(Generic[T]):
         """The numbers of the scopes that the erasure opened or left a chore for."""
 
     def run(self) -> T:
+        """Plan on a snapshot. If that is overtaken, plan under an embargo, and in the end under the lock."""
         index, attempts, wanted = self._index, 0, set(self._locks or ())
         while True:
             try:

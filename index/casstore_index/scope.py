@@ -161,7 +161,7 @@ class Scope:
         return growth
 
     def take_growth_as_counted(self) -> None:
-        """For a caller that has just measured every row itself."""
+        """Leave the changes so far out of `take_growth`, for a caller that has just measured every row."""
         self._counted |= self._resized
         self._resized.clear()
 

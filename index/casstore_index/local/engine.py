@@ -294,7 +294,7 @@ class LmdbEngine:
         """Commit, and on a full disk give up part of the reserve to the keyring, for a slot or a copy."""
 
         def transact(environment: Environment) -> None:
-            for copies in 0, 1:
+            for copies in 0, 1:  # Of the keyring. A slot needs only the few pages that any release gives.
                 try:
                     return self._attempt_commit(jobs, before_sync, environment)
                 except StoreFull:
@@ -304,7 +304,7 @@ class LmdbEngine:
 
         try:
             self._write(transact)
-        except StoreFull:
+        except StoreFull:  # Pages that the last commit freed may be enough, once LMDB can reuse them.
             self._write(lambda environment: commit_nothing(environment.lmdb))
             with suppress(StoreFull):
                 self._write(lambda environment: hold_back_pages(environment.lmdb))
