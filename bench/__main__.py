@@ -11,7 +11,7 @@ from .harness import Figure, measure
 
 TOPICS = (
     "large small scale pages previews redaction turns journal catalog "
-    "erasure fingerprints exports importing search langgraph_saver hosts cli server postgres"
+    "erasure fingerprints exports importing search langgraph_saver hosts cli server console postgres"
 )
 
 

@@ -53,8 +53,9 @@ def serve(options: SharedOptions, sweep_every: str, as_json: bool, **given: Any)
     server = Server(options.open_store(create=True), config)
 
     def announce() -> None:
-        # The console's one-time link is printed here.
-        show_result(as_json, {"url": server.url}, f"listening on {server.url}")
+        link = server.sign_in_link()
+        lines = [f"open the console, once, at {link}"] if link else []
+        show_result(as_json, {"url": server.url, "console": link}, f"listening on {server.url}", *lines)
 
     gc.freeze()  # What is loaded by now stays, so collections need not look at it.
     with StderrLog():

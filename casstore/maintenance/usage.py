@@ -14,6 +14,8 @@ from functools import partial
 from itertools import islice, takewhile
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from casstore_index.audit import AuditEntry, AuditLog
 from casstore_index.directory import Address
 from casstore_index.errors import StoreCorrupt
@@ -32,6 +34,9 @@ _HOUR = 3600
 _SESSIONS_PER_READ = 64
 _PAYLOADS_PER_READ = 4096
 _FEW_SESSIONS = 256
+_MAX_REPORTS = 16
+_MAX_RECORDS = 16_384
+"""With more new audit records than this, it starts afresh, which it can do a little at a time."""
 # A write bears the time at which it began, by its own host's clock, so each look overlaps the last. Now and
 # then one goes back further, for the writes that waited long.
 _OVERLAP_SECONDS, _SETTLED_SECONDS = 2, 120
@@ -83,6 +88,8 @@ class Tally:
         self._due: dict[Address, None] = {}
         self._counted: dict[Address, _Counted] = {}
         self._all: _Sums = Counter()
+        self._reports: dict[tuple[str | None, bytes | None], Usage] = {}
+        """By their filters, until anything changes."""
         self._by_group: defaultdict[bytes | None, dict[str, _Sums]] = defaultdict(dict)
         """Each subject's sums by workspace, and under None, everyone's."""
 
@@ -109,7 +116,12 @@ class Tally:
                     break
             if not self._due:
                 self._due = {}  # An emptied dict is as slow to walk as it was when full.
-            return self._report(workspace, group, len(due))
+            if len(self._reports) > _MAX_REPORTS:
+                self._reports.clear()
+            report = self._reports.get((workspace, group)) or self._report(workspace, group)
+            self._reports[workspace, group] = report
+        tables = {name: getattr(report, name).copy() for name in ("by_hour", "by_workspace", "redactions")}
+        return replace(report, disk_bytes=index.engine.size(), uncounted=len(due), **tables)
 
     def _notice_changes(self) -> None:
         index, now, audited = self._index, self._services.clock(), self._audited
@@ -119,7 +131,7 @@ class Tally:
         def look(txn: Transaction) -> tuple[int, list[AuditEntry] | None, list[Address]]:
             """The log's end; its new records, or None to start afresh; and the sessions to count."""
             log = AuditLog(txn.view(audit_address(index)))
-            if audited is not None and log.ends.first <= audited + 1:
+            if audited is not None and max(log.ends.first - 1, log.ends.last - _MAX_RECORDS) <= audited:
                 entries = [each for each in log.entries(audited) if each.action not in _CHANGE_NO_SESSION]
                 if all(each.session_id or each.subject_id for each in entries):
                     filed = timeline.newest_first(index, txn, None, None, None)
@@ -185,6 +197,7 @@ class Tally:
         if new:
             self._counted[address] = new
         if old != new:
+            self._reports.clear()
             for share, sign in (old, -1), (new, 1):
                 if share:
                     self._apply(share, sign)
@@ -198,7 +211,7 @@ class Tally:
                 if not workspaces:
                     del self._by_group[group]
 
-    def _report(self, workspace: str | None, group: bytes | None, uncounted: int) -> Usage:
+    def _report(self, workspace: str | None, group: bytes | None) -> Usage:
         workspaces, sums = self._by_group.get(group, {}), self._all
         if workspace is not None:
             workspaces = {workspace: workspaces[workspace]} if workspace in workspaces else {}
@@ -214,8 +227,8 @@ class Tally:
             by_hour={to_datetime(hour * _HOUR): sums[hour] for hour in hours},
             by_workspace={name: each["size"] for name, each in workspaces.items()},
             redactions={key[0]: count for key, count in sums.items() if isinstance(key, tuple)},
-            disk_bytes=self._index.engine.size(),
-            uncounted=uncounted,
+            disk_bytes=0,
+            uncounted=0,
         )
 
 

@@ -13,7 +13,7 @@ from .elements import Html, join, render_text, tag
 
 _MARKER = re.compile(MARKER)
 # Parsing costs a hundred times what escaping does, and most messages have nothing to parse.
-_SYNTAX = re.compile(r"[*`]|~~|\]\(|(?<!\w)_|^ *(?:[-+>#|=]|\d+[.)] )", re.MULTILINE)
+_SYNTAX = re.compile(r"\*|`|~~|\]\(|_(?<!\w_)|\n *(?:[-+>#|=]|\d+[.)] )")
 _BAR = re.compile(r"(?<!\\)\|")
 _MAX_NESTING = 20
 
@@ -47,7 +47,7 @@ _PARSER.inline.ruler.before("link", "marker", _marker)
 
 def render_markdown(text: str) -> Html:
     text = inert_page_text(text)
-    tokens = _PARSER.parse(text) if _SYNTAX.search(text) else []
+    tokens = _PARSER.parse(text) if _SYNTAX.search("\n" + text) else []
     if not tokens or _drops_text(tokens, text.split("\n")):
         return tag("p", render_text(text.strip("\n")))
     return Html("".join(_pieces(tokens)))

@@ -143,10 +143,12 @@ class _Writer:
         if part.kind == "tool_call":
             return self._call(part, message.results.get(at))
         if part.kind == "message" and message.role in ("user", "assistant"):
-            return tag("div", render_markdown(part.text), kind="speech", dir="auto")
+            return _speech(part.text)
+        if part.kind == "reasoning" and part.text:
+            return tag("details", _summary("Reasoning", [part.text.replace("**", "")]), _speech(part.text))
         is_named_above = part.kind == "context" and message.kind.endswith("context")
         label = "Context" if is_named_above else _LABELS.get(part.kind, "")
-        return passage(part.text, label, is_folded=part.kind in ("context", "reasoning"))
+        return passage(part.text, label, is_folded=part.kind == "context")
 
     def _call(self, call: Part, answer: tuple[_Shown, Part] | None) -> Html:
         label = join("Used the tool ", tag("b", isolated(call.tool[:128]))) if call.tool else "Used a tool"
@@ -177,6 +179,10 @@ class _Writer:
             return None
         self._anchored.add(message.sequence)
         return f"{self._prefix}{message.sequence}"
+
+
+def _speech(text: str) -> Html:
+    return tag("div", render_markdown(text), kind="speech", dir="auto")
 
 
 def passage(text: str, label: str = "", *, is_folded: bool = False) -> Html:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from litestar import Litestar, Router
+from litestar.exceptions import NotFoundException
 from litestar.handlers import HTTPRouteHandler
 
-from . import problems
+from . import console, problems
 from .openapi import get_openapi
 from .paths import unescaping
 from .routes import journal, payloads, privacy, records, search, service, sessions, tools
@@ -43,12 +44,9 @@ def _api() -> Router:
 
 def make_app(site: Site) -> Litestar:
     return Litestar(
-        [
-            _api(),
-            # The console's router goes here.
-        ],
+        [_api(), console.make_router()],
         middleware=[unescaping],
-        exception_handlers={Exception: problems.respond},
+        exception_handlers={Exception: problems.respond, NotFoundException: console.not_found},
         logging_config=None,  # The framework's own lines quote requests and errors.
         openapi_config=None,
         debug=False,

@@ -60,6 +60,15 @@ class Server:
         with self._socket:
             self._uvicorn.run([self._socket])
 
+    def sign_in_link(self) -> str | None:
+        """A link that signs a browser on this machine in as an operator, once and within 15 minutes.
+
+        There is none behind a proxy, where every request seems to come from this machine.
+        """
+        if self.site.config.behind_tls_proxy:
+            return None
+        return f"{self.url}/sign-in?code={self.site.logins.new_code()}"
+
     def stop(self) -> None:
         """Any thread may call this."""
         self._uvicorn.should_exit = True

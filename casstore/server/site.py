@@ -10,6 +10,7 @@ import casstore
 
 from .access import Access
 from .config import ServerConfig
+from .logins import Logins
 from .metrics import Metrics
 
 T = TypeVar("T")
@@ -26,6 +27,9 @@ class Site:
         self.draining = asyncio.Event()
         """Set when the server is to stop. A response that has no end of its own must then end."""
         self.large_bodies = 0
+        self.logins = Logins()
+        self.counting: asyncio.Task[None] | None = None
+        """Sums up the store for the console's overview, when a page had no time to."""
 
     async def unless_draining(self, waiting: Awaitable[T]) -> T | None:
         """What `waiting` gives, or None as soon as the server is to stop."""

@@ -197,6 +197,7 @@ def test_the_command_logs_only_its_own_lines_and_drains_on_sigterm(folder, engin
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = server.stdout.readline().split()[-1]
+            assert httpx.get(server.stdout.readline().split()[-1], trust_env=False).status_code == 303
             with (
                 httpx.Client(
                     headers={"authorization": f"Bearer {token}"}, trust_env=False, timeout=60
