@@ -215,6 +215,6 @@ def test_the_command_logs_only_its_own_lines_and_drains_on_sigterm(folder, engin
             assert server.wait() == 0
         finally:
             server.kill()
-    assert sorted(line["status"] for line in lines if line["event"] == "request") == [200, 200, 201]
+    assert sorted(line["status"] for line in lines if line["event"] == "request") == [200, 200, 201, 303]
     with casstore.open(folder) as store:
         assert store.admin.stats().payloads == 1
