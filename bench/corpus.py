@@ -1,4 +1,4 @@
-"""The benchmark's inputs: real text from this Python environment, in an order that a seed fixes."""
+"""The benchmark's inputs: real text from this Python environment, and transcripts made of it."""
 
 import math
 import random
@@ -10,6 +10,9 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import cycle
 from pathlib import Path
+from pydoc_data.topics import topics
+
+from .transcripts import transcripts
 
 _INSTALLED = Path(sysconfig.get_path("purelib"))
 _LINT = sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--select=ALL"
@@ -55,7 +58,16 @@ def _logs(rng: random.Random) -> Iterator[bytes]:
             yield time.isoformat(timespec="microseconds").encode() + b"Z " + line
 
 
-KINDS: dict[str, Callable[[random.Random], Iterator[bytes]]] = {"logs": _logs, "source": _source}
+def _transcripts(rng: random.Random) -> Iterator[bytes]:
+    code = _take(_source(rng), 2 << 20).decode(errors="replace").splitlines()
+    return transcripts(rng, code, " ".join(topics.values()).split())
+
+
+KINDS: dict[str, Callable[[random.Random], Iterator[bytes]]] = {
+    "logs": _logs,
+    "source": _source,
+    "transcripts": _transcripts,
+}
 
 
 def _take(pieces: Iterable[bytes], size: int) -> bytes:
@@ -78,8 +90,7 @@ def text(size: int, seed: int = 0) -> bytes:
 
 
 def source(size: int) -> bytes:
-    """This Python's standard library alone."""
-    return _take(KINDS["source"](random.Random(0)), size)
+    return of_kind("source", size)
 
 
 def of_folder(folder: Path, size: int) -> bytes:

@@ -23,12 +23,23 @@ def write_transcript(folder: Path, size: int, rng: random.Random, code: list[str
     """`code` has the lines that files are cut from, and `words` the prose."""
     agent = _Agent(rng, code, words)
     folder.mkdir(exist_ok=True)
-    with (path := folder / f"{agent.session}.jsonl").open("w", encoding="utf-8") as file:
+    with (path := folder / f"{agent.session}.jsonl").open("wb") as file:
         while file.tell() < size:
-            file.writelines(
-                json.dumps(each, ensure_ascii=False, separators=(",", ":")) + "\n" for each in agent.step()
-            )
+            file.write(_lines(agent))
     return path
+
+
+def transcripts(rng: random.Random, code: list[str], words: list[str]) -> Iterator[bytes]:
+    """One run after another, of a hundred steps each."""
+    while True:
+        agent = _Agent(rng, code, words)
+        yield from (_lines(agent) for _ in range(100))
+
+
+def _lines(agent: "_Agent") -> bytes:
+    return "".join(
+        json.dumps(each, ensure_ascii=False, separators=(",", ":")) + "\n" for each in agent.step()
+    ).encode()
 
 
 class _Agent:

@@ -2,6 +2,7 @@ import base64
 import collections
 import json
 import pickle
+import random
 import re
 from pathlib import Path
 from urllib.parse import quote
@@ -280,3 +281,12 @@ def test_the_manual_lists_every_rule():
     section = page.partition("## Rules")[2].partition("\n## ")[0]
     first_cells = "".join(re.findall(r"(?m)^\| (`[^|]*)\|", section))
     assert set(re.findall(r"`([\w-]+)`", first_cells)) == builtin_names()
+
+
+def test_a_long_value_goes_whole():
+    assertion = base64.b64encode(random.Random(0).randbytes(20_000)).decode()
+    value = {"notes": "a few words " * 2000, "access_token": assertion}
+    assert Policy(key_names=["notes"]).redact_value(value) == {
+        "notes": "[redacted:key-name]",
+        "access_token": "[redacted:named-secret]",
+    }

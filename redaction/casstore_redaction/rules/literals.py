@@ -11,7 +11,8 @@ GUTTER = rb"(?: *\d+(?:\t|\\+t|\xe2\x86\x92|\\+u2192)|\+)"
 """A line's number, or the mark of an added line in a diff."""
 NEXT_LINE = rb"(?:%b%b?+)" % (LINE_BREAK, GUTTER)
 
-_LONGEST = 8192
+_LONGEST = REACH - 1024
+"""Of a value. Its name and its end must both lie within reach."""
 _LONGEST_MIXED = 256
 """Past this length an unquoted value goes on only as an encoding does, so that dense names stay cheap."""
 _NARROWEST, _WIDEST = 60, 256
