@@ -20,10 +20,13 @@ _Column: TypeAlias = NDArray[Any]
 _PAGE_BYTES = 4096
 _FRAMING_BYTES = 96
 """A row's key, seal and small fields, and a page's header."""
+_ENOUGH_PAGES = 4
+_TIGHT_WORD_BYTES, _AMPLE_WORD_BYTES = 3.3, 5
+"""What a table takes for each word, in real text."""
 _MAX_REMEMBERED_TOKENS = 1 << 17
 _WANTED_FILTER_BITS, _MAX_FILTER_BITS = 10, 16
 """For each word in each block."""
-_FILTER_SHARE = 0.4
+_FILTER_SHARE = 0.25
 """The filter may crowd the table out of this much of the budget."""
 _ENTROPY_ONLY = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, write_content_size=True)
 """Short repeats in the columns are chance, and cost more to name than to spell."""
@@ -70,8 +73,7 @@ class Weaver:
         words, holding, levels = self._count(blocks)
         hashes = np.fromiter(map(crc32, words), np.int64, len(words))
         is_alphabetic = np.fromiter(map(bytes.isalpha, words), bool, len(words))
-        # A row takes whole pages in LMDB, so a larger budget is rounded down to them.
-        count = budget // _PAGE_BYTES if budget > 3 * _PAGE_BYTES else max(-(-budget // _PAGE_BYTES), 1)
+        count = _number_of_sieves(len(words), budget)
         room, parts = min(budget // count, _PAGE_BYTES) - _FRAMING_BYTES, part_of(cast(Any, hashes), count)
         return [
             _sieve(hashes[own], is_alphabetic[own], holding[own], levels[own], room)
@@ -108,6 +110,14 @@ class Weaver:
         levels = np.zeros(len(words) * len(blocks), np.uint8)
         np.maximum.at(levels, word * len(blocks) + block, steps[case])
         return list(words), np.bincount(word, minlength=len(words)), levels.reshape(-1, len(blocks))
+
+
+def _number_of_sieves(words: int, budget: int) -> int:
+    """A row takes whole pages in LMDB. So a budget is rounded down to them, unless it is small and tight."""
+    pages = budget // _PAGE_BYTES
+    if pages < _ENOUGH_PAGES and words * _TIGHT_WORD_BYTES > pages * _PAGE_BYTES:
+        pages += 1
+    return max(min(pages, words * _AMPLE_WORD_BYTES // _PAGE_BYTES + 1), 1)
 
 
 def _sieve(hashes: _Column, is_alphabetic: _Column, holding: _Column, levels: _Column, budget: int) -> Sieve:

@@ -11,7 +11,7 @@ import pytest
 import casstore
 from casstore import Message, Principal
 from casstore.core.owner import session_address
-from casstore.core.tables import SIEVES
+from casstore.core.tables import EVENTS, SIEVES
 from casstore.erasure import revoke
 from casstore.search import ranking, summaries, weaving
 from casstore.search.query import Query, level
@@ -146,6 +146,31 @@ def test_a_damaged_or_outdated_summary_loses_nothing(store, chat):
 
         index.write(lose_the_sieves, [address])
         assert texts(store.search(WORD)) == [WORD]
+
+
+@pytest.mark.engine("lmdb")
+def test_a_large_session_is_summarised_over_several_commits(store, chat):
+    talk(chat, 40_000)
+    chat.put(WORD)
+    with small_segments(), patch.object(summaries, "BYTES_AT_ONCE", 10_000):
+        store.admin.sweep()
+        with counting_reads() as sizes:
+            assert texts(chat.reader().search(WORD)) == [WORD]
+    assert sum(sizes) < 4096
+
+
+@pytest.mark.engine("lmdb")
+def test_a_damaged_session_hides_no_other(store, chat):
+    store.session("other").put(WORD)
+    chat.commit([Message("user", WORD)])
+    index, address = store._services.index, chat._owner.address
+    event = index.read(lambda txn: txn.open(address).get(EVENTS, (1,)))
+    index.write(lambda txn: txn.open(address).delete(EVENTS, (1,)), [address])
+    with small_segments():
+        assert [each.session for each in store.search(WORD)] == ["other"]
+        with pytest.raises(casstore.StoreCorrupt):
+            chat.search(WORD)
+    index.write(lambda txn: txn.open(address).put(EVENTS, (1,), event), [address])
 
 
 ERASURES = {
