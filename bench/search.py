@@ -13,8 +13,8 @@ from pydoc_data.topics import topics
 
 import casstore
 from casstore.core.locations import open_index
-from casstore.core.services import Kind
 from casstore.core.tables import DERIVED
+from casstore_index.directory import Kind
 
 from . import corpus
 from .harness import KIB, MIB, Figure, Run, seconds

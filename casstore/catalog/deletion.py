@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from casstore_index.audit import AuditEntry, Detail
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.errors import ValidationError
 from casstore_index.scope import Scope
 from casstore_index.shredder import Shredder
@@ -17,7 +17,7 @@ from ..contract import check_name
 from ..conversation.listing import live_sessions
 from ..core.owner import NO_WORKTREE, Owner, open_session
 from ..core.scopes import open_any
-from ..core.services import Kind, Services
+from ..core.services import Services
 from ..core.tables import (
     ADMISSIONS,
     CATALOG_OWNER,

@@ -8,7 +8,7 @@ from operator import itemgetter
 
 import msgspec
 
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.errors import ValidationError
 from casstore_index.index import Index
 from casstore_index.scope import pass_over
@@ -22,7 +22,7 @@ from ..contract import check_identifier, normalize_title
 from ..core import timeline
 from ..core.census import Census
 from ..core.owner import OpenSession, Owner, open_intact, session_address
-from ..core.services import Kind, Services, to_datetime
+from ..core.services import Services, to_datetime
 from ..core.tables import PAYLOADS
 from ..core.values import check_limit
 from ..turns.events import read_events

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from casstore_index.audit import AuditEntry, AuditLog, Detail
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.errors import BadSignature, StoreFull, ValidationError
 from casstore_index.index import Index
 from casstore_index.transaction import Transaction
@@ -13,7 +13,7 @@ from casstore_index.types import Principal, RetentionClass
 
 from ..contract import new_audit_id
 from .pins import Pin
-from .services import Kind, Services, to_datetime
+from .services import Services, to_datetime
 from .settings import DAY
 from .values import check_count, check_limit
 

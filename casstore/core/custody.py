@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from casstore_index.blob import Blob
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.index import Index
 from casstore_index.lazy import lazy
 from casstore_index.scope import Scope
 from casstore_index.transaction import Transaction
 
-from .services import Kind
 from .tables import HELD, RETAINED, SUBJECT_ERASURES, Retained, SubjectErasure
 
 

@@ -6,14 +6,13 @@ audit log's scope, which every erasure and every import locks in any case, and t
 
 from collections.abc import Iterable
 
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.index import Index
 from casstore_index.scope import Scope, pass_over
 from casstore_index.tables import name_of
 from casstore_index.transaction import Transaction
 
 from .audit import audit_address
-from .services import Kind
 from .tables import EXCLUSIONS, IMPORT_STAMPS, IMPORTS
 
 EVERY_SOURCE = 0

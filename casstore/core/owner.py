@@ -9,7 +9,7 @@ from typing import Self, TypeVar
 
 from blake3 import blake3
 
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.errors import (
     CasstoreError,
     CheckpointConflict,
@@ -32,7 +32,7 @@ from ..contract import check_identifier
 from . import timeline
 from .census import BLOCKS_PER_COMMIT, Census, put_blocks
 from .custody import Custody
-from .services import Kind, Services
+from .services import Services
 from .tables import AT_START, HEAD, Head, session_target, subject_target
 from .workspaces import require_active, require_bound_to
 

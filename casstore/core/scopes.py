@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.index import Index
 from casstore_index.scope import Scope
 from casstore_index.transaction import Transaction
@@ -10,7 +10,6 @@ from casstore_index.types import Principal
 
 from .custody import Custody
 from .owner import OpenSession, open_session
-from .services import Kind
 from .tables import subject_target
 from .workspaces import catalog_owner
 

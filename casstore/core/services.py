@@ -5,13 +5,13 @@ from copy import copy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from casstore_index.directory import Kind as Kind
 from casstore_index.index import Index
 from casstore_index.types import Limits
 from casstore_redaction import Policy
 
 from .actors import actor_name
 from .blocklist import Blocklist
+from .custody import governance
 from .settings import Lifetimes
 from .vault import Vault
 
@@ -30,7 +30,7 @@ class Services:
     """Writes redact by its `policy`, which adds the scrubbed secrets to the one above."""
 
     def __post_init__(self) -> None:
-        blocklist = Blocklist(self.index, self.index.address(Kind.GOVERNANCE), self.policy)
+        blocklist = Blocklist(self.index, governance(self.index), self.policy)
         object.__setattr__(self, "blocklist", blocklist)
 
     def acting_as(self, actor: str) -> "Services":

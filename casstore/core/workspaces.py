@@ -1,6 +1,6 @@
 """The scopes beside a workspace's sessions: its managed worktrees, and its subjects' catalogs."""
 
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.errors import StoreCorrupt, WorktreeDeleted
 from casstore_index.index import Index
 from casstore_index.scope import Scope
@@ -8,7 +8,6 @@ from casstore_index.tables import name_of
 from casstore_index.transaction import Transaction
 from casstore_index.types import WorktreeInstance, WorktreeInstanceState
 
-from .services import Kind
 from .tables import CATALOG_OWNER, INSTANCES, LIVE_INSTANCES, CatalogOwner, Head, Instance
 
 

@@ -10,6 +10,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from casstore_index.audit import Detail
+from casstore_index.directory import Kind
 from casstore_index.scope import Scope
 from casstore_index.shredder import Shredder
 from casstore_index.transaction import Transaction
@@ -18,7 +19,7 @@ from casstore_index.types import Principal, Record, WorktreeInstance
 from ..contract import check_identifier
 from ..core.audit import audit_address
 from ..core.owner import NO_WORKTREE, OpenSession
-from ..core.services import Kind, Services, to_datetime
+from ..core.services import Services, to_datetime
 from ..core.tables import QUEUE, QUEUE_RECEIPTS, QueueRow, Target
 from .holds import HoldsByAddress
 from .receipts import Receipt, parse_receipt

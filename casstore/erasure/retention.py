@@ -7,7 +7,7 @@ from itertools import islice, takewhile
 
 from casstore_index.audit import AuditLog, Detail
 from casstore_index.chores import STEP_ROWS
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.errors import StoreFull, ValidationError
 from casstore_index.scope import Scope
 from casstore_index.transaction import Transaction
@@ -20,7 +20,7 @@ from ..core.custody import governance
 from ..core.outputs import Progress
 from ..core.owner import OpenSession
 from ..core.scopes import OpenScope, open_any
-from ..core.services import Kind, Services
+from ..core.services import Services
 from ..core.settings import DAY, to_seconds
 from ..core.tables import HELD, IDLE_RULES, QUEUE_RECEIPTS, RETAINED
 from .endings import end_session, retained_until

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self, TypeVar
 from msgspec.structs import replace
 
 from casstore_index.audit import Detail
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.engine import Tier
 from casstore_index.errors import (
     LegalHold,
@@ -43,7 +43,7 @@ from ..core.fingerprints import FingerprintKey
 from ..core.markers import common_ends
 from ..core.owner import Owner, archive_prefix, open_session, session_address
 from ..core.scopes import OpenScope, open_any
-from ..core.services import Kind, Services
+from ..core.services import Services
 from ..core.tables import RECORDS, QueueRow, Spelling, Target
 from ..core.values import to_bytes
 from ..payloads.rows import Found, all_of, look_up

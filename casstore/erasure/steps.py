@@ -8,7 +8,7 @@ from typing import TypeVar
 from msgspec import UNSET, UnsetType
 
 from casstore_index.audit import AuditEntry, Detail
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.errors import StoreCorrupt, StoreFull
 from casstore_index.scope import Scope
 from casstore_index.shredder import Shredder
@@ -17,7 +17,7 @@ from casstore_index.types import Principal, Revision
 
 from ..blobs.collect import purge
 from ..core import audit
-from ..core.services import Kind, Services, to_datetime
+from ..core.services import Services, to_datetime
 from ..core.tables import Target
 from .receipts import Item, Receipt, signed
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 from casstore_index.audit import AuditEntry, Detail
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.errors import StoreCorrupt, StoreFull, SubjectNotFound
 from casstore_index.index import Index
 from casstore_index.scope import Scope, pass_over
@@ -18,7 +18,7 @@ from ..core.custody import abandoned_erasures, governance
 from ..core.exclusions import EVERY_SOURCE, exclude
 from ..core.owner import open_session
 from ..core.scopes import OpenScope, open_any
-from ..core.services import Kind, Services
+from ..core.services import Services
 from ..core.tables import (
     ADMISSIONS,
     COPIES,

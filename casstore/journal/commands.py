@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from casstore_index.blob import Withheld
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.errors import (
     CasstoreError,
     CommandConflict,
@@ -30,7 +30,7 @@ from ..blobs.tree import draft_document
 from ..blobs.write import save
 from ..contract import check_identifier
 from ..core.owner import OpenSession, Owner
-from ..core.services import Kind, Services, to_datetime
+from ..core.services import Services, to_datetime
 from ..core.settings import to_seconds
 from ..core.tables import COMMANDS, PENDING_COMMANDS, CommandRow, CommandStatus, Form
 from ..core.values import form_of, redact

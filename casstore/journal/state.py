@@ -9,6 +9,7 @@ from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
+from casstore_index.directory import Kind
 from casstore_index.errors import PayloadHashOnly, ValidationError
 from casstore_index.patience import Patience
 from casstore_index.scope import Scope
@@ -18,7 +19,7 @@ from casstore_redaction import Redacted
 from ..blobs.tree import Draft, draft_document
 from ..blobs.write import save
 from ..contract import new_id
-from ..core.services import Kind, Services
+from ..core.services import Services
 from ..core.settings import to_seconds
 from ..core.tables import STATE, StateRow
 from ..core.values import check_count, parse_json, redact_json

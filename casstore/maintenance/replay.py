@@ -8,7 +8,7 @@ from itertools import groupby
 import msgspec
 
 from casstore_index.audit import AuditEntry, Detail
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.scope import Scope
 from casstore_index.types import Principal
 
@@ -18,7 +18,7 @@ from ..core.custody import governance
 from ..core.exclusions import exclude
 from ..core.owner import OpenSession, archive_prefix, open_session, session_address
 from ..core.scopes import open_any
-from ..core.services import Kind, Services
+from ..core.services import Services
 from ..core.tables import HoldRow
 from ..core.workspaces import catalog_address
 from ..erasure.documents import VAULT

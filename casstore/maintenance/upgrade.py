@@ -7,14 +7,13 @@ processes at once. Until it is done, sizes and pages are worked out from the row
 from collections.abc import Sequence
 from functools import partial
 
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.index import Index
 from casstore_index.scope import Scope, pass_over
 from casstore_index.transaction import Transaction
 
 from ..core.census import BLOCKS_PER_COMMIT, Census, put_blocks
 from ..core.owner import OpenSession, open_session
-from ..core.services import Kind
 from ..core.tables import HEAD
 
 _SESSIONS_PER_COMMIT = 128

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from casstore_index.audit import AuditEntry, AuditLog
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.errors import StoreCorrupt
 from casstore_index.transaction import Transaction
 from casstore_index.types import Record
@@ -27,7 +27,7 @@ from ..conversation.listing import open_live, size_of
 from ..core import timeline
 from ..core.audit import audit_address
 from ..core.owner import OpenSession, session_address
-from ..core.services import Kind, Services, to_datetime
+from ..core.services import Services, to_datetime
 from ..payloads.rows import START, Place, following
 
 _HOUR = 3600

@@ -7,7 +7,7 @@ from functools import partial
 
 from casstore_index.audit import AuditLog, first_break
 from casstore_index.blob import Blob, Chunk, Inline
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.errors import StoreCorrupt
 from casstore_index.index import Index
 from casstore_index.local.pages import is_safe_to_read
@@ -23,7 +23,6 @@ from ..core import timeline
 from ..core.census import Census
 from ..core.outputs import Progress
 from ..core.owner import OpenSession, open_session
-from ..core.services import Kind
 from ..core.tables import PAYLOADS, Payload
 from ..turns.checkpoints import head_checkpoint
 from ..turns.events import read_events

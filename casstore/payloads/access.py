@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import msgspec
 
+from casstore_index.directory import Kind
 from casstore_index.errors import SessionNotFound, StoreCorrupt, ValidationError
 from casstore_index.keys import Sealer
 from casstore_index.transaction import Transaction
@@ -15,7 +16,7 @@ from casstore_index.types import ContentRef, Principal
 from ..contract import REF_PREFIX, check_identifier
 from ..core import audit
 from ..core.owner import OpenSession, Owner, archive_prefix, open_session, session_address
-from ..core.services import Kind, Services
+from ..core.services import Services
 from ..core.tables import PAYLOADS
 from .rows import Found, Ref, find, look_up
 

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import islice
 
 from casstore_index.blob import Blob, Inline
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.errors import StoreCorrupt
 from casstore_index.scope import Scope
 from casstore_index.transaction import Transaction
@@ -15,7 +15,7 @@ from ..blobs.grep import Hit, Search, compile_pattern, grep
 from ..blobs.read import BLOCK_BYTES, BlobSource, read_many
 from ..core.batches import in_batches
 from ..core.scopes import OpenScope, open_any
-from ..core.services import Kind, Services
+from ..core.services import Services
 from ..core.tables import HEAD, PAYLOADS
 from ..core.values import check_limit
 from ..erasure.documents import documents_in, versions

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 
-from casstore_index.directory import Address
+from casstore_index.directory import Address, Kind
 from casstore_index.errors import ValidationError
 from casstore_index.index import Index
 from casstore_index.transaction import Transaction
@@ -14,7 +14,7 @@ from ..contract import check_identifier
 from ..conversation.listing import live_sessions
 from ..core import audit
 from ..core.owner import OpenSession, Owner, is_the_hosts, open_intact
-from ..core.services import Kind, Services
+from ..core.services import Services
 from ..core.values import check_count
 from ..payloads.rows import Found
 from . import summaries
