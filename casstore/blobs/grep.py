@@ -9,10 +9,9 @@ from casstore_index.errors import ValidationError
 from casstore_index.types import Record
 from casstore_redaction.scanner import Scanner, exactly
 
-from . import read
 from .pool import in_order
 from .read import BLOCK_BYTES, BlobSource
-from .text import BlobText, Screen, text_of
+from .text import BlobText, Screen, character_start, text_of, text_prefix
 
 Search = Callable[[int], tuple[int, int] | None]
 """Gives the start and end of the first match from an offset on."""
@@ -160,7 +159,7 @@ def grep(
                     continue
                 shown = min(seen, found)
             if is_long and found - shown > max_line_bytes // 4:
-                shown = read.character_start(data, found - max_line_bytes // 4)
+                shown = character_start(data, found - max_line_bytes // 4)
             before = after = tuple[str, ...]()
             if context:
                 before = _lines_before(text, data, start, line, context, max_line_bytes)
@@ -206,7 +205,7 @@ def _line_end(data: bytes, position: int) -> int:
 
 
 def _excerpt(data: bytes, start: int, end: int, max_bytes: int) -> tuple[str, int]:
-    return read.head(data[start : min(end, start + max_bytes + 2)].removesuffix(b"\r"), max_bytes)
+    return text_prefix(data[start : min(end, start + max_bytes + 2)].removesuffix(b"\r"), max_bytes)
 
 
 def _lines_before(

@@ -1,11 +1,9 @@
 """Reading a blob, whole, in part or as a file, touching only the chunks that hold what was asked for."""
 
-import codecs
 import io
 import operator
 import os
 import time
-from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
@@ -244,27 +242,3 @@ class PayloadFile(io.BufferedIOBase):
         if self._window_start <= start <= window_stop:
             stop = max(stop, start + min(2 * len(self._window), BLOCK_BYTES))
         self._window_start, _, self._window = self._source.run(partial(_read_around, start=start, stop=stop))
-
-
-def head(data: bytes, max_bytes: int, is_whole: bool = True) -> tuple[str, int]:
-    """The longest start of `data` that fits in `max_bytes` as text, and how many bytes of `data` it covers.
-
-    Unless `is_whole`, more bytes follow, and a character cut short at the end is left for them.
-    """
-    text, used = codecs.utf_8_decode(data[:max_bytes], "replace", is_whole and len(data) <= max_bytes)
-    if "\ufffd" in text and len(encoded := text.encode()) > max_bytes:
-        text = encoded[:max_bytes].decode(errors="ignore")
-        # The first character left out begins with the first byte that makes the text longer.
-        longer = bisect_left(
-            range(used), True, key=lambda n: len(data[:n].decode(errors="replace")) > len(text)
-        )
-        used = longer - 1
-    return text, used
-
-
-def character_start(data: bytes, offset: int) -> int:
-    """The first offset from this one that is not inside a character."""
-    for start in range(offset, min(offset + 3, len(data))):
-        if not 0x80 <= data[start] < 0xC0:
-            return start
-    return min(offset + 3, len(data))

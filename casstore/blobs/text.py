@@ -15,7 +15,7 @@ from casstore_index.blob import Blob
 from casstore_index.lazy import lazy
 from casstore_index.scope import Scope
 
-from .read import BLOCK_BYTES, character_start, line_offset, read_from
+from .read import BLOCK_BYTES, line_offset, read_from
 
 Run = Callable[[Callable[[Scope, Blob], Any]], Any]
 """Runs a function on the blob, in a transaction."""
@@ -202,6 +202,30 @@ def _are_old(frames: list[bytes]) -> list[bool]:
         old.append(bool(old) and (not frame.strip() or (is_progress and has_progress)))
         has_progress |= is_progress
     return old[::-1]
+
+
+def text_prefix(data: bytes, max_bytes: int, is_whole: bool = True) -> tuple[str, int]:
+    """The longest start of `data` that fits in `max_bytes` as text, and how many bytes of `data` it covers.
+
+    Unless `is_whole`, more bytes follow, and a character cut short at the end is left for them.
+    """
+    text, used = codecs.utf_8_decode(data[:max_bytes], "replace", is_whole and len(data) <= max_bytes)
+    if "\ufffd" in text and len(encoded := text.encode()) > max_bytes:
+        text = encoded[:max_bytes].decode(errors="ignore")
+        # The first character left out begins with the first byte that makes the text longer.
+        longer = bisect_left(
+            range(used), True, key=lambda n: len(data[:n].decode(errors="replace")) > len(text)
+        )
+        used = longer - 1
+    return text, used
+
+
+def character_start(data: bytes, offset: int) -> int:
+    """The first offset from this one that is not inside a character."""
+    for start in range(offset, min(offset + 3, len(data))):
+        if not 0x80 <= data[start] < 0xC0:
+            return start
+    return min(offset + 3, len(data))
 
 
 def whole_start(data: bytes, start: int) -> int:

@@ -10,7 +10,8 @@ from casstore_index.errors import StoreCorrupt
 
 from ..adapters.decoders import DECODERS
 from ..adapters.decoders.source import Decoded, RecordSource
-from ..blobs.read import head, read
+from ..blobs.read import read
+from ..blobs.text import text_prefix
 from ..core.owner import OpenSession
 from ..core.services import to_datetime
 from ..core.tables import LAST_GROUP, PAYLOADS, PROJECTION, Event, Form, RecordRow
@@ -101,7 +102,7 @@ def _unread_event(event: Event, found: Found | None) -> Unread:
     def finish(data: bytes | None, sequence: int) -> ConversationMessage:
         ref = found.ref if found else None
         is_cut = bool(blob and data is not None and size < blob.size)
-        value = "" if data is None else head(data, size - 4)[0] if is_cut else _value(data, event.form)
+        value = "" if data is None else text_prefix(data, size - 4)[0] if is_cut else _value(data, event.form)
         return read_message(
             value,
             event.role,

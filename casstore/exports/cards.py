@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from casstore_index.blob import Blob
 
-from ..blobs.read import head, read_from
+from ..blobs.read import read_from
+from ..blobs.text import text_prefix
 from ..conversation.messages import ConversationMessage, read_message
 from ..conversation.parts import outline
 from ..core.tables import Form
@@ -87,7 +88,7 @@ def render_file(part: BagPart, file: str, blob: Blob, data: bytes | None = None)
     encoded, link = outline(value).encode(errors="replace"), address(part, file)
     is_cut |= len(encoded) > SHOWN_BYTES
     ending = only_the_start(link) if is_cut else note(tag("a", f"As stored, {size(blob.size)}", href=link))
-    return join(passage(head(encoded, SHOWN_BYTES)[0]), ending)
+    return join(passage(text_prefix(encoded, SHOWN_BYTES)[0]), ending)
 
 
 def _small_blob(part: BagPart, payload: PayloadEntry[Blob] | None) -> list[Blob]:
@@ -103,6 +104,6 @@ def _value(part: BagPart, file: str, blob: Blob, data: bytes | None) -> tuple[An
         data = part.capture.read(partial(read_from, blob=blob, start=0, stop=SHOWN_BYTES + 4))[0]
     data = data or b""
     if len(data) < blob.size:
-        return head(data, SHOWN_BYTES)[0], True
+        return text_prefix(data, SHOWN_BYTES)[0], True
     value = restore(data, Form.JSON) if file.endswith(JSON_SUFFIX) else data
     return value.decode(errors="replace") if isinstance(value, bytes) else value, False

@@ -15,7 +15,8 @@ from casstore_index.blob import Blob, Chunk, Withheld
 from casstore_redaction import Policy, Redacted
 
 from ..blobs.collect import leaves_under, reach
-from ..blobs.read import character_start, read, read_from
+from ..blobs.read import read, read_from
+from ..blobs.text import character_start
 from ..core.services import to_datetime
 from ..core.tables import Form
 from ..core.values import restore

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from casstore_index.blob import Blob, Withheld
 from casstore_index.index import Index
 
-from ..blobs.read import BLOCK_BYTES, head
+from ..blobs.read import BLOCK_BYTES
+from ..blobs.text import text_prefix
 from ..contract import format_ref
 from ..conversation.homes import recorded_messages
 from ..core.scopes import OpenScope
@@ -122,7 +123,7 @@ class BagPart:
 
 def _is_text(start: bytes) -> bool:
     """A log with a few stray bytes is still text."""
-    text, used = head(start, _SNIFF_BYTES)
+    text, used = text_prefix(start, _SNIFF_BYTES)
     return "\0" not in text and 3 * text.count("\ufffd") <= used
 
 

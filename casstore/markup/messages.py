@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from importlib.resources import files
 
-from ..blobs.read import head
+from ..blobs.text import text_prefix
 from ..conversation.messages import ConversationMessage
 from ..conversation.parts import ROLES, SUBAGENT, Part, outline, parsed
 from .elements import Html, isolated, join, note, render_text, tag
@@ -81,7 +81,7 @@ def _shorten(message: ConversationMessage, link: str | None, room: int) -> _Show
     for part in message.parts:
         text = outline(parsed(part.text)) if part.kind == "tool_result" else part.text
         encoded = text[: room + 1].encode(errors="replace")
-        shown.parts.append(Part(part.kind, head(encoded, room)[0], part.tool, part.tool_call_id))
+        shown.parts.append(Part(part.kind, text_prefix(encoded, room)[0], part.tool, part.tool_call_id))
         room -= len(encoded) + _PART_BYTES * (len(shown.parts) > 1)
         if room < 0:
             shown.is_cut = True

@@ -17,8 +17,7 @@ from typing import NamedTuple
 
 from casstore_index.lazy import lazy
 
-from ..blobs import read
-from ..blobs.text import BlobText, Screen
+from ..blobs.text import BlobText, Screen, character_start, text_prefix
 from ..display import inert_line, inert_text
 
 GAP = "[...]"
@@ -101,7 +100,7 @@ class Sheet:
     def add(self, line: Line, max_bytes: int = LINE_BYTES, note: str = "") -> bool:
         """Show a line, or its start, unless as much of it is shown already."""
         visible, number = self.visible(line), line.number
-        shown = _as_rows(read.head(visible, max_bytes, line.has_end)[0], number)
+        shown = _as_rows(text_prefix(visible, max_bytes, line.has_end)[0], number)
         is_cut = not line.has_end or len(visible.decode(errors="replace").encode()) > max_bytes
         if len(shown.encode()) > max_bytes:  # Escapes made it longer.
             shown = re.sub(r"\n\d*:?\Z", "", shown.encode()[:max_bytes].decode(errors="ignore"))
@@ -331,12 +330,12 @@ def _pattern_of(lines: list[Line], step: int) -> bytes:
 def _end_of(line: Line, max_bytes: int) -> Line:
     """As much of the end of a line as takes `max_bytes` to show."""
     screen = Screen(line.data)
-    start = read.character_start(screen.data, max(len(screen.data) - max_bytes, 0))
+    start = character_start(screen.data, max(len(screen.data) - max_bytes, 0))
     # An unsafe or invalid byte takes more room to show than it does in the line.
     while start < len(screen.data):
         shown = _as_rows(screen.data[start:].decode(errors="replace"), line.number)
         if (excess := len(shown.encode()) - max_bytes) <= 0:
             break
-        start = read.character_start(screen.data, start + excess // 6 + 1)
+        start = character_start(screen.data, start + excess // 6 + 1)
     start = screen.source(min(start, len(screen.data)))
     return Line(line.number, line.position + start, line.data[start:], False, line.has_end)

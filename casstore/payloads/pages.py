@@ -3,7 +3,7 @@
 from casstore_index.types import Record
 
 from ..blobs import read
-from ..blobs.text import BlobText, Screen
+from ..blobs.text import BlobText, Screen, text_prefix
 
 MIN_PAGE_BYTES = 4
 """Room for the longest UTF-8 character."""
@@ -40,7 +40,7 @@ def page(text: BlobText, start: int, max_bytes: int) -> Page:
         ):
             break
         span *= 4
-    shown, used = read.head(screen.data, max_bytes, is_last)
+    shown, used = text_prefix(screen.data, max_bytes, is_last)
     stop = screen.source(used)
     if start + stop < text.size and "\n" in shown:
         shown = shown[: shown.rindex("\n") + 1]

@@ -13,8 +13,8 @@ import msgspec
 from casstore_index.blob import Blob, Withheld
 from casstore_index.lazy import lazy
 
-from ..blobs.read import character_start, read_many
-from ..blobs.text import BlobText, Screen, text_in
+from ..blobs.read import read_many
+from ..blobs.text import BlobText, Screen, character_start, text_in
 from ..conversation import listing
 from ..conversation.homes import Home, Unread, homes_of
 from ..conversation.reader import unread_messages
