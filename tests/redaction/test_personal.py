@@ -18,6 +18,11 @@ write to «=zoë.müller@bücher.example», or «=иван@почта.рф».
 请发到«=li@acme.example»谢谢
 <a href="mailto:«=li&#64;acme.example»">
 Li <«=li [at] acme [dot] example»>
+To: «==C3=A9mile.zola@acme.example», «=zo=C3=AB.m=C3=BCller@b=C3=BCcher.example»
+write to «=li.w=»⏎«=ei@acme.example» or «=li@ac=»⏎«=me.example» or «=li=»⏎«=@acme.example»
+From: =?utf-8?Q?«=zo=C3=AB=40acme=2Eexample»?=
+cc:⏎REPLY_TO=⏎«=li@acme.example»
+home = «=212-555-1234», to=«=212-555-1234»⏎* «=212-555-1234»⏎call «=512-256-1024»
 phone_number=«=2025550147»&x=1
 {"homePhone": "«=2025550147»", "id": "2025550148"}
 <tel>«=0612345678»</tel>
@@ -48,6 +53,9 @@ HARMLESS = """
 M12 4c-212-555-1200 3 4 5l45.5.25.75 2z
 n = (a << 8)+16777216*b; t = now +31536000000; y = x +12025550147 * 2
 x = 512-128-1024; y = 2 * 768-064-2048
+x = 512-256-1024; n=512-256-1024; f(800-250-1200); return 512-256-1024
+y = 713-245-1031; total += 713-245-1031; z = 2 * 713-245-1031
+style width=40px.wide
 sizes 640 480 212 555 1200 300
 at 2026-01-04 09:15:22 +0100, 04.01.2026 10:15, 01-04-2026 12
 +33.8688197, +151.2092955, Boston 02134-1234, ISBN 0-306-40615-2

@@ -18,7 +18,7 @@ from .literals import (
     read_quoted,
     starts_line,
 )
-from .names import AUTHORIZATION, PASSWORD, Name, split_name
+from .names import A_PASSWORD, AUTHORIZATION, PASSWORD, Name, split_name
 from .values import UUID, Syntax, is_generated, is_random
 
 _WRAPPER = rb"(?:Some|Secret[A-Z]\w+|String::from|\w+\.String|\[\]byte|Buffer\.from)\("
@@ -53,6 +53,7 @@ _IDENTIFIER = UUID + rb"|[0-9A-F]{16}|[0-9A-F]{40}|key_\w+"
 _OWNER = rb"(?:usr|user|uid|acct|account|cus|org|team)_\w"
 _CHANGE = rb"(?i)(?:\b|(?<=\\n))(?:chang|(?:re)?set|updat|rotat|switch)[a-z]*(?: [\w'-]+){1,4} to \Z"
 _VALUE_END = LINE_BREAK + rb"|\0|\\*\"[,}]|\Z"
+_AFTER_FIELD = rb"(?!(?:%b|\s)*+[)}\]])(?:%b|;\w[\w ]*=| (?!(?:or|if|and) )[\w-])" % (NEXT_LINE, _VALUE_END)
 
 # Names and values that are given apart, as in Kubernetes, XML settings, Terraform and CloudFormation.
 _TO_VALUE = (
@@ -70,7 +71,6 @@ _SYNTAX = either(
 """A literal, a further setting or a word diff, in what would otherwise be one generated value."""
 
 _NO_ASSIGNMENT = either(
-    rb"(?<!;)\0(?:OLD)?PWD\0",  # a folder, except in a connection string
     rb"\0PASS\0:",  # a test's verdict
     rb":!?\0[^\0]*\0:\Z",  # a part of an ARN or of a list of ciphers
     rb"::\0[^\0]*\0[\\\"']",
@@ -162,6 +162,13 @@ def _new_side(text: bytes, old: Value) -> list[Value]:
 
 
 # The forms. Each gives None if the text is not of its form, and the first that knows the text decides.
+
+
+def _folder(site: _Site) -> list[Value] | None:
+    """The shell's `PWD=/home/me`. In a connection string, or before one word, it names a password."""
+    if site.label not in (b"PWD", b"OLDPWD") or site.before.endswith(b";"):
+        return None
+    return None if regex(rb"=\w{4,}+(?![/:.])").match(site.text, site.gap.start()) else []
 
 
 def _shell_default(site: _Site) -> list[Value] | None:
@@ -324,6 +331,8 @@ def _unquoted(site: _Site) -> list[Value]:
     value, ends_line = text[site.at : end], regex(_VALUE_END).match(text, end) is not None
     if label.isupper() and sign == b"=" and text[end : end + 1] not in (b",", b")"):
         syntax = Syntax.SETTING
+    elif site.name is A_PASSWORD and sign == b"=" and value.isalpha() and _is_field(site, end):
+        syntax = Syntax.SETTING
     elif ends_line and (not label or (label.isupper() and sign == b": ")):
         syntax = Syntax.BARE if value.istitle() and value.isalpha() else Syntax.SETTING
     elif ends_line and value.islower() and value.replace(b"-", b"").isalpha() and _is_configuration(site):
@@ -331,6 +340,13 @@ def _unquoted(site: _Site) -> list[Value]:
     else:
         syntax = Syntax.BARE
     return [*_passphrase(site, end), Value(site.at, end, syntax)]
+
+
+def _is_field(site: _Site, end: int) -> bool:
+    """Whether `name=word` is a field of a log or a command. In code, a comma or a bracket would follow."""
+    if b"." in site.label or regex(rb"(?:[(.{]|(?:\b|\\n)(?:var|let|const) )\Z").search(site.before):
+        return False
+    return regex(_AFTER_FIELD).match(site.text, end) is not None
 
 
 def _is_configuration(site: _Site) -> bool:
@@ -370,6 +386,7 @@ def _word_end(site: _Site) -> int:
 
 
 _FORMS: tuple[Callable[[_Site], Iterable[Value] | None], ...] = (
+    _folder,
     _shell_default,
     _element,
     _next_argument,

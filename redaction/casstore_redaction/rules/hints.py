@@ -55,7 +55,7 @@ BESIDE = (
     _SHORT_NAME + rb"(?:[:=>\"'\\\x1f]| [:=])[^\w.\r\n]*" + _TELLING,
     rb"(?i:(?:[_.-]|store|key|require)pass|_pw|rootpw|bindpw|masterauth)[ \t]+[\\\"']*" + _TELLING,
     # People choose passwords, so any literal may be one. A generated one may open with anything.
-    rb"(?i:password|passwd|passphrase|pwd|_pass|psk)%b" % _CLOSING
+    rb"(?i:password|passwd|passphrase|pwd?|_pass|psk)%b" % _CLOSING
     + rb"(?:(?:[:=>]+ *[\\\"']+|[=>])%b[^\n\\\"']{3}|[:=] %b[^\n;,(.]{6}" % (_PLAIN_START, _PLAIN_START)
     + rb"|[:=] ?[^\s]*[!#%&*+;<>?@^|~\[][^\s]*[A-Za-z\d])",
     rb"(?i:secret|secret_key|_salt)%b[:=] ?[\\\"']*[^\s\"']*[()\[\]{}<>,;][^\s\"']*%b" % (_CLOSING, _ODDITY),

@@ -14,11 +14,13 @@ from .literals import LINE_BREAK, NEXT_LINE, read_bare
 from .named import named_secrets
 from .names import (
     A_PASSWORD,
+    ANY_KEY,
     FOREIGN,
     LIKELY_PASSWORD,
     LIKELY_TOKEN,
     PASSWORD,
     Name,
+    any_of,
     classify_name,
     name_around,
     split_name,
@@ -62,6 +64,14 @@ _BELOW = (
     + rb"([!#-&(-\[\]-_a-~]{8,4096}+)`?[ \t]*+(?:%b|\\*\"[,}]|\Z)" % LINE_BREAK
 )
 _ANNOUNCEMENT = rb"(?:,? [A-Za-z ,'()-]*)?[:.] *"
+_QUALIFIED_KEY = rb"(?:(?<![\w\\./-])|(?<=\\n))([A-Za-z][A-Za-z\d.]{2,24})(?<!ed|\w\.)(?<!ing) [Kk]ey\Z"
+_SOMEONES_KEY = rb"(?i)(?:\b|(?<=\\n))(?:%b|\w+'s|%b [\w.]+)(?: [\w.]+){0,2} key\Z" % (
+    any_of(vocabulary.OWNERS),
+    any_of(vocabulary.DETERMINERS),
+)
+_NO_SERVICE = (
+    vocabulary.NO_SERVICES | vocabulary.HARMLESS_KEYS | vocabulary.IDENTIFIERS | vocabulary.SENTENCE_WORDS
+)
 _COMMAND = rb"(?:\A\S*|\"|\] ?)\$ [a-z]|\b(?:cat|echo|printenv|base64) "
 
 
@@ -135,7 +145,22 @@ def _in_english(text: bytes, start: int, end: int) -> Mention | None:
         name = LIKELY_PASSWORD
     elif label.lower().removesuffix(b" key") in vocabulary.DETERMINERS:
         name = LIKELY_TOKEN
+    elif not name and _follows_service(text, low + len(label)):
+        name = LIKELY_TOKEN if _is_someones_key(text, low + len(label)) else ANY_KEY
     return (low, low + len(label), name) if name else None
+
+
+def _follows_service(text: bytes, end: int) -> bool:
+    """Whether "key" ends at `end`, after what may be the name of a service, known or not."""
+    found = regex(_QUALIFIED_KEY).search(text, max(0, end - 32), end)
+    return found is not None and found[1].lower() not in _NO_SERVICE
+
+
+def _is_someones_key(text: bytes, end: int) -> bool:
+    """As in "my key" and "the weather key". Then the key itself may follow with no "is" or colon."""
+    return text.endswith((b" key", b" Key"), 0, end) and bool(
+        regex(_SOMEONES_KEY).search(text, max(0, end - 64), end)
+    )
 
 
 def _nearby(text: bytes, start: int, end: int, name: Name) -> Iterator[Span]:
@@ -147,7 +172,7 @@ def _nearby(text: bytes, start: int, end: int, name: Name) -> Iterator[Span]:
         if name.rule == PASSWORD and (user := regex(_USER).match(text, low, high)):
             low = user.end()
         word = text[low:high]
-        if regex(_NO_SECRET).match(word):
+        if regex(_NO_SECRET).match(word) or (name is ANY_KEY and lead is not _Lead.DIRECT):
             continue
         needs_symbol = is_account or (name is LIKELY_PASSWORD and lead is _Lead.NONE)
         if needs_symbol and not regex(_WITH_SYMBOL).fullmatch(word):
@@ -161,7 +186,7 @@ def _nearby(text: bytes, start: int, end: int, name: Name) -> Iterator[Span]:
 
 def _words_after(text: bytes, at: int, name: Name) -> Iterator[Word]:
     """The rest of the sentence, as far as it is prose and speaks of no id."""
-    lead = _Lead.NONE
+    lead = _Lead.LINK if _is_someones_key(text, at) else _Lead.NONE
     for number in range(_MOST_WORDS):
         between = regex(_BETWEEN).match(text, at)
         if not between or (between[0].startswith(b".") and not name.is_sure):

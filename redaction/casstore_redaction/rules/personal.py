@@ -3,11 +3,12 @@
 Each kind has hints for the scan, and a reader for the text around them, which it gets without escapes.
 """
 
+import binascii
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from ..spans import REACH, Find, Search, Span, join_ranges, regex, unescaped
+from ..spans import REACH, Find, Search, Span, View, join_ranges, regex, unescaped
 from .phones import is_international, is_national
 from .tokens import is_inside_blob
 
@@ -71,7 +72,26 @@ _NO_DOMAIN = (
 )
 
 
+_QUOTED_PRINTABLE = (
+    rb"(?m)(^[\w+/]++=++\r?$"  # an empty setting or a line of base64, which does not go on below
+    rb"|=\r?\n|=[C-F][0-9A-F](?:(?:=\r?\n)?=[89AB][0-9A-F]){1,3}%b)"
+)
+"""How mail breaks a long line, and spells a letter outside ASCII."""
+
+
 def _emails(text: bytes) -> Ranges:
+    # A header's encoded words spell the signs too. Elsewhere `=40` is more likely a number.
+    pattern = _QUOTED_PRINTABLE % (
+        rb"|=(?:40|2[BDE]|5F)" if regex(rb"=\?[\w-]+\?[Qq]\?").search(text) else b""
+    )
+    view = View.rewriting(
+        text, pattern, lambda part: binascii.a2b_qp(part) if part.startswith(b"=") else part
+    )
+    spans = (Span(start, end, "email") for start, end in _plain_emails(view.text))
+    return ((span.start, span.end) for span in view.to_source(spans))
+
+
+def _plain_emails(text: bytes) -> Ranges:
     for found in regex(rb"(?:%b)(%b)" % (_AT, _DOMAIN)).finditer(text):
         low = max(0, found.start() - 2 * _CONTEXT)
         word = max(low, text.rfind(b" ", low, found.start()))
@@ -118,14 +138,27 @@ def _phone_end(text: bytes, start: int, end: int) -> int | None:
     is_operand = number[1:].isdigit() and regex(rb" ?(?:[*/%^]|<<|>>) ?[\w(]").match(text, end)
     if is_operand or regex(_OTHER_FIGURE).match(number.lstrip(b"+")) or _is_in_drawing(text, start, end):
         return None
-    if regex(rb"(?<=[=*+] )\d{3}-[01]\d\d-").match(text, start):
-        return None  # a subtraction, since no exchange opens with 0 or 1
+    if _is_subtraction(text, start, end):
+        return None
     if not number.startswith(b"+"):
         is_in_row = not regex(rb"[(.-]").search(number) and _is_among_numbers(text, start, end)
         return end if not is_in_row and is_national(number.decode()) else None
     while number and not is_international(number.decode()):  # another number may follow it
         number = number.rpartition(b" ")[0]
     return start + len(number) if number else None
+
+
+def _is_subtraction(text: bytes, start: int, end: int) -> bool:
+    """Whether three numbers stand where code has an expression, and look more like sizes than a phone's."""
+    terms, before = text[start:end].split(b"-"), text[max(0, start - 12) : start]
+    if len(terms) != 3 or not all(map(bytes.isdigit, terms)) or terms[0].startswith(b"0"):
+        return False
+    if not regex(rb"(?:= ?|[*+] |\w[(\[]|return )\Z").search(before):
+        return False
+    are_round = all(int(term) % 8 == 0 or int(term) % 10 == 0 for term in terms)
+    is_no_exchange = len(terms[0]) == len(terms[1]) == 3 and terms[1].startswith((b"0", b"1"))
+    is_variable = regex(rb"(?:\b[a-z] |[\w)] [-+*=])= \Z|[\w)] \* \Z").search(before)
+    return are_round or is_no_exchange or bool(is_variable)
 
 
 # Cards, accounts and social security numbers
@@ -258,7 +291,7 @@ def _column(labels: bytes, text: bytes) -> Ranges:
 _KINDS: dict[str, tuple[Callable[[bytes], Ranges], tuple[bytes, ...]]] = {
     "email": (
         _emails,
-        (rb"[\w+\x80-\xff-](?:%b|%%40|%%2540|\\u0040|&#0?64;|&#x40;)[\w\x80-\xff\\%%]" % _AT,),
+        (rb"[\w\n+\x80-\xff-](?:%b|[%%=]40|%%2540|\\u0040|&#0?64;|&#x40;)[\w\x80-\xff\\%%=]" % _AT,),
     ),
     "phone": (
         _phones,

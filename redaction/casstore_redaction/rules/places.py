@@ -3,7 +3,8 @@
 import binascii
 
 from ..spans import regex
-from .names import A_PASSWORD, LIKELY_TOKEN, SECRET
+from . import vocabulary
+from .names import A_PASSWORD, LIKELY_TOKEN, SECRET, any_of
 from .positions import SecretPosition, is_password
 from .values import Syntax, is_random, is_sample, is_secret
 
@@ -25,6 +26,10 @@ def _is_url_password(value: bytes) -> bool:
 def _is_url_token(value: bytes) -> bool:
     """`key` and `code` name too much to trust, except in a URL and before one long random word."""
     return is_secret(value, LIKELY_TOKEN, Syntax.LOOSE) and value.count(b"/") + value.count(b"%2F") < 2
+
+
+def _is_client_key(value: bytes) -> bool:
+    return is_secret(value, LIKELY_TOKEN, Syntax.NEARBY)
 
 
 def _is_mixed_token(value: bytes) -> bool:
@@ -59,6 +64,14 @@ _TO_TYPING = (
 )
 _TYPING = rb"(?:\.(?:fill|type|send_?[kK]eys|SendKeys|setValue|pressSequentially|set)\(|with: )"
 _TYPED = rb"\"(?:text|value)\\*\": ?"
+_CLIENT = rb"(?:Client|Api|API|Sdk|SDK|AI|(?i:%b))(?:\.new|::new)?" % any_of(vocabulary.SERVICES)
+_BEFORE_CLASS = rb"(?:new|(?i:client|api|sdk) :?=) "
+_ANY_CLASS = rb"(?:\w+\.)*+(?!\w*?(?=[A-Z])(?i:%b)(?![a-z]))[A-Z]\w*+" % any_of(
+    vocabulary.VALUE_TYPES | vocabulary.IDENTIFIERS | vocabulary.HARMLESS_KEYS
+)
+"""A class that may be a client, since its name is not that of a value, such as `BigInteger` or `ObjectId`."""
+_ONLY_ARGUMENT = rb"\(%b(%%b)%b(?:\)|, ?(?!.{0,24}(?i:token|secret|key))(?:\{|\w+[=:]))" % (_Q, _Q)
+"""Options may follow it. If one of them is the secret, the argument is an account's id."""
 _CELL_GAP = rb"(?: {2,}+|(?:\t|\\++t)++)"
 _WORD_START = rb"(?:(?<![0-9A-Za-z])|(?<=\\[nrt])|(?<=\[[mK])|(?<=[0-9]m)|(?<=%[0-9][0-9A-F]))"
 _LINE_START = rb"(?:(?<![^\n\t\"\0\x1f])|(?<=\\n))"
@@ -168,6 +181,20 @@ POSITIONS = (
         (rb"jwt\.sign\(", rb"jwt\.verify\(", rb"jwt\.encode\(", rb"jwt\.decode\("),
         rb"\((?:\{[^{}\n]{0,200}\}|\w+), ?%b([^\"'\\\n]{8,256})%b" % (_Q, _Q),
         1,
+    ),
+    SecretPosition(
+        SECRET,
+        (_CLIENT + rb"\(\\*[\"'][\w-]{20}",),
+        _CLIENT + _ONLY_ARGUMENT % rb"[\w-]{20,200}+",
+        48,
+        _is_client_key,
+    ),
+    SecretPosition(
+        SECRET,
+        (_BEFORE_CLASS + rb"[\w.]+\(\\*[\"'][0-9A-Za-z]{20}",),
+        _BEFORE_CLASS + _ANY_CLASS + _ONLY_ARGUMENT % rb"[0-9A-Za-z]{20,200}+",
+        96,
+        _is_client_key,
     ),
     SecretPosition(
         "password",

@@ -51,7 +51,7 @@ _BARS = {  # the shortest length and the lowest score, for each Syntax in order
     Holds.LIKELY_PASSWORD: ((8, NUMBERED), (8, NUMBERED), (8, NUMBERED), (10, RANDOM), (10, UNMISTAKABLE)),
     Holds.TOKEN: ((8, WORDS), (8, MIXED), (8, RANDOM), (12, RANDOM), (16, 2 * UNMISTAKABLE)),
     Holds.LIKELY_TOKEN: ((12, RANDOM), (12, RANDOM), (12, RANDOM), (12, DOUBTFUL), (20, 2 * UNMISTAKABLE)),
-    Holds.ANY_KEY: ((16, UNMISTAKABLE), (16, UNMISTAKABLE), (20, UNMISTAKABLE), (inf, inf), (inf, inf)),
+    Holds.ANY_KEY: ((16, UNMISTAKABLE), (16, UNMISTAKABLE), (20, UNMISTAKABLE), (inf, inf), (20, 32)),
 }
 
 _PUBLIC = (

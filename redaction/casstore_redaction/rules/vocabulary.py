@@ -51,10 +51,13 @@ FOREIGN_SECRETS = _words(" ".join(secrets for _, secrets in _LANGUAGES.values())
 
 # What the words around a name say about it
 
-SECRET_KEYS = _words(
+SERVICES = _words(
+    "algolia anthropic assemblyai aws azure cloudflare cohere datadog deepgram deepseek elevenlabs gemini "
+    "google groq heroku mailgun mistral openai pinecone sendgrid stripe together twilio wandb"
+)
+SECRET_KEYS = SERVICES | _words(
     "access api auth crypto decryption enc encrypt encryption fernet hmac jwt master preshared priv private "
-    "secret sign signing algolia anthropic aws azure cloudflare cohere cursor datadog dd deepseek functions "
-    "gemini google groq heroku mailgun mistral openai pinecone role sendgrid stripe together twilio wandb"
+    "secret sign signing cursor dd functions role"
 )
 LIKELY_KEYS = _words(
     "account admin app application client consumer deploy developer ingest integration licence license "
@@ -92,11 +95,23 @@ LOOKUPS = _words(
     "get delete describe destroy disable fetch find has list load lookup read remove retrieve revoke rotate"
 )
 """A function whose name opens so takes the id of a secret."""
+VALUE_TYPES = _words(
+    "address array big blob bn buffer bytes cid contract decimal error exception hex int integer key nonce "
+    "num number oid pattern reader exp regex seed set signature str string symbol text ulid url uri value"
+)
+"""A class with such a word in its name is no client, so what it is given is no key."""
 
 # Sentences
 
 DETERMINERS = _words("the this that my our your his her their new another following")
 """After these, a bare "key" in a sentence may be a credential."""
+OWNERS = _words("my our your his her their")
+NO_SERVICES = _words(
+    "actual and any bad buffer by current dict dictionary dsa duplicate each ecdsa empty every exact extra "
+    "first from full invalid its json level local old one only other per redis rsa same second single ssh "
+    "storage string table unknown valid whose without wrong"
+)
+"""Words that stand before "key" without naming what it opens."""
 COPULAS = _words("is was are ist lautet es est è é era adalah là jest är er")
 LINKS = _words("be to use using with try instead now as and /")
 """These lead up to the thing itself too."""
