@@ -7,6 +7,7 @@ streamed content therefore pass through the same windows, and give the same byte
 from bisect import bisect_left, bisect_right
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping
+from io import BytesIO
 from operator import attrgetter
 
 import msgspec
@@ -164,15 +165,18 @@ def redact_small(finder: Finder, data: bytes, *, json: bool) -> Redacted:
 
 
 def redact_large(blocks: Blocks, data: bytes) -> Redacted:
-    """Redact content that is all at hand. Clean blocks are not kept, and clean content is returned as is."""
+    """Redact content that is all at hand. Clean content is returned as is."""
     blocks.add(data)
-    parts, is_changed = [], False
+    output = None  # Blocks are copied as they come, so that the next can reuse their memory.
     counts: Counter[str] = Counter()
     for block in blocks.take(final=True):
-        parts.append(block.output if block.is_changed else memoryview(data)[block.start : block.end])
+        if block.is_changed and output is None:
+            output = BytesIO()
+            output.write(memoryview(data)[: block.start])
+        if output is not None:
+            output.write(block.output)
         counts.update(count(block.spans))
-        is_changed |= block.is_changed
-    return Redacted(b"".join(parts) if is_changed else data, dict(counts))
+    return Redacted(data if output is None else output.getvalue(), dict(counts))
 
 
 def _settle(

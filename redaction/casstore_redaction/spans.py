@@ -120,7 +120,8 @@ def join_ranges(ranges: Iterable[tuple[int, int]], size: int) -> Iterator[tuple[
             if end:
                 yield start, min(end, size)
             start = low
-        end = max(end, high)
+        if high > end:
+            end = high
     if end:
         yield start, min(end, size)
 

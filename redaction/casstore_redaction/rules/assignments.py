@@ -329,9 +329,10 @@ def _unquoted(site: _Site) -> list[Value]:
     if sign == b":" and (site.before.endswith(b"/") or b"-" in label):  # grep's line, or else an image's tag
         return [Value(site.at, end, Syntax.LOOSE)] if site.name.is_sure else []
     value, ends_line = text[site.at : end], regex(_VALUE_END).match(text, end) is not None
-    if label.isupper() and sign == b"=" and text[end : end + 1] not in (b",", b")"):
-        syntax = Syntax.SETTING
-    elif site.name is A_PASSWORD and sign == b"=" and value.isalpha() and _is_field(site, end):
+    is_variable = label.isupper() and text[end : end + 1] not in (b",", b")")
+    if sign == b"=" and (
+        is_variable or (site.name is A_PASSWORD and value.isalpha() and _is_field(site, end))
+    ):
         syntax = Syntax.SETTING
     elif ends_line and (not label or (label.isupper() and sign == b": ")):
         syntax = Syntax.BARE if value.istitle() and value.isalpha() else Syntax.SETTING

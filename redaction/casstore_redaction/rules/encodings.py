@@ -68,6 +68,8 @@ _BASE64_WORDS = (
 )
 _ANY_BASE64 = BASE64 + b"-_"
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+_PRINTABLE = b"\t\r\n" + bytes(range(0x20, 0x7F))
+_CLUSTER_GAP = 256
 _WHOLE_RUN = 8192
 """A base64 run up to this long is one value, and goes whole. A longer one loses only the secret's part."""
 
@@ -80,7 +82,10 @@ def base64_cores(data: bytes) -> Iterator[bytes]:
 
 
 def _search_escaped(text: bytes, hits: list[int], find: Find) -> Iterator[Span]:
-    for start, end in join_ranges((_lines_around(text, hit) for hit in hits), len(text)):
+    # Coloured output has several hits on every line, so only the ends of each cluster are looked at.
+    clusters = join_ranges(((hit, hit + _CLUSTER_GAP) for hit in hits), len(text) + _CLUSTER_GAP)
+    lines = (_lines_around(text, first, end - _CLUSTER_GAP) for first, end in clusters)
+    for start, end in join_ranges(lines, len(text)):
         view = unescaped(text[start:end])
         if len(view.text) < end - start:
             yield from view.to_source(find(view.text), start)
@@ -89,12 +94,12 @@ def _search_escaped(text: bytes, hits: list[int], find: Find) -> Iterator[Span]:
             yield from view.to_source(find(view.text), start)
 
 
-def _lines_around(text: bytes, hit: int) -> tuple[int, int]:
-    """From the start of the hit's line to the end of the next, which may hold a value or a wrapped end."""
-    low, high = max(0, hit - 1024), hit + REACH // 4
-    end = text.find(b"\n", hit, high)
+def _lines_around(text: bytes, first: int, last: int) -> tuple[int, int]:
+    """The lines from one hit to another, and the next line, which may hold a value or a wrapped end."""
+    low, high = max(0, first - 1024), last + REACH // 4
+    end = text.find(b"\n", last, high)
     end = text.find(b"\n", end + 1, high) if end >= 0 else end
-    return max(low, text.rfind(b"\n", low, hit)), high if end < 0 else end + 1
+    return max(low, text.rfind(b"\n", low, first)), high if end < 0 else end + 1
 
 
 def _search_base64(text: bytes, hits: list[int], find: Find) -> Iterator[Span]:
@@ -128,9 +133,6 @@ def _aligned_text(text: bytes, hit: int) -> int | None:
                 if not decoded.translate(None, _PRINTABLE):
                     return start
     return None
-
-
-_PRINTABLE = b"\t\r\n" + bytes(range(0x20, 0x7F))
 
 
 def _run_around(text: bytes, hit: int, floor: int) -> tuple[int, int]:

@@ -25,7 +25,7 @@ _FLAGS = {
     b"docker+login podman+login registry+login az+login oc+login cf+login": _SHORT_P,
     b"mongo mongosh mongodump mongorestore twine+upload": _SHORT_P,
     b"redis-cli valkey-cli": rb" -a +" + _ARGUMENT,
-    b"sqlcmd bcp zip unzip mosquitto_pub mosquitto_sub ipmitool": rb" -P +" + _ARGUMENT,
+    b"sqlcmd bcp (?:^|[^g])zip mosquitto_pub mosquitto_sub ipmitool": rb" -P +" + _ARGUMENT,
     b"ldapsearch ldapadd ldapmodify": rb" -w +(?!-)" + _ARGUMENT,
     b"ssh-keygen": rb" -[NP] +" + _ARGUMENT,
     b"openssl+enc nuget+push": rb" -k +" + _ARGUMENT,
@@ -40,7 +40,7 @@ _FLAGS = {
     b"gh+secret+set": rb" (?:-b|--body)[ =]" + _ARGUMENT,
     b"ConvertTo-SecureString": rb" (?=\\*[\"'])" + _ARGUMENT,
 }
-"""Programs, with + for a space, and what leads up to their password."""
+"""Expressions for programs, with + for a space, and what leads up to their password."""
 
 
 def is_password(value: bytes) -> bool:
