@@ -169,9 +169,7 @@ def _survey(data: bytes, items: list[Span]) -> tuple[dict[str, _Field], list[int
         seen.types.update(_TYPES.get(kind, "null") for kind in types)
         if str in types and len(found := alarms.setdefault(path, [])) < _BATCH_ITEMS:
             texts = {index: value for index, value in column.items() if type(value) is str}
-            joined = "\n".join(set(texts.values())).lower()
-            if words := "|".join(word for word in _ALARMS if word in joined):
-                found += [index for index, text in texts.items() if re.search(words, text.lower())]
+            found += _alarming(texts)
         if seen.values is not None:
             if types & {dict, list}:
                 column = {index: _blank(value) for index, value in column.items()}
@@ -187,6 +185,14 @@ def _survey(data: bytes, items: list[Span]) -> tuple[dict[str, _Field], list[int
     most = min(len(items) // 2 + 1, _BATCH_ITEMS)
     few = sorted((found for found in alarms.values() if len(found) < most), key=len)
     return fields, [index for found in few for index in found[:3]]
+
+
+def _alarming(texts: dict[int, str]) -> list[int]:
+    """The items whose text has a word of alarm. Most words are in none, which one search shows."""
+    joined = "\0".join(texts.values()).lower()
+    words = [word for word in _ALARMS if word in joined]
+    lowered = {index: text.lower() for index, text in texts.items()} if words else {}
+    return sorted({index for word in words for index, text in lowered.items() if word in text})
 
 
 def _rare(fields: dict[str, _Field], total: int) -> Iterator[int]:
