@@ -22,6 +22,7 @@ from pydoc_data.topics import topics
 from casstore import Policy
 from casstore_redaction.rules import surprise
 
+from . import corpus
 from .harness import KIB, MIB, Figure, Run, seconds
 
 _WORDS = " ".join(topics.values()).split()
@@ -42,44 +43,20 @@ def _files(folder: Path, pattern: str, size: int) -> bytes:
     data, paths = bytearray(), sorted(folder.rglob(pattern))
     random.Random(0).shuffle(paths)
     for path in paths:
-        if path.is_file() and "site-packages" not in path.relative_to(folder).parts:
+        if path.is_file():
             data += path.read_bytes()
         if len(data) >= size:
             break
     return bytes(data[:size])
 
 
-def _lines(line: Callable[[random.Random, int], str], size: int) -> bytes:
-    rng = random.Random(0)
-    sample = "".join(line(rng, number) + "\n" for number in range(5000)).encode()
-    return (sample * (size // len(sample) + 1))[:size]
+def _repeated(data: bytes, size: int) -> bytes:
+    return (data * (size // len(data) + 1))[:size]
 
 
 def _prose(rng: random.Random, words: int) -> str:
     start = rng.randrange(len(_WORDS) - words)
     return " ".join(_WORDS[start : start + words])
-
-
-def _log_line(rng: random.Random, number: int) -> str:
-    request = f"request_id={rng.getrandbits(128):032x} GET https://api.internal/v1/items/{number}?page=2"
-    outcome = rng.choice([f"status=200 took={number % 300}ms", f"cache_key=items:{number}", _prose(rng, 8)])
-    return f"2026-03-01T12:{number % 60:02}:07Z {rng.choice(['INFO', 'WARN', 'DEBUG'])} {request} {outcome}"
-
-
-def _ci_line(rng: random.Random, number: int) -> str:
-    """A line as a hosted runner logs it: a timestamp, and a test runner's or a package manager's output."""
-    name = "_".join(re.findall("[a-z]+", _prose(rng, 5)))
-    common = [
-        f"tests/unit/test_{name[:12]}.py::test_{name} PASSED [{number % 100:3}%]",
-        f"\x1b[32;1m        PASS\x1b[0m [   0.{number % 999:03}s] \x1b[35;1mcore\x1b[0m {name}",
-        "." * 72 + f" [{number % 100:3}%]",
-        f"#{number % 40} sha256:{rng.getrandbits(256):064x} 3.1MB / 29.1MB",
-        f"  Downloading https://files.example.org/packages/{name}-1.{number % 30}.0-py3-none-any.whl",
-        _prose(rng, 12),
-    ]
-    rare = ["  token: ***", f"Cache restored from key: Linux-deps-{rng.getrandbits(256):064x}"]
-    line = rng.choice(rare if number % 200 == 0 else common)
-    return f"2026-03-01T12:{number % 60:02}:07.{rng.randrange(10**7):07}Z {line}"
 
 
 def _message(rng: random.Random, number: int) -> dict[str, object]:
@@ -100,19 +77,17 @@ def _race(run: Run, work: str, ours: Callable[[], object], peer: str, theirs: Ca
 
 def figures(run: Run) -> Iterator[Figure]:
     policy, size = Policy(), run.scaled(24 * MIB, 2 * MIB)
-    source = _files(Path(sysconfig.get_path("stdlib")), "*.py", size)
-    installed = Path(sysconfig.get_path("purelib"))
+    source, installed = corpus.of_kind("source", size), Path(sysconfig.get_path("purelib"))
     authentication = _files(installed, "*auth*.py", size) + _files(installed, "*auth*/*.py", size)
+    messages = [_message(random.Random(number), number) for number in range(1000)]
     corpora = {
         "source": source,
-        "installed packages": _files(installed, "*.py", size),
-        "authentication code": (authentication * (size // len(authentication) + 1))[:size],
-        "logs": _lines(_log_line, size),
-        "CI logs": _lines(_ci_line, size),
-        "JSON": _lines(lambda rng, number: json.dumps(_message(rng, number)), size),
+        "authentication code": _repeated(authentication, size),
+        "logs": corpus.of_kind("logs", size),
+        "JSON": _repeated("".join(f"{json.dumps(message)}\n" for message in messages).encode(), size),
     }
     if run.corpus:
-        corpora["your files"] = _files(run.corpus, "*", size)
+        corpora["your files"] = run.text(size)
     for name, data in corpora.items():
         work = f"redact {len(data) // MIB} MiB of {name}"
         figure = _race(run, work, partial(policy.sanitize, data), "SHA-256", partial(hashlib.sha256, data))
@@ -131,7 +106,6 @@ def figures(run: Run) -> Iterator[Figure]:
         "SHA-256",
         lambda: [hashlib.sha256(item).digest() for item in items],
     )
-    messages = [_message(random.Random(number), number) for number in range(1000)]
     yield _race(
         run,
         "redact 1,000 messages as values, one by one",

@@ -111,9 +111,9 @@ if TYPE_CHECKING:
     from .maintenance.stats import Stats
     from .maintenance.usage import Usage
     from .maintenance.verify import Problem, VerifyReport
-    from .payloads.pages import Page
     from .payloads.puts import Offloaded, PayloadWriter
     from .payloads.rows import PayloadInfo
+    from .payloads.views import Page
     from .records import Records
     from .search.matches import Match
     from .search.mentions import Mention
@@ -162,9 +162,9 @@ else:
             "maintenance.usage": ["Usage"],
             "maintenance.verify": ["Problem", "VerifyReport"],
             "markup": ["markup"],
-            "payloads.pages": ["Page"],
             "payloads.puts": ["Offloaded", "PayloadWriter"],
             "payloads.rows": ["PayloadInfo"],
+            "payloads.views": ["Page"],
             "records": ["Records"],
             "search.matches": ["Match"],
             "search.mentions": ["Mention"],

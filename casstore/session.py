@@ -211,11 +211,9 @@ class Session(SessionView):
 
     def inherit(self, parent: Session) -> None:
         """Copy the payloads of another session of the same owner, so that its refs resolve here too."""
-        from .payloads.inheritance import inherit
-
         if not isinstance(parent, Session):
             raise ValidationError("parent", f"must be a Session, not {type(parent).__name__}")
-        inherit(self._owner, parent._owner)
+        puts.inherit(self._owner, parent._owner)
 
     def reader(self, refs: Iterable[Ref] | None = None) -> Reader:
         """A read-only view of the session, or of these payloads alone, whose token a subagent can use."""

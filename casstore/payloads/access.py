@@ -21,15 +21,11 @@ from ..core.tables import PAYLOADS
 from .rows import Found, Ref, find, look_up
 
 _TOKEN_PREFIX = "casr_"
-
-
-_PREFIX = re.compile(f"(?:{REF_PREFIX})?([0-9a-f]{{4,64}})")
+_PARTIAL_REF = re.compile(f"(?:{REF_PREFIX})?([0-9a-f]{{4,64}})")
 
 
 class _Grant(msgspec.Struct, array_like=True, frozen=True):
-    """What a token holds. Reclaiming or erasing the session changes the capability or the incarnation, and so
-    ends the grant.
-    """
+    """What a token holds. It ends when a reclaim changes the capability, or an erasure the incarnation."""
 
     workspace: str
     session: str
@@ -82,11 +78,14 @@ def _sealer(services: Services) -> Sealer:
     return Sealer(services.index.secret("reader tokens"))
 
 
+def _address(services: Services, workspace: str, session: str) -> bytes:
+    names = check_identifier("workspace", workspace), check_identifier("session", session)
+    return session_address(services.index, *names)
+
+
 def admin_owner(services: Services, workspace: str, session: str) -> Owner:
-    index = services.index
-    address = session_address(
-        index, check_identifier("workspace", workspace), check_identifier("session", session)
-    )
+    """An operator's access to a session, or to what is archived of it. The audit log records it."""
+    index, address = services.index, _address(services, workspace, session)
     now = services.clock()
 
     def enter(txn: Transaction) -> Principal:
@@ -101,17 +100,14 @@ def admin_owner(services: Services, workspace: str, session: str) -> Owner:
 
 
 def subject_of(services: Services, workspace: str, session: str) -> str | None:
-    index = services.index
-    address = session_address(
-        index, check_identifier("workspace", workspace), check_identifier("session", session)
-    )
+    index, address = services.index, _address(services, workspace, session)
     return index.read(
         lambda txn: found.head.subject if (found := open_session(index, txn, address)) else None
     )
 
 
 def find_refs(services: Services, prefix: str) -> list[ContentRef]:
-    match = _PREFIX.fullmatch(prefix.strip().lower()) if isinstance(prefix, str) else None
+    match = _PARTIAL_REF.fullmatch(prefix.strip().lower()) if isinstance(prefix, str) else None
     if match is None:
         raise ValidationError("ref", f"must be {REF_PREFIX} and from 4 to 64 hex digits")
     digits, index = match[1], services.index

@@ -213,9 +213,8 @@ def _weigh(clues: list[_Clue], sheet: Sheet) -> list[_Clue]:
         if stop := stops.get(step):
             _weigh_step([clue for clue in within if clue.line.number <= stop.last + _CONTEXT_LINES], stop, 1)
             stop.worth = 11
-        elif stop := verdicts.get(
-            step
-        ):  # Such a step may have been allowed to fail, for a later one to report.
+        elif stop := verdicts.get(step):
+            # Such a step may have been allowed to fail, for a later one to report.
             _weigh_step(list(within), stop, 0.4)
     return leads
 
@@ -227,9 +226,8 @@ def _weigh_step(clues: list[_Clue], stop: _Clue, scale: float) -> None:
     test_line = float("-inf")
 
     def raise_to(clue: _Clue, share: float) -> None:
-        if (
-            clue.kind not in _VERDICTS
-        ):  # What is printed all through a run is likelier its chatter than its end.
+        # What is printed all through a run is likelier its chatter than its end.
+        if clue.kind not in _VERDICTS:
             share *= max(min(5 / spread[clue.source], 1) ** 0.25, 0.6)
         clue.worth = max(clue.worth, _WORTH.get(clue.kind, 0) * share * scale)
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol, Self
 from msgspec.structs import replace
 
 from casstore_index.blob import Withheld
-from casstore_index.errors import ValidationError
+from casstore_index.errors import PayloadHashOnly, PayloadRevoked, PrincipalMismatch, ValidationError
 from casstore_index.transaction import Embargoed, Transaction
 from casstore_index.types import ContentRef, Record
 
@@ -19,18 +19,15 @@ from ..blobs.read import BLOCK_BYTES
 from ..blobs.text import Screen
 from ..blobs.tree import Draft, draft_document
 from ..blobs.write import Content, Upload, content_of, read_draft
-from ..contract import format_ref, ref_id
+from ..contract import parse_ref, ref_id
 from ..core.blocklist import Outdated
 from ..core.owner import OpenSession, Owner
+from ..core.tables import ALIASES, PAYLOADS
 from ..core.values import check_count, to_bytes
-from .rows import Found, NewPayload, check_retention, find, publish
+from .rows import NewPayload, check_retention, find, publish
+from .views import MIN_PREVIEW_BYTES, PREVIEW_BYTES, PayloadView, preview_of
 
 _MAX_NAME_BYTES = 4096
-
-
-PREVIEW_BYTES = 2048
-MIN_PREVIEW_BYTES = 128
-"""Room for a preview's heading."""
 
 
 class Readable(Protocol):
@@ -248,10 +245,25 @@ def offload(owner: Owner, data: Data, max_bytes: int, name: str) -> Offloaded:
     return Offloaded(owner.read(lambda session: preview_of(find(owner, session, ref), budget)), ref)
 
 
-def preview_of(found: Found, max_bytes: int) -> str:
-    from .previews import preview  # Slow to import, and most commands show none.
+def inherit(heir: Owner, parent: Owner) -> None:
+    """Put each of the parent's payloads afresh, so that the heir's revocations and blocked secrets apply."""
+    whose = heir.principal.workspace_id, heir.principal.subject_id
+    if (parent.principal.workspace_id, parent.principal.subject_id) != whose:
+        raise PrincipalMismatch(parent.principal.session_id, "it has another workspace or subject")
+    view, ids = PayloadView(parent), {}
+    for info in view.payloads():
+        with suppress(PayloadRevoked, PayloadHashOnly), view.open(info.ref) as file:
+            ids[parse_ref(info.ref)] = parse_ref(put(heir, file, info.name, info.retention))
+    inherited = parent.read(lambda session: list(session.scope.rows(ALIASES)))
+    ids |= {alias: ids[id] for alias, id in inherited if id in ids}
+    if aliases := {alias: id for alias, id in ids.items() if alias != id}:
+        heir.write(partial(_put_aliases, aliases))
 
-    return preview(found.session.scope, found.content(), format_ref(found.id), found.row.lines, max_bytes)
+
+def _put_aliases(aliases: dict[bytes, bytes], session: OpenSession) -> None:
+    for alias, id in aliases.items():
+        if session.scope.get(PAYLOADS, id):  # The heir may have been erased meanwhile.
+            session.scope.put(ALIASES, alias, id)
 
 
 class PayloadWriter(io.BufferedIOBase):

@@ -8,20 +8,42 @@ from typing import TypeVar
 from casstore_index.blob import Blob, Withheld
 from casstore_index.errors import PayloadHashOnly, PrincipalMismatch, ValidationError
 from casstore_index.scope import Scope
+from casstore_index.types import Record
 
 from ..blobs.grep import Hit, compile_pattern, grep
-from ..blobs.read import BlobSource, PayloadFile, read
-from ..blobs.text import text_in
-from ..contract import parse_ref
+from ..blobs.read import BLOCK_BYTES, BlobSource, PayloadFile, read
+from ..blobs.text import BlobText, Screen, text_in, text_prefix
+from ..contract import format_ref, parse_ref
 from ..core.owner import OpenSession, Owner
 from ..core.services import to_datetime
 from ..core.values import check_count, check_limit
-from . import pages
-from .pages import Page
-from .puts import MIN_PREVIEW_BYTES, PREVIEW_BYTES, preview_of
 from .rows import START, Found, PayloadInfo, Place, Ref, describe, find, following, look_up
 
 T = TypeVar("T")
+
+PREVIEW_BYTES = 2048
+MIN_PREVIEW_BYTES = 128
+"""Room for a preview's heading."""
+_MIN_PAGE_BYTES = 4
+"""Room for the longest UTF-8 character."""
+
+# Read beyond a page, so that a colour code or a progress bar at its end is seen whole.
+_LOOKAHEAD_BYTES = 4096
+
+
+class Page(Record, frozen=True):
+    """Consecutive pages' texts join to the payload, less its colour codes and overwritten progress bars."""
+
+    _content = ("text",)
+
+    text: str
+    offset: int
+    line: int
+    """The line that the page starts on, from 1."""
+    next_offset: int | None
+    """Where the next page starts, or None at the end."""
+    size: int
+    """The size of the whole payload."""
 
 
 class PayloadView:
@@ -78,11 +100,11 @@ class PayloadView:
             raise ValidationError("offset", "cannot be given together with line")
         first_line = check_count("line", 1 if line is None else line, 1)
         start = check_count("offset", 0 if offset is None else offset)
-        check_count("max_bytes", max_bytes, pages.MIN_PAGE_BYTES)
+        check_count("max_bytes", max_bytes, _MIN_PAGE_BYTES)
 
         def page(scope: Scope, blob: Blob) -> Page:
             text = text_in(scope, blob)
-            return pages.page(text, text.position(start) or text.line_start(first_line), max_bytes)
+            return _page(text, text.position(start) or text.line_start(first_line), max_bytes)
 
         return self._with_content(ref, page)
 
@@ -107,7 +129,7 @@ class PayloadView:
             prepare=compile_pattern(pattern, literal, ignore_case),
             context=check_count("context", context),
             start_line=check_count("start_line", start_line, 1),
-            max_line_bytes=check_count("max_line_bytes", max_line_bytes, pages.MIN_PAGE_BYTES),
+            max_line_bytes=check_count("max_line_bytes", max_line_bytes, _MIN_PAGE_BYTES),
         )
         limit = None if limit is None else check_count("limit", limit)
         return islice(hits(BlobSource(partial(self._with_content, ref))), limit)
@@ -151,6 +173,30 @@ class PayloadView:
             found = next((each for each in copies if to_datetime(each.row.created) == after.time), found)
         addresses = [holder.scope.address for holder in holders]
         return holders[addresses.index(found.session.scope.address) :], found.place
+
+
+def preview_of(found: Found, max_bytes: int) -> str:
+    from .previews import preview  # Slow to import, and most commands show none.
+
+    return preview(found.session.scope, found.content(), format_ref(found.id), found.row.lines, max_bytes)
+
+
+def _page(text: BlobText, start: int, max_bytes: int) -> Page:
+    """A page ends with a whole line, unless not even one fits."""
+    start, span = min(start, text.size), max_bytes + _LOOKAHEAD_BYTES
+    while True:
+        data, newlines = text.read(start, start + span)
+        screen, is_last = Screen(data), start + len(data) == text.size
+        if is_last or len(screen.data) >= max_bytes + _LOOKAHEAD_BYTES or span >= BLOCK_BYTES + max_bytes:
+            break
+        span *= 4
+    shown, used = text_prefix(screen.data, max_bytes, is_last)
+    stop = screen.source(used)
+    if start + stop < text.size and "\n" in shown:
+        shown = shown[: shown.rindex("\n") + 1]
+        stop = screen.source(screen.data.rindex(b"\n", 0, used)) + 1
+    next_offset = text.offset(start + stop) if start + stop < text.size else None
+    return Page(shown, start and text.offset(start), newlines + 1, next_offset, text.offset(text.size))
 
 
 def _readable(found: Found) -> Blob:

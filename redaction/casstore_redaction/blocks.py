@@ -128,7 +128,7 @@ class Blocks:
         return RedactedBlock(offset + start, offset + end, output, own, offset, bool(own))
 
     def _is_suspect(self, window: bytes, hits: list[list[Hit]]) -> bool:
-        """Flattening MessagePack from its middle is slow, so first try only the text around the hits."""
+        """Whether a window needs searching. MessagePack is slow to flatten, so its hits are tried first."""
         if not is_packed(self._head):
             return True
         ends = sorted(end for found in hits for end, _ in found)
@@ -194,7 +194,7 @@ def _settle(
         spans = layout.fit(finder.find_within(layout.text, zip(edges[::2], edges[1::2], strict=True)))
     else:
         spans = layout.fit(finder.confirm(layout.text, hits)) if hits else []
-    bulk = [span for flood in flooded for span in flood.spans]
+    bulk = [span for flood in flooded for span in flood.spans]  # too many to search around each
     if not (spans or bulk):
         return [], None
     replaced = layout.replace(every := _with_bulk(spans, bulk))
@@ -215,7 +215,7 @@ def _with_bulk(spans: list[Span], bulk: list[Span]) -> list[Span]:
 
 
 def _linked(spans: list[Span]) -> list[Span]:
-    """A part whose earlier parts went to another rule stands alone."""
+    """Count a span as a secret of its own if the one that it continued was merged into another rule's."""
     return [
         msgspec.structs.replace(span, continues=False)
         if span.continues and span.rule != rule_before

@@ -132,9 +132,8 @@ class Container:
         self._advance(crc, end)
         old, new = (each.to_bytes(4, "big" if crc.name is None else "little") for each in (crc.old, crc.new))
         at = crc.field - self.released
-        if (
-            old == (crc.stored or self._old[at : at + 4]) != new
-        ):  # one that was wrong already may be no checksum at all
+        # A field that was wrong already may be no checksum at all, so it is left.
+        if old == (crc.stored or self._old[at : at + 4]) != new:
             self._write(crc.field, new)
             if crc.name is not None:
                 self._mended[old, crc.name] = new

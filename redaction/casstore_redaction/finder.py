@@ -20,7 +20,8 @@ class Rules(Protocol):
 
     def scan(self, text: bytes | memoryview, /) -> list[Hit]: ...
 
-    def hides_later_hits(self, hit: Hit) -> bool: ...
+    def hides_later_hits(self, hit: Hit) -> bool:
+        """Whether the hit's expression reports only its first match in a text."""
 
     def confirm(self, text: bytes, hits: list[Hit], find: Find) -> list[Span]: ...
 

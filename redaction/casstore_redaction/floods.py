@@ -18,7 +18,7 @@ DENSE = 2048
 
 _SAMPLE = 8192
 _STRIDE = 16 * _SAMPLE
-"""From one try to the next, which keeps the cost of those that fail to a few percent."""
+"""The distance between tries. It keeps their cost to a few percent where there is no flood."""
 _LEAST_SAMPLE = 24
 _LONGEST_UNIT = 512
 _EDGE = 8192

@@ -1,7 +1,7 @@
 """How spans are replaced in text, JSON and MessagePack, so that what is left can still be parsed.
 
-Any byte can be a header or a small integer there, so a match could run on into structure. Rules therefore
-search a flattened copy of the same length, in which structure is blank.
+In MessagePack any byte can be a header or a small integer, so a match could run on into structure. Rules
+therefore search a flattened copy of the same length, in which structure is blank.
 """
 
 import codecs
@@ -11,6 +11,11 @@ from itertools import pairwise
 from operator import attrgetter
 
 from .spans import TERMINAL_CODE, Span, View, marker, merge, regex
+
+HEAD = 8192
+"""The bytes at the start of the content that decide its kind."""
+
+# JSON
 
 _PROBE = 1024
 _TOKENS = (
@@ -22,32 +27,13 @@ _PUNCTUATION = b' \t\r\n,:[]{}"'
 _SCALAR = b"0123456789+-.eEtrufalsn"
 
 
-VALUE_FOLLOWS = 0x1F
-"""Stands just before a map's value in flattened data, as a colon would in text. Other structure is NUL."""
-
-_FIXED_SIZES = {0xC0: 1, 0xC2: 1, 0xC3: 1, 0xCA: 5, 0xCB: 9} | {0xCC + n: 1 + (1 << n % 4) for n in range(8)}
-_LENGTH_WIDTHS = {0xC4 + n: 1 << n % 3 for n in range(6)} | {0xD9 + n: 1 << n for n in range(3)}
-_MAX_NESTING = 4
-_LIKELY_STRUCTURE = (
-    rb"(?s)(?=[\x80-\xff])(?:[\xc4\xd9].|[\xc5\xda\xdc\xde]..|[\xc6\xdb]...."
-    rb"|((?:[\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})[\x80-\xbf])|.)"
-)
-
-
-HEAD = 8192
-"""The bytes at the start of the content that decide its kind."""
-
-_MASK = bytes(byte if byte in (0, 0x0A, 0x0D, VALUE_FOLLOWS) else 0x2A for byte in range(256))
-_NOT_CONTROLS = b"\a\b\t\n\v\f\r\x1b" + bytes(range(0x20, 0x100))
-
-
 def looks_like_json(head: bytes) -> bool:
     """Whether content that opens with `head` is JSON or JSON Lines."""
     head = head[:_PROBE].removeprefix(b"\xef\xbb\xbf").lstrip()
     return head.startswith((b"{", b"[", b'"')) and regex(_TOKENS).fullmatch(head) is not None
 
 
-def fit_to_json(text: bytes, spans: list[Span], *, from_start: bool) -> Iterator[Span]:
+def _fit_to_json(text: bytes, spans: list[Span], *, from_start: bool) -> Iterator[Span]:
     """Reshape ordered spans so that each replaces whole characters of one string, or one whole number."""
     strings = _Strings(text, from_start)
     for span in spans:
@@ -115,6 +101,20 @@ class _Strings:
         return self._inside
 
 
+# MessagePack
+
+_VALUE_FOLLOWS = 0x1F
+"""Stands just before a map's value in flattened data, as a colon would in text. Other structure is NUL."""
+
+_FIXED_SIZES = {0xC0: 1, 0xC2: 1, 0xC3: 1, 0xCA: 5, 0xCB: 9} | {0xCC + n: 1 + (1 << n % 4) for n in range(8)}
+_LENGTH_WIDTHS = {0xC4 + n: 1 << n % 3 for n in range(6)} | {0xD9 + n: 1 << n for n in range(3)}
+_MAX_NESTING = 4
+_LIKELY_STRUCTURE = (
+    rb"(?s)(?=[\x80-\xff])(?:[\xc4\xd9].|[\xc5\xda\xdc\xde]..|[\xc6\xdb]...."
+    rb"|((?:[\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})[\x80-\xbf])|.)"
+)
+
+
 def flatten(data: bytes, *, complete: bool, nesting: int = 0) -> bytes | None:
     """Blank the structure of `data`, or return None if it is not MessagePack.
 
@@ -143,22 +143,22 @@ def flatten(data: bytes, *, complete: bool, nesting: int = 0) -> bytes | None:
             if nesting < _MAX_NESTING and 0xC4 <= kind <= 0xD8 and payload >= b"\x80":
                 whole = len(payload) == length
                 payload = flatten(payload, complete=whole, nesting=nesting + 1) or payload
-            flat[at - 1] = VALUE_FOLLOWS if is_value else 0
+            flat[at - 1] = _VALUE_FOLLOWS if is_value else 0
             flat[at : at + len(payload)] = payload
         at += length
     return None if complete and (owed or at != size) else bytes(flat)
 
 
-def flatten_unaligned(data: bytes) -> bytes:
+def _flatten_unaligned(data: bytes) -> bytes:
     """Blank whatever may be structure, in data cut from the middle of a MessagePack stream."""
     return regex(_LIKELY_STRUCTURE).sub(lambda found: found[1] or _blank(found), data)
 
 
 def flatten_near(data: bytes, ranges: Iterable[tuple[int, int]]) -> bytes:
-    """`flatten_unaligned` in some ranges only."""
+    """`_flatten_unaligned` in some ranges only."""
     flat = bytearray(data)
     for start, end in ranges:
-        flat[start:end] = flatten_unaligned(data[start:end])
+        flat[start:end] = _flatten_unaligned(data[start:end])
     return bytes(flat)
 
 
@@ -171,7 +171,7 @@ def _blank(header: re.Match[bytes]) -> bytes:
     """A short string that directly follows a word may be that key's value."""
     kind, start = header[0][0], header.start()
     is_value = (0xA0 <= kind < 0xC0 or kind == 0xD9) and header.string[start - 1 : start].isalpha()
-    return bytes(len(header[0]) - 1) + bytes([VALUE_FOLLOWS if is_value else 0])
+    return bytes(len(header[0]) - 1) + bytes([_VALUE_FOLLOWS if is_value else 0])
 
 
 def _read_header(data: bytes, at: int) -> tuple[int, int, int]:
@@ -193,6 +193,12 @@ def _read_header(data: bytes, at: int) -> tuple[int, int, int]:
         count = int.from_bytes(data[at + 1 : at + 1 + width])
         return 1 + width, 0, count if kind < 0xDE else -2 * count
     return _FIXED_SIZES.get(kind, 0), 0, 0
+
+
+# The layouts
+
+_MASK = bytes(byte if byte in (0, 0x0A, 0x0D, _VALUE_FOLLOWS) else 0x2A for byte in range(256))
+_NOT_CONTROLS = b"\a\b\t\n\v\f\r\x1b" + bytes(range(0x20, 0x100))
 
 
 class Text:
@@ -256,7 +262,7 @@ class Json(Text):
         self._first = first
 
     def fit(self, spans: list[Span]) -> list[Span]:
-        return merge(fit_to_json(self.text, super().fit(spans), from_start=self._first))
+        return merge(_fit_to_json(self.text, super().fit(spans), from_start=self._first))
 
 
 class Binary(Text):
@@ -294,7 +300,7 @@ def layout_of(window: bytes, head: bytes, *, first: bool, last: bool, json: bool
     if first and b"\x80" <= head < b"\xe0" and (flat := flatten(window, complete=last)):
         return Packed(window, flat)
     if not first and is_packed(head):
-        return Packed(window, flatten_unaligned(window))
+        return Packed(window, _flatten_unaligned(window))
     if b"\0" in window or not _is_text(head):
         return Binary(window)
     return Json(window, first=first) if looks_like_json(head) else Text(window)

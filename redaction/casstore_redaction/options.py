@@ -97,8 +97,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
 
     def finder(self, patterns: Patterns | None, allowed: AllowList | None) -> Finder:
         own: list[Trigger | Search] = [
-            *map(custom.trigger, self.key_names),
-            *map(custom.search, self.secrets),
+            *map(custom.trigger_for, self.key_names),
+            *map(custom.search_for, self.secrets),
             *personal.triggers(self.pii),
         ]
         if not self.builtin and (self.patterns or self.key_names or self.pii):

@@ -75,7 +75,7 @@ class LazyScanner:
     def _scan_with_re2(self, text: bytes) -> list[Hit] | None:
         import re2  # a process that only reads never needs it
 
-        self._allowance -= max(4 * len(text), self._LEAST_CHARGE)  # hits will have it read again
+        self._allowance -= max(4 * len(text), self._LEAST_CHARGE)  # locating each hit reads it again
         # A set that runs out of memory reports nothing at all, not even the empty pattern that comes last.
         if self._allowance < 0 or not (present := self._sieve().Match(text)):
             return None

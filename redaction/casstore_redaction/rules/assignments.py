@@ -150,7 +150,7 @@ def _whole_line(site: _Site) -> list[Value]:
 
 
 def _new_side(text: bytes, old: Value) -> list[Value]:
-    """A diff may repeat what leads up to a value, and leave the name on an earlier line."""
+    """The value on a diff's `+` line that replaces `old`, when their name is on an unchanged line above."""
     lead = regex(rb"(?:\n|\\n)-([ \t]*+[\w\"\\<]{0,24}+[:=>] ?[\\\"']*+)\Z").search(
         text, max(0, old.start - 96), old.start
     )
@@ -331,7 +331,7 @@ def _unquoted(site: _Site) -> list[Value]:
     value, ends_line = text[site.at : end], regex(_VALUE_END).match(text, end) is not None
     is_variable = label.isupper() and text[end : end + 1] not in (b",", b")")
     if sign == b"=" and (
-        is_variable or (site.name is A_PASSWORD and value.isalpha() and _is_field(site, end))
+        is_variable or (site.name is A_PASSWORD and value.isalpha() and _is_plain_field(site, end))
     ):
         syntax = Syntax.SETTING
     elif ends_line and (not label or (label.isupper() and sign == b": ")):
@@ -343,7 +343,7 @@ def _unquoted(site: _Site) -> list[Value]:
     return [*_passphrase(site, end), Value(site.at, end, syntax)]
 
 
-def _is_field(site: _Site, end: int) -> bool:
+def _is_plain_field(site: _Site, end: int) -> bool:
     """Whether `name=word` is a field of a log or a command. In code, a comma or a bracket would follow."""
     if b"." in site.label or regex(rb"(?:[(.{]|(?:\b|\\n)(?:var|let|const) )\Z").search(site.before):
         return False

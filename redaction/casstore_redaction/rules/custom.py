@@ -29,27 +29,13 @@ from .encodings import base64_cores
 from .literals import read_bare, read_block, read_leaves, read_quoted
 from .names import PACKED_GAP
 
-_JSON_VALUE_END = rb'(?<!\\)(?:\\++[nr]|\\*+"(?=\s*[,}\]]|\s*\Z))'
-_FIELD_END = rb"[\0\x1f]+"
-
-
 KNOWN_RULE = "known-secret"
-
-_GUTTER = (
-    rb"(\n[ \t]*+(?:(?:[\w./-]+?[:-])??\d++(?:[\t:-]|\xe2\x86\x92| *+(?:\||\xe2\x94\x82)| |(?=[\r\n]))"
-    rb"|[\w/-]++\.[\w./]++[:-]|[<>+-]))"
-)
-"""A line break and what a tool puts before the next line: its number, its file's name, or a diff's mark."""
-
-_FRAGMENT = 8
-_SHORTEST_ENCODED = 6
-"""The base64 or hex of anything shorter would match other data by chance."""
-
-
 KEY_NAME_RULE = "key-name"
 
-_GAP_BYTES = b" \t\\\"'`]*?:=>,(|\0\x1f"
-_LOOKBACK = 480
+# Patterns and the allow list
+
+_JSON_VALUE_END = rb'(?<!\\)(?:\\++[nr]|\\*+"(?=\s*[,}\]]|\s*\Z))'
+_FIELD_END = rb"[\0\x1f]+"
 
 
 def _compile(field: str, pattern: str) -> Any:
@@ -123,12 +109,25 @@ class AllowList:
         return value in self._texts or any(pattern.fullmatch(value) for pattern in self._patterns)
 
 
+# Known secrets
+
+_GUTTER = (
+    rb"(\n[ \t]*+(?:(?:[\w./-]+?[:-])??\d++(?:[\t:-]|\xe2\x86\x92| *+(?:\||\xe2\x94\x82)| |(?=[\r\n]))"
+    rb"|[\w/-]++\.[\w./]++[:-]|[<>+-]))"
+)
+"""A line break and what a tool puts before the next line: its number, its file's name, or a diff's mark."""
+
+_FRAGMENT = 8
+_SHORTEST_ENCODED = 6
+"""The base64 or hex of anything shorter would match other data by chance."""
+
+
 def reach(secret: bytes) -> int:
     """The most text that one spelling of the secret can take up."""
     return 12 * len(secret) + 256
 
 
-def search(secret: bytes) -> Search:
+def search_for(secret: bytes) -> Search:
     """Hints are fragments of each spelling: both its ends, as a line break or a colour may split one."""
     spellings = {text: is_base64 for form in _forms(secret) for text, is_base64 in _spellings(form).items()}
     fragments = set()
@@ -198,6 +197,7 @@ def _search(spellings: dict[bytes, bool], size: int, text: bytes, hits: list[int
 
 
 def unnumbered(text: bytes) -> View:
+    """Drop each line break that has a gutter after it, with that gutter."""
     return View.rewriting(text, _GUTTER, lambda _: b"")
 
 
@@ -224,6 +224,12 @@ def _occurrences(spellings: dict[bytes, bool], text: bytes) -> Iterator[Span]:
             start = text.find(spelling, end)
 
 
+# Names
+
+_GAP_BYTES = b" \t\\\"'`]*?:=>,(|\0\x1f"
+_LOOKBACK = 480
+
+
 class KeyNames:
     """The host's own names for secrets. `user_pin` also matches `userPin`, `USER-PIN` and `old_user_pin`."""
 
@@ -238,6 +244,8 @@ class KeyNames:
 
 @lru_cache(maxsize=1024)
 def _words(name: str) -> bytes:
+    """The expression for a name's words, with any joint between them."""
+
     def spell(character: str) -> bytes:
         if character.isascii():
             return re.escape(character.encode())
@@ -253,7 +261,7 @@ def _ending(name: str) -> bytes:
     return rb"(?:(?<![0-9A-Za-z])|(?<=\\[nrt])|(?<=[a-z])(?=[A-Z]))(?i:%b)\Z" % _words(name)
 
 
-def trigger(name: str) -> Trigger:
+def trigger_for(name: str) -> Trigger:
     expression = rb"""(?i)%b(?:[\\"'`\]*? \t]*[:=>]|%b| )""" % (_words(name), PACKED_GAP)
     return Trigger(expression, partial(_confirm, _ending(name)))
 

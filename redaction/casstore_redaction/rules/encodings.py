@@ -12,7 +12,7 @@ from .formats import FORMATS
 from .literals import LINE_BREAK
 from .names import FOREIGN
 from .tokens import is_inside_blob
-from .values import BASE64
+from .values import ANY_BASE64
 
 
 def _spelt_in_json(name: bytes) -> bytes:
@@ -66,7 +66,6 @@ _BASE64_WORDS = (
     b"amqp",
     b"hooks.slack",
 )
-_ANY_BASE64 = BASE64 + b"-_"
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _PRINTABLE = b"\t\r\n" + bytes(range(0x20, 0x7F))
 _CLUSTER_GAP = 256
@@ -128,7 +127,7 @@ def _aligned_text(text: bytes, hit: int) -> int | None:
     for start in range(max(0, hit - 7), hit - 3):
         for low in (start, start - 16):
             sample = text[max(0, low) : low + 20]
-            if len(sample) == 20 and not sample.translate(None, _ANY_BASE64):
+            if len(sample) == 20 and not sample.translate(None, ANY_BASE64):
                 decoded = _decode_base64(sample)
                 if not decoded.translate(None, _PRINTABLE):
                     return start
@@ -140,7 +139,7 @@ def _run_around(text: bytes, hit: int, floor: int) -> tuple[int, int]:
     low = max(floor, hit - REACH // 2)
     start = hit
     while True:
-        start = low + len(text[low:start].rstrip(_ANY_BASE64))
+        start = low + len(text[low:start].rstrip(ANY_BASE64))
         if text[start - 1 : start] == b"\\" and text[start : start + 1] in b"nrt":
             start += 1
         above = regex(rb"[\w+/-]{60}%b {0,40}\Z" % LINE_BREAK).search(text, max(low, start - 110), start)

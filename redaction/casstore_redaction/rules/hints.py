@@ -21,6 +21,7 @@ _FILLER = b"(?:%b)+" % either(
     rb"[:(\[>]%b+-?|%b" % (_BREAK, _LINE_NUMBER),
 )
 """What may stand between a name and its value."""
+# What generated values have and names seldom do: a digit among letters, an odd change of case, or a symbol.
 _ODDITY = b"(?:%b)" % either(
     rb"[A-Za-z]\d[^.(_,;) ]|\d[A-Za-z\d][^(]",
     rb"[A-Z][a-z][A-Z]|[a-z][A-Z]{2}|[A-Z]{2}[a-z][A-Z\d]",
@@ -28,7 +29,7 @@ _ODDITY = b"(?:%b)" % either(
 )
 _SWITCH = rb"(?:[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]{2}|[A-Z][a-z][A-Z])"
 _LEAD = rb"[A-Za-z_+=~!#$%&*@^|?-]*"
-"""It has no digits, or a hint would hit again at every oddity of a long value."""
+"""A value up to its first oddity. With digits in this, a hint would hit again at each later one."""
 _TELLING = rb"(?:(?:%b\d[_-])?%b(?:/%b)?%b|\w+:\d*[A-Za-z+/]*%b)" % (_LEAD, _LEAD, _LEAD, _ODDITY, _SWITCH)
 """The start of a value, up to something that names seldom have."""
 _PLAIN_START = rb"[^\s\\\"'*$<{\[]"

@@ -11,7 +11,7 @@ from .values import is_secret
 
 _KEYWORD = rb"pass|pw|psk|secret|token|key|credential|auth|jwt|bearer|_pat|_salt"
 _RUN_OF_NAMES = rb"(?:\w{1,32}+[=:](?=(?:\w{1,32}+(?<=word)[=:]){3}))++"
-"""Names back to back have only each other for values."""
+"""Skips `password=password=...` in one step. Such names have only each other for values."""
 _LOOKBACK = 160
 
 

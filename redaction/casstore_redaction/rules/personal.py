@@ -6,10 +6,9 @@ Each kind has hints for the scan, and a reader for the text around them, which i
 import binascii
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 
 from ..spans import REACH, Find, Search, Span, View, join_ranges, regex, unescaped
-from .phones import is_international, is_national
 from .tokens import is_inside_blob
 
 Ranges = Iterator[tuple[int, int]]
@@ -80,6 +79,7 @@ _QUOTED_PRINTABLE = (
 
 
 def _emails(text: bytes) -> Ranges:
+    """The addresses, also as quoted-printable mail spells them."""
     # A header's encoded words spell the signs too. Elsewhere `=40` is more likely a number.
     pattern = _QUOTED_PRINTABLE % (
         rb"|=(?:40|2[BDE]|5F)" if regex(rb"=\?[\w-]+\?[Qq]\?").search(text) else b""
@@ -122,15 +122,31 @@ _OTHER_FIGURE = (
     rb"|\d+\.\d+\Z|(?:\d{1,3}\.){3}\d{1,3}\Z"  # a decimal, or an IP address
 )
 
+_WITH_TRUNK_ZERO = "GB DE FR IT NL BE CH AT SE IE AU NZ JP KR CN IN ID PH TR ZA NG IL UA"
+_NORTH_AMERICAN = r"(?:1[ .-]?)?(?:\([2-9]\d\d\) ?\d{3}[ .-]|[2-9]\d\d([.-])\d{3}\1|[2-9]\d\d \d{3}-)\d{4}"
+_REGIONS = (
+    (r"\(?0[1-9](?!\d{3}-\d{4}\Z)", _WITH_TRUNK_ZERO),  # but for a ZIP code
+    (r"(?:1 )?\d{3} \d{3} \d{4}\Z", "US CA"),
+    (r"1\d\d[ -]\d{4}[ -]\d{4}\Z", "CN"),
+    (r"\(\d\d\)", "BR"),
+    (r"8 ?\(", "RU"),
+    (r"[67]\d\d \d\d \d\d \d\d\Z", "ES"),
+)
+"""Where a number that opens so may be from. Other national forms look too much like any figures."""
+
 
 def _phones(text: bytes) -> Ranges:
     for labels, shortest in (_PHONE_LABELS, 7), (_LOOSE_PHONE_LABELS, 9):
         for found in _labelled(labels, _LABELLED_PHONE, text):
-            if shortest <= len(_digits(found[2])) <= 15 and not regex(_OTHER_FIGURE).match(found[2]):
+            if _may_be_phone(found[2], shortest):
                 yield found.span(2)
     for found in regex(_PHONE).finditer(text):
         if len(found[0]) >= 9 and (end := _phone_end(text, *found.span())):
             yield found.start(), end
+
+
+def _may_be_phone(number: bytes, shortest: int) -> bool:
+    return shortest <= len(_digits(number)) <= 15 and not regex(_OTHER_FIGURE).match(number)
 
 
 def _phone_end(text: bytes, start: int, end: int) -> int | None:
@@ -142,8 +158,8 @@ def _phone_end(text: bytes, start: int, end: int) -> int | None:
         return None
     if not number.startswith(b"+"):
         is_in_row = not regex(rb"[(.-]").search(number) and _is_among_numbers(text, start, end)
-        return end if not is_in_row and is_national(number.decode()) else None
-    while number and not is_international(number.decode()):  # another number may follow it
+        return end if not is_in_row and _is_national(number.decode()) else None
+    while number and not _is_international(number.decode()):  # another number may follow it
         number = number.rpartition(b" ")[0]
     return start + len(number) if number else None
 
@@ -159,6 +175,51 @@ def _is_subtraction(text: bytes, start: int, end: int) -> bool:
     is_no_exchange = len(terms[0]) == len(terms[1]) == 3 and terms[1].startswith((b"0", b"1"))
     is_variable = regex(rb"(?:\b[a-z] |[\w)] [-+*=])= \Z|[\w)] \* \Z").search(before)
     return are_round or is_no_exchange or bool(is_variable)
+
+
+@lru_cache(maxsize=1024)
+def _is_international(number: str) -> bool:
+    """Grouped digits need only a possible length. A short run may be a signed figure, so must be in use."""
+    import phonenumbers  # few policies need its numbering plans
+
+    try:
+        parsed = phonenumbers.parse(number)
+    except phonenumbers.NumberParseException:
+        return False
+    if phonenumbers.is_possible_number_with_reason(parsed) != phonenumbers.ValidationResult.IS_POSSIBLE:
+        return False
+    if not number[1:].isdigit():
+        return len(re.sub(r"\D", "", number)) >= 8
+    return not number.endswith("00000") and (len(number) > 11 or phonenumbers.is_valid_number(parsed))
+
+
+@lru_cache(maxsize=1024)
+def _is_national(number: str) -> bool:
+    """Whether some country has such a number, and groups its digits so."""
+    if re.fullmatch(_NORTH_AMERICAN, number):
+        return True
+    groups = re.findall(r"\d+", number)
+    if not 9 <= sum(map(len, groups)) <= 12:
+        return False
+    regions = next((regions for opening, regions in _REGIONS if re.match(opening, number)), "")
+    return any(_is_written_so(groups, region) for region in regions.split())
+
+
+def _is_written_so(groups: list[str], region: str) -> bool:
+    import phonenumbers
+
+    try:
+        parsed = phonenumbers.parse("".join(groups), region)
+    except phonenumbers.NumberParseException:
+        return False
+    if not phonenumbers.is_possible_number(parsed):
+        return False
+    usual = re.findall(r"\d+", phonenumbers.format_number(parsed, phonenumbers.PhoneNumberFormat.NATIONAL))
+    if region in ("US", "CA"):
+        return phonenumbers.is_valid_number(parsed)
+    # People agree on where the area code ends, and less on how to group the rest.
+    is_split_alike = usual[0] == groups[0] and len(groups) <= 3 and min(map(len, groups[1:])) > 2
+    return usual == groups or (is_split_alike and phonenumbers.is_valid_number(parsed))
 
 
 # Cards, accounts and social security numbers
@@ -271,11 +332,7 @@ def _column(labels: bytes, text: bytes) -> Ranges:
         if columns and len(cells) == width:
             for found in (cells[column] for column in columns):
                 number = regex(_LABELLED_PHONE).fullmatch(found[found.lastindex or 0].rstrip())
-                if (
-                    number
-                    and 7 <= len(_digits(number[0])) <= 15
-                    and not regex(_OTHER_FIGURE).match(number[0])
-                ):
+                if number and _may_be_phone(number[0], 7):
                     start = line.start() + found.start(found.lastindex or 0)
                     yield start, start + number.end()
         elif not regex(rb"[-+|: ]+").fullmatch(line[0]):

@@ -6,10 +6,9 @@ from functools import partial
 from ..spans import BY_POSITION, REACH, TERMINAL_CODE, Span, Trigger, regex
 from .formats import FORMATS, Format
 from .surprise import wordiness
-from .values import BASE64, is_random, is_sample, is_wordy
+from .values import ANY_BASE64, BASE64, is_random, is_sample, is_wordy
 
 _LONGEST_BODY = 8192
-_ANY_BASE64 = BASE64 + b"_-"
 _BLOB = 64
 """This much random base64 beside a token makes it part of something else."""
 
@@ -19,8 +18,8 @@ _WRAP = rb"(?:\r{0,2}\n|(?:\\{1,8}r)?\\{1,8}n)[ \t]{0,40}"
 _ENDS_ESCAPE = (
     rb"(?:\\[nrtfbv0]|\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2}|%(?:25)?[0-9a-fA-F]{2}"
     rb"|\[[0-9;]*[mK]|" + TERMINAL_CODE + rb"|(?s:[\0-\x08\x12\x1a\x7f-\xff].))\Z"
-    # In binary data a length byte may be a letter.
 )
+"""An escape, a terminal code, or a string's tag and length in binary data. Each may end in a letter."""
 _OPAQUE_OPENING = (
     rb"(?i)(?:(?:signature|encrypted_?(?:content|index))\\*[\"']\s*[:=]\s*\\*[\"']|;base64,|sha\d+="
     rb"|(?:signature|encrypted_content)[=\x1f\0]+[\"']?)\Z"
@@ -174,7 +173,7 @@ def _is_body(token: Format, body: bytes) -> bool:
 def is_inside_blob(text: bytes, start: int, end: int, *, weak: bool) -> bool:
     """Whether a token-shaped run is part of base64 data, or of a field that a model provider signs."""
     before = text[max(0, start - 2 * _BLOB) : start]
-    lead = before[len(before.rstrip(_ANY_BASE64)) :]
+    lead = before[len(before.rstrip(ANY_BASE64)) :]
     if len(lead) >= (_BLOB // 2 if weak else _BLOB) and is_random(lead[-_BLOB:]):
         one_alphabet = _one_alphabet(lead + text[start:end])
         if one_alphabet or len(lead) == len(before):
@@ -184,7 +183,7 @@ def is_inside_blob(text: bytes, start: int, end: int, *, weak: bool) -> bool:
     opening = start - len(lead)
     if len(lead) == 2 * _BLOB:
         before = text[max(0, start - REACH) : start]
-        opening = start - len(before) + len(before.rstrip(_ANY_BASE64))
+        opening = start - len(before) + len(before.rstrip(ANY_BASE64))
     field = text[max(0, opening - 40) : opening]
     return regex(_OPAQUE_OPENING).search(field) is not None
 

@@ -9,6 +9,7 @@ from .names import FOREIGN, PASSWORD, Holds, Name, any_of
 from .surprise import SAMPLE, wordiness
 
 BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+ANY_BASE64 = BASE64 + b"-_"
 UUID = rb"[0-9a-f]{8}-[0-9a-f-]{27}"
 
 
@@ -29,6 +30,7 @@ class Syntax(Enum):
 
 # The score is in bits. Noise scores about three for each character, and text scores below zero.
 WORDS, MIXED, NUMBERED, RANDOM, DOUBTFUL, UNMISTAKABLE = -12, -8, -4, 1, 8, 16
+_CERTAIN = 2 * UNMISTAKABLE
 
 _CHOSEN = (
     # Tundra34!x, Blue#Sky42
@@ -49,9 +51,9 @@ _ANY_CHOSEN = either(*(b"(%b)" % shape for shape, _ in _CHOSEN))
 _BARS = {  # the shortest length and the lowest score, for each Syntax in order
     Holds.PASSWORD: ((4, -inf), (5, WORDS), (6, MIXED), (8, RANDOM), (8, UNMISTAKABLE)),
     Holds.LIKELY_PASSWORD: ((8, NUMBERED), (8, NUMBERED), (8, NUMBERED), (10, RANDOM), (10, UNMISTAKABLE)),
-    Holds.TOKEN: ((8, WORDS), (8, MIXED), (8, RANDOM), (12, RANDOM), (16, 2 * UNMISTAKABLE)),
-    Holds.LIKELY_TOKEN: ((12, RANDOM), (12, RANDOM), (12, RANDOM), (12, DOUBTFUL), (20, 2 * UNMISTAKABLE)),
-    Holds.ANY_KEY: ((16, UNMISTAKABLE), (16, UNMISTAKABLE), (20, UNMISTAKABLE), (inf, inf), (20, 32)),
+    Holds.TOKEN: ((8, WORDS), (8, MIXED), (8, RANDOM), (12, RANDOM), (16, _CERTAIN)),
+    Holds.LIKELY_TOKEN: ((12, RANDOM), (12, RANDOM), (12, RANDOM), (12, DOUBTFUL), (20, _CERTAIN)),
+    Holds.ANY_KEY: ((16, UNMISTAKABLE), (16, UNMISTAKABLE), (20, UNMISTAKABLE), (inf, inf), (20, _CERTAIN)),
 }
 
 _PUBLIC = (
