@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import msgspec
 
-from casstore_index.directory import Kind
+from casstore_index.directory import Address, Kind
 from casstore_index.errors import SessionNotFound, StoreCorrupt, ValidationError
 from casstore_index.keys import Sealer
 from casstore_index.transaction import Transaction
@@ -78,7 +78,7 @@ def _sealer(services: Services) -> Sealer:
     return Sealer(services.index.secret("reader tokens"))
 
 
-def _address(services: Services, workspace: str, session: str) -> bytes:
+def _address(services: Services, workspace: str, session: str) -> Address:
     names = check_identifier("workspace", workspace), check_identifier("session", session)
     return session_address(services.index, *names)
 

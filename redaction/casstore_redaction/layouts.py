@@ -149,16 +149,16 @@ def flatten(data: bytes, *, complete: bool, nesting: int = 0) -> bytes | None:
     return None if complete and (owed or at != size) else bytes(flat)
 
 
-def _flatten_unaligned(data: bytes) -> bytes:
+def flatten_unaligned(data: bytes) -> bytes:
     """Blank whatever may be structure, in data cut from the middle of a MessagePack stream."""
     return regex(_LIKELY_STRUCTURE).sub(lambda found: found[1] or _blank(found), data)
 
 
 def flatten_near(data: bytes, ranges: Iterable[tuple[int, int]]) -> bytes:
-    """`_flatten_unaligned` in some ranges only."""
+    """`flatten_unaligned` in some ranges only."""
     flat = bytearray(data)
     for start, end in ranges:
-        flat[start:end] = _flatten_unaligned(data[start:end])
+        flat[start:end] = flatten_unaligned(data[start:end])
     return bytes(flat)
 
 
@@ -300,7 +300,7 @@ def layout_of(window: bytes, head: bytes, *, first: bool, last: bool, json: bool
     if first and b"\x80" <= head < b"\xe0" and (flat := flatten(window, complete=last)):
         return Packed(window, flat)
     if not first and is_packed(head):
-        return Packed(window, _flatten_unaligned(window))
+        return Packed(window, flatten_unaligned(window))
     if b"\0" in window or not _is_text(head):
         return Binary(window)
     return Json(window, first=first) if looks_like_json(head) else Text(window)

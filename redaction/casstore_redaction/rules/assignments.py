@@ -345,7 +345,7 @@ def _unquoted(site: _Site) -> list[Value]:
 
 def _is_plain_field(site: _Site, end: int) -> bool:
     """Whether `name=word` is a field of a log or a command. In code, a comma or a bracket would follow."""
-    if b"." in site.label or regex(rb"(?:[(.{]|(?:\b|\\n)(?:var|let|const) )\Z").search(site.before):
+    if b"." in site.label or regex(rb"(?:[(.{]|(?:\b|\\n)(?:var|let|const|the) )\Z").search(site.before):
         return False
     return regex(_AFTER_FIELD).match(site.text, end) is not None
 

@@ -99,6 +99,8 @@ NEARBY = (
     b"%b(?:%b)" % (_SPOKEN, _IN_SENTENCE),
     IS_THE + rb"(?:\w+ ){0,2}(?i:password|passphrase)",
     rb"(?i) (?:is|as) (?:the|my|our) (?:api |new |access )?(?:pw|secret|token|key)(?:[^a-z_]|\z)",
+    rb" is (?:my|our) \w+ key",
+    rb"[a-z] key = " + _NOISY,
     rb"(?:(?:admin|root)(?::| / )|(?: account|[Uu]sername:?)(?: [^\s=(;{]+)* )[\w:/-]*\w[!#$%&*?@^]",
     rb"(?:\$ [a-z]|cat |printenv |echo \\*\"?\$|base64 -)(?:[^\n\\]|\\[^n])*" + _BELOW,
 )

@@ -14,6 +14,7 @@ from .literals import LINE_BREAK, NEXT_LINE, read_bare
 from .named import named_secrets
 from .names import (
     A_PASSWORD,
+    A_TOKEN,
     ANY_KEY,
     FOREIGN,
     LIKELY_PASSWORD,
@@ -64,11 +65,13 @@ _BELOW = (
     + rb"([!#-&(-\[\]-_a-~]{8,4096}+)`?[ \t]*+(?:%b|\\*\"[,}]|\Z)" % LINE_BREAK
 )
 _ANNOUNCEMENT = rb"(?:,? [A-Za-z ,'()-]*)?[:.] *"
-_QUALIFIED_KEY = rb"(?:(?<![\w\\./-])|(?<=\\n))([A-Za-z][A-Za-z\d.]{2,24})(?<!ed|\w\.)(?<!ing) [Kk]ey\Z"
-_SOMEONES_KEY = rb"(?i)(?:\b|(?<=\\n))(?:%b|\w+'s|%b [\w.]+)(?: [\w.]+){0,2} key\Z" % (
-    any_of(vocabulary.OWNERS),
-    any_of(vocabulary.DETERMINERS),
+_QUALIFIED_KEY = (
+    rb"(?:(?<![\w\\./-])|(?<=\\n))([A-Za-z][A-Za-z\d.]{1,24})"
+    rb"(?<!\.)(?<!\w\w\wed)(?<!\w\wing) [Kk]ey\Z"  # no participle, as in "evicting key"
 )
+_UP_TO_KEY = rb"(?i)(?:\b|(?<=\\n))(?:%b)(?: [\w.]+){0,2} key\Z"
+_OWNED_KEY = _UP_TO_KEY % (any_of(vocabulary.OWNERS) + rb"|\w+'s")
+_PARTICULAR_KEY = _UP_TO_KEY % (any_of(vocabulary.DETERMINERS) + rb" [\w.]+|an? (?-i:[A-Z])[\w.]+")
 _NO_SERVICE = (
     vocabulary.NO_SERVICES | vocabulary.HARMLESS_KEYS | vocabulary.IDENTIFIERS | vocabulary.SENTENCE_WORDS
 )
@@ -146,7 +149,7 @@ def _in_english(text: bytes, start: int, end: int) -> Mention | None:
     elif label.lower().removesuffix(b" key") in vocabulary.DETERMINERS:
         name = LIKELY_TOKEN
     elif not name and _follows_service(text, low + len(label)):
-        name = LIKELY_TOKEN if _is_someones_key(text, low + len(label)) else ANY_KEY
+        name = _introduced_key(text, low + len(label)) or ANY_KEY
     return (low, low + len(label), name) if name else None
 
 
@@ -156,11 +159,13 @@ def _follows_service(text: bytes, end: int) -> bool:
     return found is not None and found[1].lower() not in _NO_SERVICE
 
 
-def _is_someones_key(text: bytes, end: int) -> bool:
-    """As in "my key" and "the weather key". Then the key itself may follow with no "is" or colon."""
-    return text.endswith((b" key", b" Key"), 0, end) and bool(
-        regex(_SOMEONES_KEY).search(text, max(0, end - 64), end)
-    )
+def _introduced_key(text: bytes, end: int) -> Name | None:
+    """What "my key" or "the weather key" promises. The key may follow these with no "is" or colon."""
+    if not text.endswith((b" key", b" Key"), 0, end):
+        return None
+    if regex(_OWNED_KEY).search(text, max(0, end - 64), end):
+        return A_TOKEN
+    return LIKELY_TOKEN if regex(_PARTICULAR_KEY).search(text, max(0, end - 64), end) else None
 
 
 def _nearby(text: bytes, start: int, end: int, name: Name) -> Iterator[Span]:
@@ -186,7 +191,9 @@ def _nearby(text: bytes, start: int, end: int, name: Name) -> Iterator[Span]:
 
 def _words_after(text: bytes, at: int, name: Name) -> Iterator[Word]:
     """The rest of the sentence, as far as it is prose and speaks of no id."""
-    lead = _Lead.LINK if _is_someones_key(text, at) else _Lead.NONE
+    lead = _Lead.NONE
+    if _introduced_key(text, at):
+        lead, at = _Lead.LINK, at + 2 * text.startswith((b" - ", b" = "), at)
     for number in range(_MOST_WORDS):
         between = regex(_BETWEEN).match(text, at)
         if not between or (between[0].startswith(b".") and not name.is_sure):

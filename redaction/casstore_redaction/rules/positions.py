@@ -178,14 +178,22 @@ _TO_TYPING = (
 )
 _TYPING = rb"(?:\.(?:fill|type|send_?[kK]eys|SendKeys|setValue|pressSequentially|set)\(|with: )"
 _TYPED = rb"\"(?:text|value)\\*\": ?"
-_CLIENT = rb"(?:Client|Api|API|Sdk|SDK|AI|(?i:%b))(?:\.new|::new)?" % any_of(vocabulary.SERVICES)
-_BEFORE_CLASS = rb"(?:new|(?i:client|api|sdk) :?=) "
-_ANY_CLASS = rb"(?:\w+\.)*+(?!\w*?(?=[A-Z])(?i:%b)(?![a-z]))[A-Z]\w*+" % any_of(
-    vocabulary.VALUE_TYPES | vocabulary.IDENTIFIERS | vocabulary.HARMLESS_KEYS
+_CLIENT_ENDING = rb"(?:Client|Service|Api|API|Sdk|SDK|AI|(?i:%b))(?:\.new|::new)?" % any_of(
+    vocabulary.SERVICES
 )
+_CLIENT = rb"(?:\b(?!(?<=\\)n)|(?<=\\n))(?!(?i:%b)[A-Z_])\w{0,40}?%b" % (
+    any_of(vocabulary.LOOKUPS),
+    _CLIENT_ENDING,
+)
+"""A client's class, or a function that makes one. One such as `getClient` takes an id."""
+_BEFORE_CLASS = rb"(?:new|(?i:client|api|sdk) :?=) "
+_VALUE_WORD = any_of(vocabulary.VALUE_TYPES | vocabulary.IDENTIFIERS | vocabulary.HARMLESS_KEYS)
+_ANY_CLASS = rb"(?:\w+\.)*+(?!\w*?(?=[A-Z])(?i:%b)(?![a-z]))[A-Z]\w*+" % _VALUE_WORD
 """A class that may be a client, since its name is not that of a value, such as `BigInteger` or `ObjectId`."""
-_ONLY_ARGUMENT = rb"\(%b(%%b)%b(?:\)|, ?(?!.{0,24}(?i:token|secret|key))(?:\{|\w+[=:]))" % (_Q, _Q)
-"""Options may follow it. If one of them is the secret, the argument is an account's id."""
+_SPACE = rb"(?:[ \t\r\n]|\\+[nrt])*"
+_CALL = rb"\(%b\\*[\"'`]" % _SPACE
+_CALL_END = rb"\\*[\"'`](?:,?%b\)|,%b(?!.{0,24}(?i:token|secret|key))(?:\{|\w+[=:]))" % (_SPACE, _SPACE)
+"""Options may follow a client's key. If one of them is the secret, the argument was an account's id."""
 _CELL_GAP = rb"(?: {2,}+|(?:\t|\\++t)++)"
 _WORD_START = rb"(?:(?<![0-9A-Za-z])|(?<=\\[nrt])|(?<=\[[mK])|(?<=[0-9]m)|(?<=%[0-9][0-9A-F]))"
 _LINE_START = rb"(?:(?<![^\n\t\"\0\x1f])|(?<=\\n))"
@@ -298,16 +306,16 @@ POSITIONS = (
     ),
     Position(
         SECRET,
-        (_CLIENT + rb"\(\\*[\"'][\w-]{20}",),
-        _CLIENT + _ONLY_ARGUMENT % rb"[\w-]{20,200}+",
-        48,
+        (_CLIENT_ENDING + _CALL + rb"[\w-]{20}",),
+        _CLIENT + _CALL + rb"([\w-]{20,200}+)" + _CALL_END,
+        128,
         _is_client_key,
     ),
     Position(
         SECRET,
-        (_BEFORE_CLASS + rb"[\w.]+\(\\*[\"'][0-9A-Za-z]{20}",),
-        _BEFORE_CLASS + _ANY_CLASS + _ONLY_ARGUMENT % rb"[0-9A-Za-z]{20,200}+",
-        96,
+        (_BEFORE_CLASS + rb"[\w.]+" + _CALL + rb"[0-9A-Za-z]{20}",),
+        _BEFORE_CLASS + _ANY_CLASS + _CALL + rb"([0-9A-Za-z]{30,200}+)" + _CALL_END,
+        128,
         _is_client_key,
     ),
     Position(

@@ -97,7 +97,8 @@ LOOKUPS = _words(
 """A function whose name opens so takes the id of a secret."""
 VALUE_TYPES = _words(
     "address array big blob bn buffer bytes cid contract decimal error exception hex int integer key nonce "
-    "num number oid pattern reader exp regex seed set signature str string symbol text ulid url uri value"
+    "num number oid pattern reader exp regex seed set signature str string symbol text ulid url uri value "
+    "account block order transaction tx user"
 )
 """A class with such a word in its name is no client, so what it is given is no key."""
 
