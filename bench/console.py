@@ -65,7 +65,7 @@ def _viewer(run: Run, session: casstore.Session, get: Callable[[str], None]) -> 
         "page": _timed(get, f"{at[large]}?case=on&grep={absent}"),
         "library": lambda: seconds(lambda: list(session.grep(large, absent, literal=True))),
     }
-    took = run.race(rivals, 2)
+    took = run.race(rivals, 1)
     yield Figure(f"console, grep of {size // MIB:,} MiB", took["page"], "the library", took["library"])
 
 

@@ -5,7 +5,7 @@ from html import unescape
 import pytest
 
 import casstore
-from casstore import Message, Policy
+from casstore import ImportRecord, Message, Policy
 from casstore.server.console import charts, links
 from tests.server.support import serving
 
@@ -68,6 +68,13 @@ def test_lists_are_paged_without_gaps(store, chat, sign_in):
     ):
         pages = numbers(address, "next", pattern)
         assert len(pages) > 1 and sorted(n for page in pages for n in page) == list(wanted)
+
+
+@on_lmdb
+def test_an_imported_session_says_when_it_began(chat, sign_in):
+    said = {"message": Message("user", "Long ago")}
+    chat.import_records([ImportRecord("old", said, datetime(2021, 3, 4, tzinfo=UTC))])
+    assert re.search("Long ago .* Began 4 Mar 2021 1 message", sign_in().read("/sessions"))
 
 
 @on_lmdb

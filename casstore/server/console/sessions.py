@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import datetime
 from typing import NamedTuple
 
 from litestar import Response
@@ -25,6 +26,12 @@ _WATCH_SECONDS, _WATCHES = 0.5, 50
 
 _Names = tuple[str, str, str]
 """A session's workspace, id and subject."""
+
+
+class Row(NamedTuple):
+    info: casstore.SessionInfo
+    label: str
+    began: datetime
 
 
 class Heading(NamedTuple):
@@ -50,23 +57,35 @@ async def sessions(visit: Visit) -> Answer:
     rows = await listed(visit, *visit.filters(), visit.text("after"), _SESSIONS_PER_PAGE + 1)
     shown, older = rows[:_SESSIONS_PER_PAGE], None
     if len(rows) > len(shown):
-        older = links.url("/sessions", **{**visit.query, "after": shown[-1][0].cursor})
+        older = links.url("/sessions", **{**visit.query, "after": shown[-1].info.cursor})
     return await visit.show("sessions", rows=shown, older=older)
 
 
 async def listed(
     visit: Visit, workspace: str | None, subject: str | None, after: str | None, limit: int
-) -> list[tuple[casstore.SessionInfo, str]]:
-    """Sessions with their labels."""
+) -> list[Row]:
     store, id = visit.caller.store.sync, visit.text("id")
 
-    def read() -> list[tuple[casstore.SessionInfo, str]]:
-        infos = store.sessions(workspace=workspace, subject=subject, id=id, after=after, limit=limit)
-        return [
-            (each, each.title or _label(store, (each.workspace, each.id, each.subject))) for each in infos
-        ]
+    def row(info: casstore.SessionInfo) -> Row:
+        label = info.title or _label(store, (info.workspace, info.id, info.subject))
+        return Row(
+            info, label, _began(store.session(info.id, workspace=info.workspace, subject=info.subject), info)
+        )
+
+    def read() -> list[Row]:
+        return list(
+            map(row, store.sessions(workspace=workspace, subject=subject, id=id, after=after, limit=limit))
+        )
 
     return await aio.run(read)
+
+
+def _began(session: casstore.Session, info: casstore.SessionInfo) -> datetime:
+    """An imported conversation is older than its session."""
+    with suppress(casstore.CasstoreError):
+        for first in session.conversation(limit=1) if info.revision.source else ():
+            return min(first.time or info.created_at, info.created_at)
+    return info.created_at
 
 
 async def labels_of(visit: Visit, sessions: Iterable[_Names]) -> dict[_Names, str]:
