@@ -108,7 +108,7 @@ def _fill(folder: Path, count: int) -> None:
         session.commit([Message("user", f"Why does build {number} fail? password=Tr0ub4dor-{number}")])
 
     with casstore.open(folder, clock=lambda: getattr(times, "now", start)) as store:
-        with ThreadPoolExecutor(32) as writers:
+        with ThreadPoolExecutor(256) as writers:  # Many share each commit.
             list(writers.map(write, range(count)))
         for _ in range(_FEW):
             store.admin.session("s0", "w0")
