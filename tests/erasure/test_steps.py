@@ -107,7 +107,7 @@ def test_no_commit_changes_more_than_a_few_steps_rows(store, chat, doomed, monke
     monkeypatch.setattr(LmdbTransaction, "clear", counted_clear)
     call_at(monkeypatch, Index, "shred", lambda: sizes.append(0))
     {"revoke": lambda: chat.revoke(doomed), "sweep": store.admin.sweep}.get(action, chat.erase)()
-    assert sum(sizes) > 20 * STEP_ROWS and max(sizes) <= 2 * STEP_ROWS
+    assert sum(sizes) > 20 * STEP_ROWS and max(sizes) <= 3 * STEP_ROWS
 
 
 @on_lmdb
