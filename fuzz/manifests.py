@@ -11,7 +11,7 @@ from itertools import accumulate, pairwise
 from casstore import Policy, StoreCorrupt
 from casstore.blobs.collect import purge, reach
 from casstore.blobs.read import line_offset, read, read_from, read_many
-from casstore.blobs.tree import Document, Spine, draft_document, draft_payload, seal_leaves
+from casstore.blobs.tree import Drafter, Spine, draft_document, draft_payload, seal_leaves
 from casstore.blobs.write import Upload, copy_blobs, place, save
 from casstore.core.tables import PAYLOADS, Payload
 from casstore_index import heap
@@ -103,7 +103,7 @@ def _staged(scope: Scope, material: bytes, choices: Choices) -> list[tuple[Blob,
 def _versions(scope: Scope, material: bytes, choices: Choices) -> list[tuple[Blob, bytes]]:
     """Edits of one document. Its cuts are kilobytes apart, so the material is set among filler."""
     filler = random.Random(choices.below(4)).randbytes(choices.below(256) * _MAX_DOCUMENT_BYTES // 256)
-    content, document, stored = filler, Document(), []
+    content, document, stored = filler, Drafter(), []
     for piece in _pieces(material, choices):
         start = len(content) * choices.below(16) // 15
         stop = start + choices.below(4) ** 8

@@ -35,4 +35,4 @@ def test_a_write_that_runs_out_of_room_midway_is_store_full(folder, room):
             assert store.admin.verify().ok
         return sorted(path.name for path in folder.iterdir())
 
-    assert Child(fill).result() == ["data.mdb", "keyring", "lock.mdb", "master.key", "write.lock"]
+    assert Child(fill).result() == ["ballast", "data.mdb", "keyring", "lock.mdb", "master.key", "write.lock"]

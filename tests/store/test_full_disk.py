@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 from unittest.mock import patch
 
+import lmdb
 import pytest
 
 import casstore
@@ -180,6 +181,24 @@ def a_roomy_disk_that_fills_at_a_stroke(folder, elsewhere):
 
 
 @scenario
+def free_pages_past_the_end_of_the_file(folder, elsewhere):
+    """Whether an erasure leaves such pages depends on how the pages fall, so here they are made to order."""
+    with casstore.open(folder, key=KEY) as store:
+        for number in range(100):
+            store.session(f"chat-{number}", subject="alice").put(noise(1000, number))
+    with lmdb.open(str(folder), lib_version=0) as env:
+        with env.begin(write=True) as txn:
+            txn.put(b"z", bytes(12 * 4096))
+            txn.delete(b"z")
+        used = (env.info()["last_pgno"] + 1) * 4096
+    os.truncate(folder / "data.mdb", used - 2 * 4096)
+    with casstore.open(folder, key=KEY) as store:
+        fill_from_outside(folder.parent)
+        assert all(store.session(f"chat-{number}", subject="alice").erase().complete for number in range(100))
+        assert store.admin.verify().ok
+
+
+@scenario
 def a_store_of_format_1(folder, elsewhere):
     shutil.copytree(FORMAT_1, folder)
     with (folder / "lock.mdb").open("wb") as file:  # As that release leaves it, mostly a hole.
@@ -240,4 +259,4 @@ def test_under_a_limit_on_the_size_of_files(folder):
 def test_the_reserve_of_a_small_store_is_small(folder):
     with casstore.open(folder) as store:
         store.session("chat").put("text")
-    assert disk_bytes(folder) < 128 << 10
+    assert disk_bytes(folder) < 144 << 10

@@ -22,7 +22,7 @@ def test_a_new_store_is_private_and_keeps_its_own_key(folder):
     path = folder / "deep" / "er"
     assert stat.S_IMODE(path.stat().st_mode) == 0o700
     assert {file.name: stat.S_IMODE(file.stat().st_mode) for file in path.iterdir()} == dict.fromkeys(
-        ["data.mdb", "lock.mdb", "write.lock", "keyring", "master.key"], 0o600
+        ["ballast", "data.mdb", "lock.mdb", "write.lock", "keyring", "master.key"], 0o600
     )
     with casstore.open(path, create=False) as store:
         assert store.session("chat").get(ref) == b"kept"

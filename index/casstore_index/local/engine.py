@@ -305,6 +305,7 @@ class LmdbEngine:
         try:
             self._write(transact)
         except StoreFull:  # Pages that the last commit freed may be enough, once LMDB can reuse them.
+            self._write(lambda environment: environment.reserve.cover_used_pages())
             self._write(lambda environment: commit_nothing(environment.lmdb))
             with suppress(StoreFull):
                 self._write(lambda environment: hold_back_pages(environment.lmdb))

@@ -21,6 +21,7 @@ from . import files
 from .engine import KEYRING, LmdbEngine
 from .environment import DATA, LOCK, write_new_data_file
 from .pages import check_meta_pages
+from .reserve import BALLAST
 from .slots import SlotFile
 from .write_lock import WRITE_LOCK
 
@@ -31,7 +32,7 @@ _OWN_FILES = {
     name + suffix for name in (MASTER_KEY, KEYRING, DATA) for suffix in ("", files.TEMPORARY_SUFFIX)
 }
 # What a folder may hold and still count as empty, besides hidden files.
-_ALLOWED = _OWN_FILES | {LOCK, WRITE_LOCK, SETTINGS, "lost+found"}
+_ALLOWED = _OWN_FILES | {LOCK, WRITE_LOCK, BALLAST, SETTINGS, "lost+found"}
 
 
 _EARLIER_RELEASE = "the processes of an earlier release to close it; stop them, so that it can be upgraded"

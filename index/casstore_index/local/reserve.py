@@ -6,6 +6,10 @@ makes commits faster: a sync that lengthens a file must sync the filesystem's ow
 
 Rewriting a large scope needs *working room* as well. That is much larger, so it is taken only once the disk
 is short of space.
+
+A commit that takes pages past the file's end, and frees them again, never writes them. It succeeds on a full
+disk, but LMDB then hands those pages to later commits, which all fail. The *ballast* is a small file that is
+given up to make them real.
 """
 
 import os
@@ -14,6 +18,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from io import FileIO
+from pathlib import Path
 from typing import Any
 
 import lmdb
@@ -21,6 +26,9 @@ import lmdb
 from ..engine import Tier
 from ..errors import StoreFull
 from . import files
+
+BALLAST = "ballast"
+_BALLAST_PAGES = 4
 
 _FEWEST_PAGES, _SMALL_STORE_PAGES, _MOST_PAGES = 20, 96, 4096
 _FEWEST_PAGES_AHEAD, _MOST_PAGES_AHEAD = 4, 64
@@ -45,6 +53,7 @@ class Reserve:
         self._env = env
         self._file = file
         self._location = location
+        self._ballast = Path(location, BALLAST)
         self._page_bytes: int = env.stat()["psize"]
         self._next_look = 0.0
         self._safe_pages = self._safe_commit = 0
@@ -69,6 +78,7 @@ class Reserve:
             self._safe_pages, self._safe_commit = live + spare // 2, txn.id() + _UNCHECKED_COMMITS
             return
         if self._try_lengthen(wanted + min(max(live // 64, _FEWEST_PAGES_AHEAD), _MOST_PAGES_AHEAD)):
+            self._take_on_ballast()
             return
         # What was erased makes room inside the file, though the disk is as full as before.
         left = whole if tier is Tier.ORDINARY else core * _QUARTERS_LEFT[tier] // 4
@@ -86,6 +96,19 @@ class Reserve:
                 files.sync(self._file.fileno())  # Some filesystems reuse the blocks only then.
                 return True
         return False
+
+    def cover_used_pages(self) -> None:
+        """Lengthen the file to the last page that LMDB has handed out, at the cost of the ballast."""
+        if self._used_pages() > self._file_pages():
+            with suppress(OSError):
+                self._ballast.unlink()
+            self._try_lengthen(self._used_pages())
+
+    def _take_on_ballast(self) -> None:
+        size = _BALLAST_PAGES * self._page_bytes
+        with suppress(OSError), files.open_private(self._ballast, "a") as file:
+            if missing := max(size - os.fstat(file.fileno()).st_size, 0):
+                file.write(os.urandom(missing))  # A filesystem that compresses would keep no room for zeros.
 
     def _look_at_the_volume(self) -> None:
         with files.explained(self._location):
