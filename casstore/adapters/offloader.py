@@ -11,7 +11,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import casstore
@@ -59,7 +59,7 @@ class Offloader:
         advice: str = ADVICE,
         is_local: bool = False,
     ) -> None:
-        self._find_session = find_session
+        self._find_session = cache(find_session)
         self._base = self.last_policy = policy
         self._is_local = is_local
         self.max_bytes = max_bytes
@@ -72,7 +72,7 @@ class Offloader:
     ) -> Offloader:
         return cls(find_session, store.policy, max_bytes, is_local="://" not in store.location)
 
-    @cached_property
+    @property
     def session(self) -> casstore.Session:
         return self._find_session()
 

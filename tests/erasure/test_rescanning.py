@@ -70,3 +70,13 @@ def test_it_removes_a_blocked_secret_that_a_hold_had_kept(open_store):
     assert LEAKED not in found and token not in found
     with pytest.raises(casstore.NotRestored):
         chat_of(store).records.exact().get("state", "a")
+
+
+def test_a_plain_record_from_an_export_gives_nothing_to_the_vault(open_store, new_location, tmp_path):
+    source = chat_of(open_store(new_location()))
+    source.records.write(put=[("notes", "a", TEXT)])
+    source.export(tmp_path / "bag")
+    open_store().admin.import_bag(tmp_path / "bag")
+    store = open_store(policy=Policy(patterns=RULES), vault_key=VAULT_KEY)
+    assert store.admin.rescan().erased
+    assert MARKER not in recover(store.location, vault_key=VAULT_KEY)

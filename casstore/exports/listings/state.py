@@ -35,6 +35,8 @@ class RecordEntry(ListingEntry, Generic[C], frozen=True):
     value: C
     markers: Markers = ""
     """Why the value is not exactly what was written. An export never holds the vault's secrets."""
+    plain: bool = False
+    """Whether it was written without the vault, so that a rescan destroys what it finds there."""
 
     def redact(self, policy: Policy, data: bytes) -> Redacted:
         return redact_json_text(policy, data) if self.form == "json" else policy.sanitize(data)
@@ -62,6 +64,7 @@ def _read_records(opened: OpenScope) -> Iterator[RecordEntry[Blob]]:
                 FORM_NAMES[row.form],
                 row.content,
                 _MARKERS[Loss.NOT_KEPT if row.secrets else row.loss],
+                row.is_plain,
             )
 
 
@@ -92,6 +95,7 @@ def _put_records(session: OpenSession, entries: list[RecordEntry[Blob]]) -> None
             Subtree(b"", entry.value) if isinstance(entry.value, Chunk) else entry.value,
             FORMS[entry.form],
             Loss(_MARKERS.index(entry.markers)),
+            is_plain=entry.plain,
         )
         for entry in entries
     ]
