@@ -3,6 +3,7 @@
 import random
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from typing import Annotated, Any, TypedDict
@@ -15,7 +16,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 import casstore
 from bench.harness import Figure, Run, disk_bytes, seconds
-from casstore.adapters.langgraph import CasstoreSaver
+from casstore.adapters.langgraph import CasstoreSaver, CasstoreStore
 
 QUESTION_BYTES, ANSWER_BYTES = 500, 3000
 
@@ -82,9 +83,42 @@ def _binary_figures(run: Run) -> Iterator[Figure]:
     yield Figure(f"{work}, on disk", sizes["casstore"], "put", sizes["put"], "bytes", target=0.95)
 
 
+def _lookup_figures(run: Run) -> Iterator[Figure]:
+    """Neither call is told whose data it is after, and neither may cost more as threads pile up."""
+    few, many = run.scaled(50, 2), run.scaled(20_000, 20)
+    config: Any = {"configurable": {"thread_id": "thread"}}
+
+    def calls(store: casstore.Store, sessions: int) -> dict[str, Callable[[], object]]:
+        def start(number: int) -> None:
+            store.session(f"chat-{number}", subject=f"user-{number % few}").set_title("A chat")
+
+        with ThreadPoolExecutor(16) as pool:  # So that they share commits.
+            list(pool.map(start, range(sessions)))
+        converse(CasstoreSaver(store, subject="alice"), delta=False, turns=1)
+        saver = CasstoreSaver(store, workspace=lambda config: None, subject=lambda config: None)
+        memory = CasstoreStore(store, subject=lambda namespace: namespace[1])
+        for number in range(10):
+            memory.put(("users", f"user-{number}"), "food", {"text": "Likes tomatoes"})
+        assert saver.get_tuple(config) and len(memory.search(("users",))) == 10
+        return {
+            "LangGraph thread found by its id alone": partial(saver.get_tuple, config),
+            "search of 10 subjects' memories": partial(memory.search, ("users",)),
+        }
+
+    with casstore.open(run.path()) as small, casstore.open(run.path()) as large:
+        among_few, among_many = calls(small, few), calls(large, many)
+        for work in among_few:
+            rivals = {"few": partial(seconds, among_few[work]), "many": partial(seconds, among_many[work])}
+            times = run.race(rivals, rounds=101)
+            yield Figure(
+                f"{work}, among {many:,} sessions", times["many"], f"among {few}", times["few"], target=0.8
+            )
+
+
 def figures(run: Run) -> Iterator[Figure]:
     yield from _thread_figures(run)
     yield from _binary_figures(run)
+    yield from _lookup_figures(run)
 
 
 def _thread_figures(run: Run) -> Iterator[Figure]:

@@ -109,11 +109,12 @@ class Store:
         workspace: str | None = None,
         subject: str | None = None,
         id: str | None = None,
+        prefix: str | None = None,
         after: SessionInfo | str | None = None,
         limit: int | None = None,
     ) -> list[SessionInfo]:
         """Most recently written first, from beyond `after`: the last of the page before, or its `cursor`."""
-        return listing.list_sessions(self._services, workspace, subject, after, limit, id)
+        return listing.list_sessions(self._services, workspace, subject, after, limit, id, prefix)
 
     def search(
         self,

@@ -69,15 +69,17 @@ def list_sessions(
     after: SessionInfo | str | None = None,
     limit: int | None = None,
     id: str | None = None,
+    prefix: str | None = None,
 ) -> list[SessionInfo]:
-    for field, value in ("workspace", workspace), ("subject", subject), ("id", id):
+    for field, value in ("workspace", workspace), ("subject", subject), ("id", id), ("prefix", prefix):
         if value is not None:
             check_identifier(field, value)
     start, limit, index = _parse_cursor(after), check_limit(limit), services.index
 
     def page(txn: Transaction) -> list[SessionInfo]:
-        if id is not None:
-            placed = sorted(_beyond(start, _with_id(services, txn, workspace, subject, id)), key=_BY_PLACE)
+        if id or prefix:
+            named = _named(services, txn, workspace, subject, id, prefix or "")
+            placed = sorted(_beyond(start, named), key=_BY_PLACE)
         elif limit is None or index.is_behind(txn) or _has_few_sessions(index, txn, subject):
             placed = sorted(_beyond(start, live_sessions(services, txn, workspace, subject)), key=_BY_PLACE)
         else:
@@ -87,17 +89,25 @@ def list_sessions(
     return index.read(page)
 
 
-def _with_id(
-    services: Services, txn: Transaction, workspace: str | None, subject: str | None, id: str
+def _named(
+    services: Services,
+    txn: Transaction,
+    workspace: str | None,
+    subject: str | None,
+    id: str | None,
+    prefix: str,
 ) -> Iterator[OpenSession]:
     index = services.index
-    if workspace is not None:
+    if id and workspace:
         found = open_live(index, txn, [session_address(index, workspace, id)], workspace, subject)
-    elif index.is_behind(txn):
-        found = live_sessions(services, txn, None, subject)
+    elif index.is_behind(txn) or not (id or ":" in prefix):
+        found = live_sessions(services, txn, workspace, subject)
     else:
-        found = open_live(index, txn, timeline.with_id(index, txn, id), None, subject)
-    return (session for session in found if session.head.session == id)
+        tagged = timeline.with_id(index, txn, id) if id else timeline.in_family(index, txn, prefix)
+        found = _open_in_batches(index, txn, tagged, workspace, subject)
+    return (
+        each for each in found if id in (None, each.head.session) and each.head.session.startswith(prefix)
+    )
 
 
 def _newest(
@@ -156,8 +166,14 @@ def live_sessions(
     """For listings. A damaged session is passed over, so as not to hide the rest; `verify` reports it."""
     index = services.index
     addresses = txn.directory.addresses(Kind.SESSION, None if subject is None else index.group(subject))
+    yield from _open_in_batches(index, txn, addresses, workspace, None)
+
+
+def _open_in_batches(
+    index: Index, txn: Transaction, addresses: list[Address], workspace: str | None, subject: str | None
+) -> Iterator[OpenSession]:
     for start in range(0, len(addresses), _SESSIONS_PER_READ):
-        yield from open_live(index, txn, addresses[start : start + _SESSIONS_PER_READ], workspace, None)
+        yield from open_live(index, txn, addresses[start : start + _SESSIONS_PER_READ], workspace, subject)
 
 
 def open_live(

@@ -5,6 +5,7 @@ outside that span files it anew. A session that keeps being written gets wider b
 refiled. Any other gets the narrowest, so that few sessions share one.
 
 A session's first filing also *tags* it with a hash of its id, by which it is found without its workspace.
+Ids that are the same up to a first colon are a *family*. Their tags start alike, to be found together.
 """
 
 import heapq
@@ -12,7 +13,7 @@ from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
-from casstore_index.directory import Address
+from casstore_index.directory import TAG_BYTES, Address
 from casstore_index.index import Index
 from casstore_index.scope import Scope
 from casstore_index.transaction import Transaction
@@ -25,7 +26,7 @@ _BUCKET = Struct(">BQ")
 """The tier, and the bucket's number within it."""
 _LAST_NUMBER = 2**64 - 1
 _LABEL_BYTES = 4
-_TAG_BYTES = 8
+_FAMILY_BYTES = 3
 
 
 class Filed(NamedTuple):
@@ -63,6 +64,11 @@ def with_id(index: Index, txn: Transaction, id: str) -> list[Address]:
     return txn.directory.tagged(_tag(index, id))
 
 
+def in_family(index: Index, txn: Transaction, id: str) -> list[Address]:
+    """Every session in the family of this id, which has a colon, and rarely others."""
+    return txn.directory.tagged(_family(index, id))
+
+
 def newest_first(
     index: Index, txn: Transaction, until: float | None, workspace: str | None, subject: str | None
 ) -> Iterator[Filed]:
@@ -89,4 +95,9 @@ def _label(index: Index, name: str) -> bytes:
 
 
 def _tag(index: Index, id: str) -> bytes:
-    return index.address(b"", id)[:_TAG_BYTES]
+    return (_family(index, id) + index.address(b"", id))[:TAG_BYTES]
+
+
+def _family(index: Index, id: str) -> bytes:
+    name, colon, _ = id.partition(":")
+    return index.address(b"", name + colon)[:_FAMILY_BYTES] if colon else b""

@@ -21,6 +21,8 @@ R = TypeVar("R")
 Address = NewType("Address", bytes)
 """A scope's kind, one byte, and the keyed hash of its name. It is also the name of the scope's lock."""
 
+TAG_BYTES = 8
+
 _COUNTER = b"a"
 _BEHIND = b"b"
 _ENTRY = b"d"
@@ -68,7 +70,7 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True):
     bucket: bytes = b""
     """What the scope is filed under, if anything. All buckets are of one length."""
     tag: bytes = b""
-    """A keyed hash that also finds the scope, and that others may share. All tags are of one length."""
+    """A keyed hash that also finds the scope, and that others may share. It has `TAG_BYTES` bytes."""
 
     @property
     def number(self) -> int:
@@ -166,9 +168,10 @@ class Directory:
         self.put(address, entry)
         self._put(_TAGGED + tag + address, 0)
 
-    def tagged(self, tag: bytes) -> list[Address]:
-        prefix = _TAGGED + tag
-        return [Address(key[len(prefix) :]) for key, _ in self._buffer.scan(prefix, after(prefix))]
+    def tagged(self, start: bytes) -> list[Address]:
+        """The scopes whose tags start so."""
+        rows = self._buffer.scan(_TAGGED + start, after(_TAGGED + start))
+        return [Address(key[len(_TAGGED) + TAG_BYTES :]) for key, _ in rows]
 
     def is_tagged(self, address: Address, tag: bytes) -> bool:
         return self._buffer.get(_TAGGED + tag + address) is not None

@@ -213,3 +213,16 @@ def test_an_upgrade_that_is_cut_short_gives_the_same_answers(folder, monkeypatch
         assert answers(store) == before
     with mock.patch.object(upgrade, "upgrade", pytest.fail), opened() as store:
         assert rows_opened(lambda: store.sessions(limit=1)) < 40
+
+
+@pytest.mark.parametrize("prefix", ["a", "a:", "a:b", "a:b:", ":", "b:", "ab:"])
+def test_a_prefix_lists_the_ids_that_start_with_it(store, prefix):
+    for id in "a", "a:", "a:b", "a:b:c", "a:c", "ab:c", ":a", "a:gone":
+        for workspace in "one", "two":
+            store.session(id, workspace=workspace, subject=id[-1]).set_title("A chat")
+    store.session("a:gone", workspace="one", subject="e").erase()
+    for only in {}, {"workspace": "two"}, {"subject": "c"}, {"id": "a:b"}:
+        wanted = [info for info in store.sessions(**only) if info.id.startswith(prefix)]
+        assert store.sessions(prefix=prefix, **only) == wanted
+        if wanted:
+            assert store.sessions(prefix=prefix, after=wanted[0], limit=2, **only) == wanted[1:3]

@@ -85,7 +85,7 @@ class CasstoreStore(BaseStore):
         ops = list(ops)
         changes: dict[str, dict[Name, StoredItem | None]] = defaultdict(dict)
         for op in ops:
-            validate_op_namespace(op)
+            _check_namespaces(op)
             if isinstance(op, PutOp) and (subject := self._subject_of(op.namespace)):
                 changes[subject][tuple(op.namespace), op.key] = self._memory(op)
             elif isinstance(op, PutOp) and op.value is not None:
@@ -246,8 +246,8 @@ class CasstoreStore(BaseStore):
             subject, *others = {self._subject((*prefix, *labels * depth)) for depth in range(_DEEPEST_PROBE)}
             if isinstance(subject, str) and not others:
                 return [self._of(subject)]
-        listed = self.store.sessions(workspace=self._workspace)
-        return [self._of(info.subject) for info in listed if info.id.startswith(MEMORY_PREFIX)]
+        listed = self.store.sessions(workspace=self._workspace, prefix=MEMORY_PREFIX)
+        return [self._of(info.subject) for info in listed if info.id == memory_session_id(info.subject)]
 
 
 class _Unknown:
@@ -255,6 +255,15 @@ class _Unknown:
         raise LookupError
 
     __bool__ = __eq__ = __format__ = __hash__ = __ne__ = __repr__ = _refuse
+
+
+def _check_namespaces(op: Op) -> None:
+    """A string, such as `("alice")` without its comma, would pass for a label and a subject per letter."""
+    paths = [getattr(op, name, ()) for name in ("namespace", "namespace_prefix")]
+    paths += [condition.path for condition in getattr(op, "match_conditions", None) or ()]
+    if any(isinstance(path, str) for path in paths):
+        raise casstore.ValidationError("namespace", "must be a tuple of labels, not one string")
+    validate_op_namespace(op)
 
 
 def _load(

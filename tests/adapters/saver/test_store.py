@@ -13,6 +13,7 @@ from langgraph.store.memory import InMemoryStore
 import casstore
 from casstore.adapters import memory_session_id
 from casstore.adapters.langgraph import CasstoreSaver, CasstoreStore, memories
+from casstore.conversation import listing
 from tests.adapters.saver.graphs import echo, everything_in, say, thread
 from tests.support import until
 
@@ -88,6 +89,15 @@ def test_one_subjects_search_lists_no_sessions(store, memory, monkeypatch):
     monkeypatch.setattr(casstore.Store, "sessions", None)
     assert keys(memory.search(ALICE)) == ["k"]
     assert memory.list_namespaces(prefix=(*ALICE, "*")) == [(*ALICE, "notes")]
+
+
+def test_everyones_search_reads_no_thread_and_gives_each_item_once(store, memory, monkeypatch):
+    for namespace in ALICE, BOB:
+        memory.put(namespace, namespace[1], {"a": 1})
+    store.session(memory_session_id("alice"), subject="alice").fork(memory_session_id("a copy"))
+    monkeypatch.setattr(listing, "live_sessions", None)
+    assert keys(memory.search(("users",))) == ["bob", "alice"]
+    assert (memory.list_namespaces(), memory.sweep_ttl()) == ([ALICE, BOB], 0)
 
 
 def test_values_and_times_come_back(memory):
@@ -211,6 +221,9 @@ def test_deepagents_keeps_its_files_in_it(memory):
     ("field", "call"),
     [
         ("namespace", lambda memory: memory.put(("nobody",), "k", {})),
+        ("namespace", lambda memory: memory.put("alice", "k", {})),
+        ("namespace", lambda memory: memory.search("alice")),
+        ("namespace", lambda memory: memory.list_namespaces(prefix="alice")),
         ("value", lambda memory: memory.put(ALICE, "k", {"a": object()})),
         ("ttl", lambda memory: memory.put(ALICE, "k", {}, ttl=float("nan"))),
         ("index", lambda memory: memory.put(ALICE, "k", {}, index="text")),
