@@ -22,6 +22,8 @@ GRAPH_SOURCE, ITEMS_SOURCE = "langgraph", "openai-agents"
 IMPORT_PREFIX = "database:"
 """Starts the source of a thread's import, which has no records to give back or to roll back."""
 
+NO_OWNER = "none is given for this thread"
+
 Owner = str | Callable[[Any], str | None]
 """A name, or a function of a config. That has the thread's id and metadata in its `configurable`."""
 
@@ -152,5 +154,5 @@ class Intake(ABC, Generic[M]):
                 {"configurable": {**metadata, "thread_id": self.outcome.thread}, "metadata": metadata}
             )
         if name is None:
-            raise casstore.ValidationError(field, "none is given for this thread")
+            raise casstore.ValidationError(field, NO_OWNER)
         return str(name)

@@ -8,7 +8,7 @@ from typing import Any
 
 import casstore
 
-from ..adapters.intake import Owner
+from ..adapters.intake import NO_OWNER, Owner
 from ..importers import Outcome
 from .command import DEFAULT, SharedOptions
 from .exits import Failure
@@ -32,7 +32,7 @@ def subject_rule(options: SharedOptions, listing: Path | None, key: str | None) 
 
     def subject(config: Any) -> str | None:
         names = listed.get(config["configurable"]["thread_id"]), config["metadata"].get(key), options.subject
-        return next((str(name) for name in names if isinstance(name, str | int) and name != ""), None)
+        return next((str(name) for name in names if _is_name(name)), None)
 
     return subject
 
@@ -43,7 +43,7 @@ def outcomes(
     from ..importers.databases import DatabaseError, import_database
 
     try:
-        size = path.stat().st_size
+        size = sum(file.stat().st_size for file in (path, Path(f"{path.resolve()}-wal")) if file.exists())
         threads = import_database(
             store, path, workspace=workspace, subject=subject, again=again, dry_run=dry_run
         )
@@ -53,7 +53,7 @@ def outcomes(
     if not threads:
         yield Outcome(str(path), "passed over", error="it holds no threads")
     for thread in threads:
-        where, is_new = f"{path}, thread {thread.thread!r}", thread.state == "imported"
+        where, is_new = f"{path}, {thread.format} thread {thread.thread!r}", thread.state == "imported"
         yield Outcome(
             str(path),
             thread.state,
@@ -63,14 +63,26 @@ def outcomes(
             size if is_new else 0,
             dict(thread.redactions),
             warnings=[f"{where}: {warning}" for warning in thread.warnings],
-            error=thread.error and f"{where}: {thread.error}",
+            error=thread.error and f"{where}: {thread.error}{_advice(thread.error)}",
+            thread=thread.thread,
         )
         size = 0 if is_new else size
 
 
-def _read_subjects(path: Path) -> dict[str, str]:
+def _is_name(value: object) -> bool:
+    """A user's id is often a number. True and False are not."""
+    return type(value) in (str, int) and value != ""
+
+
+def _advice(error: str) -> str:
+    if error.endswith("another subject"):
+        return "; give the subject that it was first imported with, or choose another --workspace"
+    return "; name it in --subjects, or give --subject for the rest" if error.endswith(NO_OWNER) else ""
+
+
+def _read_subjects(path: Path) -> dict[str, str | int]:
     with suppress(ValueError, RecursionError):
         listed = json.loads(path.read_bytes())
-        if isinstance(listed, dict) and all(isinstance(name, str) for name in listed.values()):
+        if isinstance(listed, dict) and all(map(_is_name, listed.values())):
             return listed
     raise Failure(f'{path} must be a JSON object of thread ids and subjects, such as {{"chat-1": "alice"}}')

@@ -115,8 +115,12 @@ def import_(
     files = list(filter(databases.is_database, paths))
     if files and (watch or options.session):
         raise click.UsageError("a database takes neither --watch nor --session")
-    if (subjects or subject_from) and any(path.exists() for path in paths if path not in files):
-        raise click.UsageError("--subjects and --subject-from are for databases only")
+    if (subjects or subject_from) and (
+        others := [each for each in paths if each not in files and each.exists()]
+    ):
+        raise click.UsageError(
+            f"--subjects and --subject-from are for databases only, and {others[0]} is none"
+        )
     subject = databases.subject_rule(options, subjects and expanded(subjects), subject_from)
     store = _store_for(options, paths, watch, consent.dry_run)
     summary, done = ImportSummary(consent.dry_run), 0
@@ -227,7 +231,8 @@ def _roll_back(options: SharedOptions, consent: Consent) -> int:
 
 
 def _added(outcome: Outcome) -> str:
-    return f"{outcome.session}: {wording.count(outcome.messages, 'message')} from {outcome.path}"
+    thread = "" if outcome.thread in (None, outcome.session) else f", thread {outcome.thread!r}"
+    return f"{outcome.session}: {wording.count(outcome.messages, 'message')} from {outcome.path}{thread}"
 
 
 def _show(summary: ImportSummary, states: Counter[str], lists_passed_over: bool) -> None:

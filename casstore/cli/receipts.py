@@ -60,7 +60,7 @@ def consent_options(function: Callable[..., int]) -> Callable[..., int]:
     """Adds the options of a command that erases, and passes them as `consent`."""
 
     @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
-    @click.option("-n", "--dry-run", is_flag=True, help="Show what would be erased, and erase nothing.")
+    @click.option("-n", "--dry-run", is_flag=True, help="Show what would happen, and change nothing.")
     @click.option("--receipt", type=Path, metavar="FILE", help="Save the signed receipt in this new file.")
     @json_option
     @wraps(function)

@@ -20,6 +20,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
+from langgraph.store.sqlite import SqliteStore
 from langgraph.types import Command
 from pydantic import SecretStr
 
@@ -242,6 +243,28 @@ def test_a_pickle_needs_the_hosts_own_saver_and_damage_costs_one_thread(store, s
     assert states(import_threads(store, source, thread_ids=["pickled", "absent"])) == ["failed", "imported"]
     loaded = holding(CasstoreSaver(store, serde=source.serde)).get_state(thread("pickled"))
     assert isinstance(loaded.values["value"], Unserialisable)
+
+
+def test_a_damaged_page_costs_only_the_thread_on_it(store, source, file):
+    for id in "abc":
+        source.put(thread(id, checkpoint_ns=""), empty_checkpoint(), {"filler": id * 3000}, {})
+    source.conn.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    ((size,),), data = source.conn.execute("PRAGMA page_size"), bytearray(file.read_bytes())
+    start = data.index(b"b" * 3000) // size * size
+    data[start : start + size] = bytes(size)
+    (copy := file.with_name("damaged.db")).write_bytes(data)
+    assert states(import_database(store, copy)) == ["imported", "failed", "imported"]
+
+
+def test_memory_that_stays_out_is_told_of(store, source, file, caplog):
+    say(echo(source), thread(), "a")
+    with SqliteStore.from_conn_string(str(file)) as memory:
+        memory.setup()
+        import_database(store, file)
+        assert "long-term memory" not in caplog.text
+        memory.put(("users",), "k", {"a": 1})
+    assert states(import_database(store, file)) == ["unchanged"]
+    assert "long-term memory" in caplog.text
 
 
 @pytest.mark.parametrize("suffixes", [[], ["-wal"], ["-wal", "-shm"]])

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -52,7 +52,7 @@ def import_threads(
 
 
 def intakes(store: casstore.Store, source: Source) -> Iterator["GraphIntake"]:
-    return (GraphIntake(store, source, id, places) for id, places in source.threads())
+    return (GraphIntake(store, source, id) for id in source.threads())
 
 
 class Tip(NamedTuple):
@@ -76,14 +76,22 @@ class GraphIntake(Intake[GraphMark]):
     source = GRAPH_SOURCE
     mark_type = GraphMark
 
-    def __init__(self, store: casstore.Store, source: Source, id: str, places: list[Place]) -> None:
+    def __init__(self, store: casstore.Store, source: Source, id: str) -> None:
         super().__init__(store, id)
-        self._source, self._id, self._places = source, id, places
+        self._source, self._id = source, id
         self._new: list[Place] = []
         self._rewritten: list[Place] = []
         """Those imported before that may have gained writes."""
+
+    @cached_property
+    def _places(self) -> list[Place]:
+        """Read within `run`, so that damage fails this thread alone."""
+        return self._source.places(self._id)
+
+    @cached_property
+    def _numbers(self) -> dict[Place, int]:
         counters: dict[str, Iterator[int]] = defaultdict(partial(count, 1))
-        self._numbers = {place: next(counters[place.ns]) for place in places}
+        return {place: next(counters[place.ns]) for place in self._places}
 
     def metadata(self) -> Mapping[str, Any]:
         """An `update_state` may have left out what the runs were given, so the first counts too."""

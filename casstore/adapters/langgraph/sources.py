@@ -44,7 +44,10 @@ class Saved(NamedTuple):
 class Source(Protocol):
     serde: PackedSerializer
 
-    def threads(self) -> Iterable[tuple[str, list[Place]]]: ...
+    def threads(self) -> list[str]: ...
+
+    def places(self, thread: str) -> list[Place]:
+        """Oldest first. The thread is one that `threads` gave."""
 
     def load(self, thread: str, place: Place) -> Saved: ...
 
@@ -61,6 +64,7 @@ class Source(Protocol):
 class SaverSource:
     def __init__(self, saver: BaseCheckpointSaver[Any], thread_ids: Iterable[str] | None) -> None:
         self._saver, self._ids = copy.copy(saver), thread_ids
+        self._places: dict[str, set[Place]] = {}
         given = saver.serde
         inner = given.serde if isinstance(given, EncryptedSerializer) else given
         is_usual = type(inner) is JsonPlusSerializer  # A saver may rely on the ways of any other.
@@ -70,9 +74,9 @@ class SaverSource:
             is_encrypted = isinstance(given, EncryptedSerializer)
             self._saver.serde = EncryptedSerializer(given.cipher, self.serde) if is_encrypted else self.serde  # type: ignore[attr-defined]
 
-    def threads(self) -> Iterable[tuple[str, list[Place]]]:
+    def threads(self) -> list[str]:
         ids = list(dict.fromkeys(map(str, self._ids or ())))
-        places: dict[str, set[Place]] = defaultdict(set, {id: set() for id in ids})
+        self._places = defaultdict(set, {id: set() for id in ids})
         configs: list[Any] = (
             [None] if self._ids is None else [{"configurable": {"thread_id": id}} for id in ids]
         )
@@ -80,8 +84,11 @@ class SaverSource:
             for saved in self._listed(config):
                 at, parent = saved.config["configurable"], (saved.parent_config or {}).get("configurable", {})
                 place = Place(at["checkpoint_id"], at.get("checkpoint_ns") or "", parent.get("checkpoint_id"))
-                places[str(at["thread_id"])].add(place)
-        return [(id, sorted(places[id])) for id in sorted(places)]
+                self._places[str(at["thread_id"])].add(place)
+        return sorted(self._places)
+
+    def places(self, thread: str) -> list[Place]:
+        return sorted(self._places[thread])
 
     def load(self, thread: str, place: Place) -> Saved:
         if (saved := self._saver.get_tuple(_config(thread, place))) is None:
@@ -135,11 +142,14 @@ class SqliteSource:
         self._rows = rows
         self._path = "task_path" if has_paths else "''"
 
-    def threads(self) -> Iterator[tuple[str, list[Place]]]:
-        for (id,) in self._rows("SELECT DISTINCT thread_id FROM checkpoints ORDER BY 1"):
-            columns = "checkpoint_id, checkpoint_ns, parent_checkpoint_id"
-            rows = self._rows(f"SELECT {columns} FROM checkpoints WHERE thread_id = ?", id)
-            yield str(id), sorted(Place(str(at), str(ns), parent and str(parent)) for at, ns, parent in rows)
+    def threads(self) -> list[str]:
+        """It reads only the index, so that a damaged page of the table costs only the threads on it."""
+        return [str(id) for (id,) in self._rows("SELECT DISTINCT thread_id FROM checkpoints ORDER BY 1")]
+
+    def places(self, thread: str) -> list[Place]:
+        columns = "checkpoint_id, checkpoint_ns, parent_checkpoint_id"
+        rows = self._rows(f"SELECT {columns} FROM checkpoints WHERE thread_id = ?", thread)
+        return sorted(Place(str(at), str(ns), parent and str(parent)) for at, ns, parent in rows)
 
     def load(self, thread: str, place: Place) -> Saved:
         checkpoint = self.serde.loads_typed(self._row("type, CAST(checkpoint AS BLOB)", thread, place))

@@ -1,8 +1,10 @@
 """Importing the SQLite databases in which LangGraph and the OpenAI Agents SDK keep their threads."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,9 @@ from .connection import Database, DatabaseError
 __all__ = ["DatabaseError", "ThreadOutcome", "import_database"]
 
 _CHECKPOINT_COLUMNS = {"thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint"}
+_MEMORY_COLUMNS = {"prefix", "key", "value"}
+
+_log = logging.getLogger("casstore")
 
 
 def import_database(
@@ -36,15 +41,21 @@ def import_database(
 
 
 def _intakes(store: casstore.Store, database: Database) -> Iterator[Intake[Any]]:
+    """Every table is listed first, so that no `DatabaseError` hides what was imported before it."""
     tables = database.tables()
     has_graphs = tables.get("checkpoints", set()) >= _CHECKPOINT_COLUMNS and "writes" in tables
     of_items = [name for name, columns in tables.items() if columns >= items.COLUMNS]  # A host may name them.
     if not (has_graphs or of_items):
         raise DatabaseError(database.path, "is not a database of SqliteSaver or SQLiteSession")
+    if tables.get("store", set()) >= _MEMORY_COLUMNS and database.rows("SELECT 1 FROM store LIMIT 1"):
+        _log.warning(
+            "%s also has long-term memory, which stays out; copy it with search and put", database.path
+        )
+    listings: list[Iterator[Intake[Any]]] = []
     if has_graphs:
         from ...adapters.langgraph.intake import intakes
         from ...adapters.langgraph.sources import SqliteSource
 
-        yield from intakes(store, SqliteSource(database.rows, "task_path" in tables["writes"]))
-    for table in of_items:
-        yield from items.intakes(store, database, table, items.BRANCHES in tables)
+        listings.append(intakes(store, SqliteSource(database.rows, "task_path" in tables["writes"])))
+    listings += [items.intakes(store, database, table, items.BRANCHES in tables) for table in of_items]
+    return chain.from_iterable(listings)

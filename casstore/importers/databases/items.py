@@ -24,8 +24,8 @@ def intakes(
     store: casstore.Store, database: Database, table: str, has_branches: bool
 ) -> Iterator["ItemsIntake"]:
     quoted = '"' + table.replace('"', '""') + '"'
-    for (id,) in database.rows(f"SELECT DISTINCT session_id FROM {quoted} ORDER BY 1"):
-        yield ItemsIntake(store, database, quoted, has_branches, id)
+    ids = database.rows(f"SELECT DISTINCT session_id FROM {quoted} ORDER BY 1")
+    return (ItemsIntake(store, database, quoted, has_branches, id) for (id,) in ids)
 
 
 class ItemsMark(Mark):

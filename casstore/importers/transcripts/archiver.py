@@ -46,6 +46,8 @@ class Outcome(msgspec.Struct, omit_defaults=True):
     warnings: list[str] = msgspec.field(default_factory=list)
     error: str = ""
     """Why it failed, or was passed over."""
+    thread: str | None = None
+    """Its id in a database, which its session may have only as a hash."""
 
 
 _Found = Transcript | Outcome | PassedOver | TranscriptError
