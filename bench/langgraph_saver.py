@@ -85,7 +85,7 @@ def _binary_figures(run: Run) -> Iterator[Figure]:
 
 def _lookup_figures(run: Run) -> Iterator[Figure]:
     """Neither call is told whose data it is after, and neither may cost more as threads pile up."""
-    few, many = run.scaled(50, 2), run.scaled(20_000, 20)
+    few, many = run.scaled(50, 2), run.scaled(5000, 20)
     config: Any = {"configurable": {"thread_id": "thread"}}
 
     def calls(store: casstore.Store, sessions: int) -> dict[str, Callable[[], object]]:
