@@ -19,6 +19,7 @@ from casstore_index.errors import (
     MissingExtra,
     NotAStore,
     NotRestored,
+    OutOfTime,
     PayloadHashOnly,
     PayloadNotFound,
     PayloadRevoked,
@@ -81,6 +82,7 @@ from . import contract
 if TYPE_CHECKING:
     from . import aio, markup
     from .admin import Admin
+    from .blobs.deadlines import time_limit
     from .blobs.grep import Hit
     from .blobs.read import PayloadFile
     from .catalog.catalog import Catalog, Worktrees
@@ -150,6 +152,7 @@ else:
             "erasure.retention": ["RetentionRule"],
             "exports": ["verify_export"],
             "exports.reports": ["ExportPart", "ExportReport"],
+            "blobs.deadlines": ["time_limit"],
             "guard": ["check_markers", "find_markers", "note_markers"],
             "importers": ["TranscriptError", "import_transcript", "rollback_import"],
             "importers.outlines": ["ImportRecord", "ImportReport"],
@@ -243,6 +246,7 @@ __all__ = [
     "NotRestored",
     "Offloaded",
     "Origin",
+    "OutOfTime",
     "Page",
     "Part",
     "PayloadFile",
@@ -323,6 +327,7 @@ __all__ = [
     "restore",
     "rollback_import",
     "settings_at",
+    "time_limit",
     "verify_export",
     "verify_receipt",
 ]

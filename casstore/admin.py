@@ -11,7 +11,7 @@ from casstore_index.audit import AuditEntry
 from casstore_index.types import ContentRef
 
 from .core import answers, audit, tokens
-from .core.outputs import Location, Progress
+from .core.outputs import Destination, Location, Progress
 from .core.services import Services
 from .core.settings import to_seconds
 from .core.tokens import Role, Token
@@ -91,7 +91,7 @@ class Admin:
     # Export
 
     def export_subject(
-        self, subject: str, to: Location, *, workspace: str | None = None, progress: Progress | None = None
+        self, subject: str, to: Destination, *, workspace: str | None = None, progress: Progress | None = None
     ) -> ExportReport:
         """Write everything about a subject as one signed bag. Raises `SubjectNotFound`."""
         from .exports.export import export_subject
@@ -148,9 +148,13 @@ class Admin:
         subject: str | None = None,
         workspace: str = "default",
         reason: str = "",
+        operation_id: str | None = None,
     ) -> Hold:
-        """Put one session, or a subject in every workspace, under a legal hold."""
-        return holds.place(self._services, workspace, session, subject, reason)
+        """Put one session, or a subject in every workspace, under a legal hold.
+
+        A repeat with the same target and `operation_id` gives the first hold, while that is in force.
+        """
+        return holds.place(self._services, workspace, session, subject, reason, operation_id)
 
     def holds(self) -> list[Hold]:
         return holds.all_holds(self._services)
@@ -207,7 +211,8 @@ class Admin:
         """Make the call, unless it was made under this id in the last week, and give what it first gave.
 
         That is kept as it is, out of any erasure's reach, so it must hold no content. Raises
-        `CommandConflict` for another `fingerprint`, and `CommandPending` if the first call has not returned.
+        `CommandConflict` for another `fingerprint`, and `CommandPending` while the first call runs. If
+        its process dies, a call that comes 30 s later is made afresh, so it must be safe to repeat.
         """
         return answers.once(self._services, id, fingerprint, call)
 

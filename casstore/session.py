@@ -25,7 +25,7 @@ from casstore_index.types import (
 )
 
 from .conversation import listing
-from .core.outputs import Location, Progress
+from .core.outputs import Destination, Location, Progress
 from .core.owner import Owner
 from .importers import outlines
 from .importers.outlines import ImportRecord, ImportReport
@@ -302,16 +302,16 @@ class Session(SessionView):
 
     @overload
     def export(
-        self, to: Location, format: Literal["bag"] = "bag", *, progress: Progress | None = None
+        self, to: Destination, format: Literal["bag"] = "bag", *, progress: Progress | None = None
     ) -> ExportReport: ...
 
     @overload
     def export(self, to: Location | None, format: Literal["json"]) -> ExportResult: ...
 
     def export(
-        self, to: Location | None, format: str = "bag", *, progress: Progress | None = None
+        self, to: Destination | None, format: str = "bag", *, progress: Progress | None = None
     ) -> ExportReport | ExportResult:
-        """Write a signed BagIt folder, or an archive if `to` ends in `.zip`.
+        """Write a signed BagIt folder, or an archive if `to` ends in `.zip` or is an open file.
 
         The format `json` is the contract's envelope, which is also returned; then `to` may be None.
         """

@@ -15,7 +15,7 @@ import casstore
 from casstore_index.errors import StoreUnavailable
 from casstore_index.types import ContentRef
 
-from ..core.outputs import Location, Progress
+from ..core.outputs import Destination, Location, Progress
 from ..core.owner import Owner
 from ..payloads import puts
 from ..payloads.puts import SmallPut, put_together
@@ -192,7 +192,7 @@ class Session(_View[casstore.Session]):
 
     @overload
     async def export(
-        self, to: Location, format: Literal["bag"] = "bag", *, progress: Progress | None = None
+        self, to: Destination, format: Literal["bag"] = "bag", *, progress: Progress | None = None
     ) -> casstore.ExportReport: ...
 
     @overload

@@ -9,6 +9,7 @@ from casstore_index.errors import ValidationError
 from casstore_index.types import Record
 from casstore_redaction.scanner import Scanner, exactly
 
+from .deadlines import check_time
 from .pool import in_order
 from .read import BLOCK_BYTES, BlobSource
 from .text import BlobText, Screen, character_start, text_of, text_prefix
@@ -139,6 +140,7 @@ def grep(
     text = text_of(source.run, source.size)
     last_line = shown_to = 0  # The last hit's line, and where its text ended.
     for window in _windows(text, text.line_start(start_line)):
+        check_time()
         screen = Screen(window.data)
         data, search = screen.data, prepare(screen.data)
         position = screen.position(window.start)

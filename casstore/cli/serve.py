@@ -37,6 +37,13 @@ _COUNT = click.IntRange(1)
 @click.option("--max-payload-bytes", type=_COUNT, metavar="N", help="By default, payloads have no limit.")
 @click.option("--max-json-bytes", type=_COUNT, metavar="N", help="By default 16 MiB.")
 @click.option("--max-connections", type=_COUNT, metavar="N", help="By default 1000.")
+@click.option(
+    "--max-slow-calls",
+    type=click.IntRange(1, 48),
+    metavar="N",
+    help="Greps, searches, exports and erasures at once. By default 8.",
+)
+@click.option("--search-seconds", type=_COUNT, metavar="N", help="For a grep or search. By default 30.")
 @click.option("--stall-seconds", type=_COUNT, metavar="N", help="How long a body may stall. By default 60.")
 @click.option("--json", "as_json", is_flag=True, help="Print where it listens as JSON.")
 def serve(options: SharedOptions, sweep_every: str, as_json: bool, **given: Any) -> None:

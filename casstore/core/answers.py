@@ -4,8 +4,9 @@ A session's writes have operation ids of their own. These rows lie in the audit 
 that need them erase the sessions that they are about.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from blake3 import blake3
 
@@ -26,6 +27,9 @@ from .tables import ANSWERS, AnswerRow
 
 _KEPT_DAYS = 7
 _EXECUTION = "admin"
+_BEAT_SECONDS = 5
+_LOST_SECONDS = 30
+"""A call that has given no sign of life for this long has died with its process."""
 
 
 def once(services: Services, id: str, fingerprint: str, call: Callable[[], bytes]) -> bytes:
@@ -37,20 +41,27 @@ def once(services: Services, id: str, fingerprint: str, call: Callable[[], bytes
     days = range(max(today - _KEPT_DAYS, 0), today + 2)  # Another machine's clock may be ahead.
 
     def admit(txn: Transaction) -> AnswerRow | None:
-        scope = txn.ensure(address)
+        scope, now = txn.ensure(address), services.clock()
         for place, _ in list(scope.between(ANSWERS, (0, 0), (days.start, 0))):
             scope.delete(ANSWERS, place)
-        known = next(filter(None, scope.get_many(ANSWERS, [(day, name) for day in days])), None)
-        if known is None:
-            scope.put(ANSWERS, (today, name), AnswerRow(asked))
-        return known
+        for day, known in zip(days, scope.get_many(ANSWERS, [(day, name) for day in days]), strict=True):
+            if known is None:
+                continue
+            if known.asked != asked or known.answer is not None or now < known.alive + _LOST_SECONDS:
+                return known
+            scope.delete(ANSWERS, (day, name))
+        scope.put(ANSWERS, (today, name), AnswerRow(asked, alive=now))
+        return None
 
-    def settle(answer: bytes | None) -> None:
+    def record(row: AnswerRow | None) -> None:
         def work(txn: Transaction) -> None:
-            if answer is None:
-                txn.ensure(address).delete(ANSWERS, (today, name))
-            else:
-                txn.ensure(address).put(ANSWERS, (today, name), AnswerRow(asked, answer))
+            scope = txn.ensure(address)
+            if (known := scope.get(ANSWERS, (today, name))) and known.answer is not None:
+                return  # This attempt was taken for dead, and another has answered.
+            if row:
+                scope.put(ANSWERS, (today, name), row)
+            elif known:
+                scope.delete(ANSWERS, (today, name))
 
         with suppress(StoreFull, StoreUnavailable):  # The caller must still learn the call's own outcome.
             index.write(work, [address], urgent=True)
@@ -62,10 +73,27 @@ def once(services: Services, id: str, fingerprint: str, call: Callable[[], bytes
             raise CommandPending(_EXECUTION, id)
         return known.answer
     try:
-        answer = call()
+        with _beating(lambda: record(AnswerRow(asked, alive=services.clock()))):
+            answer = call()
     except CasstoreError as error:
-        if not isinstance(error, StoreUnavailable):  # After an outage, nobody knows whether it was done.
-            settle(None)
+        if not isinstance(error, StoreUnavailable):  # After an outage, its commit may still be on its way.
+            record(None)
         raise
-    settle(answer)
+    record(AnswerRow(asked, answer))
     return answer
+
+
+@contextmanager
+def _beating(beat: Callable[[], None]) -> Iterator[None]:
+    is_over = threading.Event()
+
+    def run() -> None:
+        while not is_over.wait(_BEAT_SECONDS):
+            beat()
+
+    (thread := threading.Thread(target=run, name="casstore-beat", daemon=True)).start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        thread.join()

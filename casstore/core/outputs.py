@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from io import BufferedIOBase
 from pathlib import Path
 
 from casstore_index.errors import ValidationError
@@ -10,6 +11,8 @@ from casstore_index.local import files
 from casstore_index.local.folder import make_folder
 
 Location = str | os.PathLike[str]
+Destination = Location | BufferedIOBase
+"""Where a bag goes: a new path, or an empty file that is open for writing and can seek."""
 Progress = Callable[[int, int], object]
 """Called outside any transaction, with how much is done and how much there is."""
 

@@ -333,6 +333,8 @@ class AnswerRow(Row):
     asked: bytes
     answer: bytes | None = None
     """None until the call has returned."""
+    alive: float = 0
+    """When the call was last known to be running."""
 
 
 ANSWERS = Ordered(91, "answers", AnswerRow)

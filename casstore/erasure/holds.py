@@ -3,6 +3,8 @@
 import os
 from datetime import datetime
 
+from blake3 import blake3
+
 from casstore_index.engine import Tier
 from casstore_index.errors import SessionNotFound, ValidationError
 from casstore_index.index import Index
@@ -36,7 +38,14 @@ class Hold(Record, frozen=True):
     created_at: datetime
 
 
-def place(services: Services, workspace: str, session: str | None, subject: str | None, reason: str) -> Hold:
+def place(
+    services: Services,
+    workspace: str,
+    session: str | None,
+    subject: str | None,
+    reason: str,
+    operation_id: str | None,
+) -> Hold:
     if (session is None) == (subject is None):
         raise ValidationError("hold", "must name either a session or a subject")
     if session is None:
@@ -46,9 +55,20 @@ def place(services: Services, workspace: str, session: str | None, subject: str 
     text = check_string("reason", reason, _MAX_REASON_BYTES).encode()
     services.blocklist.refresh()
     draft = draft_document(services.blocklist.policy().sanitize(text))
-    index, now, id = services.index, services.clock(), f"hold_{os.urandom(8).hex()}"
+    index, now, name = services.index, services.clock(), os.urandom(8)
+    if operation_id is not None:
+        asked = (
+            about.workspace_id,
+            about.session_id,
+            about.subject_id,
+            check_identifier("operation_id", operation_id),
+        )
+        name = blake3("\0".join(asked).encode(), key=index.secret("answers")).digest(8)
+    id = f"hold_{name.hex()}"
 
     def work(txn: Transaction) -> Hold:
+        if placed := (known := txn.view(governance(index))).get(HOLDS, id.encode()):
+            return _describe(known, id, placed)
         if session is not None:  # A hold on a misspelt id would protect nothing.
             address = session_address(index, workspace, session)
             if not (txn.directory.get(address) or txn.directory.addresses(archive_prefix(address))):

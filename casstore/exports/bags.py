@@ -9,11 +9,11 @@ import stat
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
-from io import BufferedWriter
+from io import BufferedIOBase, BufferedWriter
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import msgspec
 
@@ -140,13 +140,15 @@ def check_size(services: Services, size: int) -> None:
 
 
 @contextmanager
-def new_bag(services: Services, path: Path) -> Iterator[BagWriter]:
-    """Fill an empty folder, or an empty file with an archive. It is all durable at the end."""
-    with (
-        ThreadPoolExecutor(_THREADS) as threads,
-        (_folder if path.is_dir() else _zip)(path, threads) as create,
-    ):
-        yield BagWriter(services, create)
+def new_bag(services: Services, to: Path | BufferedIOBase) -> Iterator[BagWriter]:
+    """Fill an empty folder, or an empty file with an archive. What a path names is durable at the end."""
+    with ThreadPoolExecutor(_THREADS) as threads:
+        if isinstance(to, BufferedIOBase):
+            opening = _archive(cast(IO[bytes], to), lambda entry: nullcontext(entry.write))
+        else:
+            opening = (_folder if to.is_dir() else _zip)(to, threads)
+        with opening as create:
+            yield BagWriter(services, create)
 
 
 @contextmanager
@@ -179,23 +181,28 @@ def _folder(root: Path, threads: ThreadPoolExecutor) -> Iterator[Create]:
 
 @contextmanager
 def _zip(path: Path, threads: ThreadPoolExecutor) -> Iterator[Create]:
-    """Write an uncompressed archive: deflate is slow, and what compresses well looks like a zip bomb."""
     with path.open("wb") as file:
-        with zipfile.ZipFile(file, "w") as archive:
-
-            @contextmanager
-            def create(name: str) -> Iterator[Write]:
-                info = zipfile.ZipInfo(_ZIP_FOLDER + name, datetime.now().timetuple()[:6])
-                info.external_attr = (stat.S_IFREG | 0o600) << 16
-                with (
-                    archive.open(info, "w", force_zip64=True) as entry,
-                    _behind(entry, file, threads) as write,
-                ):
-                    yield write
-
+        with _archive(file, lambda entry: _behind(entry, file, threads)) as create:
             yield create
         file.flush()
         files.sync(file.fileno())
+
+
+@contextmanager
+def _archive(
+    file: IO[bytes], writing: Callable[[IO[bytes]], AbstractContextManager[Write]]
+) -> Iterator[Create]:
+    """Write an uncompressed archive: deflate is slow, and what compresses well looks like a zip bomb."""
+    with zipfile.ZipFile(file, "w") as archive:
+
+        @contextmanager
+        def create(name: str) -> Iterator[Write]:
+            info = zipfile.ZipInfo(_ZIP_FOLDER + name, datetime.now().timetuple()[:6])
+            info.external_attr = (stat.S_IFREG | 0o600) << 16
+            with archive.open(info, "w", force_zip64=True) as entry, writing(entry) as write:
+                yield write
+
+        yield create
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """Exporting a session or a subject: as a bag, or as the contract's envelope, which is built in memory."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
+from io import SEEK_END, BufferedIOBase
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -16,7 +18,7 @@ from casstore_index.types import ExportResult, Principal, SanitizedPayload, Sour
 from ..blobs.read import read_many
 from ..contract import export_envelope, new_id
 from ..core import audit
-from ..core.outputs import Location, Progress, new_output, to_path
+from ..core.outputs import Destination, Progress, new_output, to_path
 from ..core.owner import OpenSession, Owner
 from ..core.pins import Pin, until_undisturbed
 from ..core.scopes import OpenScope
@@ -32,9 +34,9 @@ from .reports import SUMMARY, VERSION, ExportReport, Summary, report_of
 from .transcript import write_transcript
 
 
-def _export_json(owner: Owner, to: Location | None) -> ExportResult:
+def _export_json(owner: Owner, to: Destination | None) -> ExportResult:
     services = owner.services
-    with nullcontext() if to is None else new_output(to, is_folder=False) as path:
+    with nullcontext() if to is None else new_output(to_path("to", to), is_folder=False) as path:
         pin, head, events, payloads = owner.read(partial(_read, owner))
         records = export_envelope(head.session, head.revision, events, payloads)
         check_size(services, len(records))
@@ -68,7 +70,7 @@ def _read(owner: Owner, session: OpenSession) -> tuple[Pin, Head, list[SourceEve
 
 
 def export_session(
-    owner: Owner, to: Location | None, format: str, progress: Progress | None
+    owner: Owner, to: Destination | None, format: str, progress: Progress | None
 ) -> ExportReport | ExportResult:
     if format == "json":
         return until_undisturbed(owner.index, "export", partial(_export_json, owner, to))
@@ -89,7 +91,7 @@ def export_session(
 
 
 def export_subject(
-    services: Services, subject: str, to: Location, workspace: str | None, progress: Progress | None
+    services: Services, subject: str, to: Destination, workspace: str | None, progress: Progress | None
 ) -> ExportReport:
     check_subject(subject, workspace)
 
@@ -105,11 +107,12 @@ def _export(
     services: Services,
     about: Principal,
     find: Callable[[Transaction], list[OpenScope]],
-    to: Location | None,
+    to: Destination | None,
     progress: Progress | None,
     check_access: Callable[[Transaction], object] = lambda txn: None,
 ) -> ExportReport:
-    index, path = services.index, to_path("to", to)
+    index, target = services.index, to if isinstance(to, BufferedIOBase) else to_path("to", to)
+    path = target if isinstance(target, Path) else ""
 
     def take(txn: Transaction) -> list[BagPart]:
         return [BagPart(index, opened, number) for number, opened in enumerate(find(txn), 1)]
@@ -120,7 +123,7 @@ def _export(
         summary = Summary(version=VERSION, id=new_id(), time=time, subject_id=about.subject_id, parts=facts)
         check_size(services, sum(part.payload_bytes for part in parts))
         meter = Meter(progress, sum(part.payload_bytes + part.document_bytes for part in parts))
-        with new_output(path, is_folder=path.suffix.lower() != ".zip") as temporary:
+        with _whole_or_nothing(target) as temporary:
             with new_bag(services, temporary) as bag:
                 for part in parts:
                     part.write(bag, meter)
@@ -135,6 +138,23 @@ def _export(
         )
 
     return until_undisturbed(index, "export", attempt)
+
+
+@contextmanager
+def _whole_or_nothing(to: Path | BufferedIOBase) -> Iterator[Path | BufferedIOBase]:
+    if isinstance(to, Path):
+        with new_output(to, is_folder=to.suffix.lower() != ".zip") as temporary:
+            yield temporary
+        return
+    if to.closed or not (to.writable() and to.seekable()) or to.seek(0, SEEK_END):
+        raise ValidationError("to", "must be an empty file that is open for writing and can seek")
+    try:
+        with files.explained("the export's file"):
+            yield to
+    except BaseException:
+        to.seek(0)
+        to.truncate()
+        raise
 
 
 def _audit(services: Services, about: Principal, summary: Summary, parts: list[BagPart], size: int) -> str:

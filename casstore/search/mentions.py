@@ -11,6 +11,7 @@ from casstore_index.scope import Scope
 from casstore_index.transaction import Transaction
 from casstore_index.types import ContentRef, Principal, Record
 
+from ..blobs.deadlines import check_time
 from ..blobs.grep import Hit, Search, compile_pattern, grep
 from ..blobs.read import BLOCK_BYTES, BlobSource, read_many
 from ..core.batches import in_batches
@@ -76,6 +77,7 @@ def _everywhere(
         return list(islice(_mentions(opened, prepare), limit))
 
     for address in index.read(lambda txn: txn.directory.addresses(group=group)):
+        check_time()
         try:
             if address[:1] not in (Kind.HIDDEN, Kind.AUDIT):
                 yield from index.read(partial(in_scope, address))

@@ -17,6 +17,7 @@ from casstore_index.engine import Engine
 from casstore_index.errors import StoreCorrupt
 from casstore_index.scope import Scope
 
+from ..blobs.deadlines import check_time
 from ..core.batches import in_batches
 from ..core.owner import OpenSession
 from ..core.tables import SEGMENTS, SIEVES, SegmentFacts
@@ -97,6 +98,7 @@ class Ranking:
         sifter = Sifter(self._query.words)
         ordered = sorted(sessions, key=lambda each: -each.session.head.updated)
         for batch in in_batches(ordered, unsummarised_bytes, BYTES_AT_ONCE, 8 * SESSIONS_AT_ONCE):
+            check_time()
             self._add_batch(batch, sifter)
 
     def best(self, limit: int) -> list[Match]:
@@ -111,6 +113,7 @@ class Ranking:
         # On a server each round costs round trips, so it takes many blocks.
         size, later = (1, 1) if self._engine.is_embedded else (_FIRST_BLOCKS, _BLOCKS_AT_ONCE)
         while is_worth_reading():
+            check_time()
             blocks: list[_Block] = []
             while len(blocks) < size and is_worth_reading():
                 blocks.append(waiting.pop()[1])
@@ -230,6 +233,7 @@ class Ranking:
     def _measure(
         self, session: int, span: Span, passages: list[Passage], counted: Container[int] = ()
     ) -> None:
+        check_time()
         best, found = defaultdict[int, int](int), []
         for passage in passages:
             if reading := self._query.read(passage.text):

@@ -19,6 +19,7 @@ from casstore_index.index import Index
 from casstore_index.scope import Scope
 from casstore_index.transaction import Transaction
 
+from ..blobs.deadlines import check_time
 from ..conversation.listing import live_sessions
 from ..core.batches import in_batches
 from ..core.owner import OpenSession, open_intact
@@ -132,6 +133,7 @@ def summarise(index: Index, due: Sequence[tuple[Address, int]]) -> None:
             addresses = [address for address, _ in batch]
             # A session that is written faster than it is summarised must not keep this going.
             for _ in range(2 + max(size for _, size in batch) // BYTES_AT_ONCE):
+                check_time()  # What is summarised by now is kept, so the next search gets further.
                 if revisions := index.read(partial(_revise_all, index, weave, addresses)):
                     revisions = index.write(partial(_save, revisions), [each.address for each in revisions])
                 if not (addresses := [each.address for each in revisions if not each.summary.stamp]):

@@ -24,6 +24,7 @@ class Lookups:
     """Makes the small reads of all the requests that are waiting in one hop to a thread.
 
     Nothing is cached: each answer is read after its question was asked, so a revocation counts at once.
+    The thread is not one of the store's workers, so tokens and `/health` never wait behind other calls.
     """
 
     def __init__(self) -> None:
@@ -40,13 +41,15 @@ class Lookups:
     async def _serve(self) -> None:
         while self._waiting:
             batch, self._waiting = self._waiting, {}
-            outcomes = await aio.run(_read_all, list(batch))
+            outcomes = await asyncio.to_thread(_read_all, list(batch))
             for answers, outcome in zip(batch.values(), outcomes, strict=True):
                 for answer in answers:
-                    if not answer.done():
-                        (answer.set_exception if isinstance(outcome, Exception) else answer.set_result)(
-                            outcome
-                        )
+                    if answer.done():
+                        continue
+                    if isinstance(outcome, Exception):
+                        answer.set_exception(outcome)
+                    else:
+                        answer.set_result(outcome)
 
 
 def _read_all(questions: list[_Question]) -> list[Any]:

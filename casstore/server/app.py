@@ -39,7 +39,7 @@ def _api() -> Router:
     features = sessions, payloads, search, records, journal, tools, privacy, service
     routes = [get_openapi, *(route for feature in features for route in feature.ROUTES)]
     guarded = Router("/", route_handlers=[*_options(routes), *routes], before_request=admit)
-    return Router("/", route_handlers=[service.get_health, guarded], request_class=Call)
+    return Router("/", route_handlers=[service.get_health, service.probe_health, guarded], request_class=Call)
 
 
 def make_app(site: Site) -> Litestar:

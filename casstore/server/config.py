@@ -29,6 +29,12 @@ class ServerConfig:
     max_connections: int = 1000
     max_large_bodies: int = 64
     """How many bodies of over 1 MiB may be on their way in or out at once. It bounds the memory."""
+    max_slow_calls: int = 8
+    """How many greps, searches, exports and erasures may run at once. The other threads stay for the rest."""
+    queue_seconds: float = 2
+    """For one of those to get its turn."""
+    search_seconds: float = 30
+    """For a grep or a search to finish."""
     head_seconds: float = 10
     """For a request's head to arrive, from the connection's start or from its own first byte."""
     idle_seconds: float = 75

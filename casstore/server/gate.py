@@ -1,10 +1,13 @@
 """What every request passes on its way in and out: the check of its host, the log and the metrics."""
 
 import time
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
 
 import msgspec
+
+import casstore
 
 from . import problems
 from .config import MIB
@@ -31,7 +34,9 @@ class Gate:
         scope["path"] = scope["raw_path"].decode("ascii")
         try:
             self._check(scope)
-            await self._app(scope, exchange.receive, exchange.send)
+            is_read = scope["method"] == "GET"  # The console's too. No write may be stopped half way.
+            with casstore.time_limit(self._site.config.search_seconds) if is_read else nullcontext():
+                await self._app(scope, exchange.receive, exchange.send)
         except Exception as error:
             # The framework wraps an error that comes after a response's start, and a stream's in a group.
             cause = error.__cause__ if exchange.status and isinstance(error.__cause__, Exception) else error

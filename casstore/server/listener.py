@@ -131,6 +131,8 @@ def _tls(config: ServerConfig) -> ssl.SSLContext | None:
         context.load_cert_chain(config.tls_cert, config.tls_key)
     except OSError as error:
         reason = "they are not a matching pair in PEM" if isinstance(error, ssl.SSLError) else error.strerror
+        if isinstance(error, ssl.SSLError) and not config.tls_key:
+            reason = "give --tls-key, unless one file in PEM has both"
         raise casstore.ValidationError("--tls-cert", f"and its key cannot be loaded: {reason}") from None
     return context
 

@@ -83,7 +83,7 @@ _STATUSES: dict[int, tuple[type[Exception], ...]] = {
     400: (Malformed,),
     403: (casstore.PrincipalMismatch,),
     404: (LookupError, *_GONE),
-    422: (casstore.ValidationError,),
+    422: (casstore.ValidationError, casstore.OutOfTime),
     500: (casstore.StoreCorrupt, casstore.WrongKey, casstore.StateResetError, casstore.MissingExtra),
     503: (casstore.StoreUnavailable,),
     507: (casstore.StoreFull,),
@@ -99,6 +99,10 @@ def problem_of(error: Exception) -> Problem:
     match error:
         case casstore.ValidationError(field="after") if not isinstance(error, Malformed):
             name, status, detail = "NotFound", 404, "`after` names no page; give the `next` of the one before"
+        case casstore.CommandConflict():  # The library's words for these two are about the journal.
+            status, detail = _CONFLICT, "this Idempotency-Key was used for another request; send a new one"
+        case casstore.CommandPending():
+            status, detail = _CONFLICT, "an attempt with this Idempotency-Key may still be running; try again"
         case casstore.CasstoreError():
             statuses = (status for status, kinds in _STATUSES.items() if isinstance(error, kinds))
             status = error.status if isinstance(error, Refusal) else next(statuses, _CONFLICT)
@@ -106,6 +110,7 @@ def problem_of(error: Exception) -> Problem:
             if location := fields.pop("path", None):  # Where the store lies is the operator's business.
                 detail = detail.replace(str(location), "the store")
         case ValidationException(extra=[{"key": field, "message": reason}, *_]):
+            reason = "must be the `next` of the page before" if field == "after" else reason
             name, status, fields = "ValidationError", 400, {"field": field, "reason": reason}
             detail = f"invalid {field}: {reason}"
         case ValidationException():  # Its text may go on to quote the query.
@@ -126,7 +131,7 @@ def headers_of(error: Exception, problem: Problem) -> dict[str, str]:
             return {"content-range": f"bytes */{size}"}
         case HTTPException(headers=dict(headers)):
             return headers
-    return {"retry-after": "1"} if problem.status == 503 else {}
+    return {"retry-after": "1"} if problem.status == 503 or problem.title == "CommandPending" else {}
 
 
 def respond(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:

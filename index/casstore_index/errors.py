@@ -83,6 +83,14 @@ class StoreUnavailable(CasstoreError):
         self.reason = reason
 
 
+class OutOfTime(CasstoreError):
+    """A grep or search passed its `time_limit`."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"the grep or search took over {seconds:g} s; narrow it, or allow more time")
+        self.seconds = seconds
+
+
 class MissingExtra(CasstoreError, ImportError):
     """A feature needs an optional dependency that is not installed, or is too old."""
 

@@ -53,7 +53,7 @@ def test_every_public_member_has_its_twin(pairs, name):
 
 def test_every_function_that_does_io_has_its_twin():
     functions = {name for name in casstore.__all__ if inspect.isfunction(getattr(casstore, name))}
-    for name in functions - {"find_markers", "needs_extra", "rank", "verify_receipt"}:
+    for name in functions - {"find_markers", "needs_extra", "rank", "time_limit", "verify_receipt"}:
         assert parameters(getattr(aio, name)) == parameters(getattr(casstore, name))
 
 

@@ -22,10 +22,11 @@ OPERATORS = {
         "hold_subject",
         "list_holds",
     ),
-    *("release_hold", "list_audit"),
+    *("release_hold", "list_audit", "grep_store", "cancel_erasure", "list_queued_receipts"),
 }
 # These answer any scope, with what lies within it.
 FILTERED = {"list_sessions", "search", "list_queued_erasures", "list_holds", "list_audit"}
+FILTERED |= {"grep_store", "list_queued_receipts"}
 IMPERSONAL = {"get_token", "get_public_key"}
 WHOLE_STORE = {"scrub_store", "get_metrics"}
 BODIES = {
@@ -51,9 +52,14 @@ class Walk:
         paths = served.client("reader").get("/openapi.json").json()["paths"]
         self.operations = [(path, method, each) for path in paths for method, each in paths[path].items()]
 
-    def call(self, client, path, method, operation):
+    def call(self, client, path, method, operation, role=None):
         name = operation["operationId"]
         hold = self.admin.hold(session="chat-1", workspace="acme").id if name == "release_hold" else ""
+        erasure = "none"
+        if name == "cancel_erasure" and role == "operator":  # The erasure would revoke any other token.
+            self.admin.hold(subject="alice")
+            self.admin.erase_subject("alice", workspace="acme")
+            erasure = self.admin.queued_erasures()[0].id
         ids = {
             "workspace": "acme",
             "session": "chat-1",
@@ -64,7 +70,7 @@ class Walk:
         }
         response = client.request(
             method,
-            path.format(ref=self.ref, hold=hold, **ids),
+            path.format(ref=self.ref, hold=hold, erasure=erasure, **ids),
             params={
                 each["name"]: QUERIES[each["name"]]
                 for each in operation["parameters"]
@@ -72,7 +78,7 @@ class Walk:
             },
             json={"refs": [self.ref]} if name == "revoke_payloads" else BODIES.get(name),
         )
-        for each in self.admin.holds() if "hold" in name else ():
+        for each in self.admin.holds() if "hold" in name or name == "cancel_erasure" else ():
             self.admin.release_hold(each)
         return response
 
@@ -96,7 +102,7 @@ def test_each_token_reaches_just_its_role_and_scope(served, walk):
         for scope in SCOPES + STRANGERS:
             client = served.client(role, **scope)
             for path, method, operation in walk.operations:
-                name, response = operation["operationId"], walk.call(client, path, method, operation)
+                name, response = operation["operationId"], walk.call(client, path, method, operation, role)
                 if name == "get_health" or is_allowed(name, role, scope):
                     assert response.is_success, (name, role, scope, response.text)
                 else:

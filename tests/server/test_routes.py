@@ -329,3 +329,62 @@ def test_a_model_reads_one_session_over_mcp(served, store, chat):
     assert "needle" in found.content[0].text
     assert refused.is_error
     assert "needle" not in refused.content[0].text
+
+
+def test_a_mistaken_request_stores_and_erases_nothing(served, chat):
+    client, ref = served.client(), chat.put("kept")
+    for path in f"{CHAT}/erase", f"{CHAT}/delete", "/v1/subjects/alice/erase":
+        for body in '{"dry_run": true}', "dry_run=true", iter([b"workspace=other"]):
+            assert problem(client.post(path, content=body)) == (400, "ValidationError")
+        assert client.post(f"{path}?dry_run=true", json={}).json()["dry_run"]
+    assert problem(client.post(f"{CHAT}-misspelt/erase")) == (404, "SessionNotFound")
+    assert problem(client.post(f"{CHAT}/payloads", files={"file": b"x"})) == (415, "UnsupportedEncoding")
+    assert [info.ref for info in chat.payloads()] == [ref]
+    assert client.post(f"{CHAT}/erase").json()["erased"]
+
+
+def test_gos_zero_values_are_taken(served, chat):
+    client = served.client("writer", subject="alice")
+    event = {
+        "type": "t",
+        "payload": "",
+        "event_id": "",
+        "turn_id": "",
+        "origin": {"kind": "", "confidence": 0},
+    }
+    for path, body in [
+        ("turns", {"messages": None, "context": {"content": "c"}}),
+        ("turns", {"messages": [{"role": "user", "content": "hi", "tool_call_id": ""}]}),
+        (
+            "records",
+            {"put": [{"group": "g", "key": "k", "value": 1}], "add": None, "clear": None, "last": None},
+        ),
+        ("streams/s/events", {"events": [event, event]}),
+    ]:
+        client.post(f"{CHAT}/{path}", json=body).raise_for_status()
+    assert (chat.context(), len(chat.messages()), chat.records.get("g", "k")) == (b"c", 1, 1)
+    assert [each.payload for each in chat.journal("s").query().events] == ["", ""]
+
+
+def test_an_operator_greps_and_manages_the_queue_within_a_scope(served, store, chat):
+    chat.put("Ann 1\nAnn 2\nAnn 3")
+    store.session("other", subject="bob").put("Ann 4")
+    alices, bobs = served.client(subject="alice"), served.client(subject="bob")
+    found = all_pages(alices, "/v1/grep?pattern=ann&ignore_case=true", 2)
+    assert [each["text"] for each in found] == ["Ann 1", "Ann 2", "Ann 3"]
+
+    holds = [store.admin.hold(subject=subject) for subject in ("alice", "bob")]
+    for client, subject in (alices, "alice"), (bobs, "bob"):
+        assert not client.post(f"/v1/subjects/{subject}/erase").json()["complete"]
+    hers, his = (
+        f"/v1/queued-erasures/{all_pages(c, '/v1/queued-erasures', 9)[0]['id']}" for c in (alices, bobs)
+    )
+    assert problem(bobs.delete(hers)) == (404, "NotFound")
+    assert [bobs.delete(his, headers={"idempotency-key": "k"}).status_code for _ in range(2)] == [204, 204]
+    for hold in holds:
+        store.admin.release_hold(hold)
+    store.admin.sweep()
+    assert [each.subject for each in store.sessions()] == ["bob"]
+    (receipt,) = all_pages(alices, f"{hers}/receipts", 9)
+    assert casstore.verify_receipt(json.dumps(receipt), store.admin.public_key).complete
+    assert all_pages(bobs, f"{hers}/receipts", 9) == []

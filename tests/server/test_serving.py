@@ -1,7 +1,9 @@
 """Listening, the limits, the log and the metrics, and the command's life."""
 
+import asyncio
 import datetime
 import http.client
+import io
 import json
 import logging
 import signal
@@ -9,6 +11,8 @@ import socket
 import ssl
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -20,7 +24,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 import casstore
-from casstore.server import Server, ServerConfig
+from casstore.aio.workers import WORKERS
+from casstore.server import Server, ServerConfig, spool
 from tests.server.support import CHAT, events_of, problem, serving
 from tests.support import DAY, MIB, noise, until
 
@@ -145,6 +150,75 @@ def test_a_crowd_is_refused_at_once(store):
         assert answer(stack.enter_context(connect(served.url))) == (503, "Busy")
         first.sendall(bytes(2 * MIB))
         assert answer(first) == (201, None)
+
+
+def test_slow_calls_are_few_and_leave_room_for_the_rest(store, chat, monkeypatch):
+    ref, began, may_end = chat.put("words"), threading.Event(), threading.Event()
+    monkeypatch.setattr(casstore.Session, "search", lambda *_, **__: [began.set(), may_end.wait()][:0])
+    with serving(store, max_slow_calls=1, queue_seconds=0) as served, ThreadPoolExecutor() as threads:
+        client = served.client()
+        try:
+            slow = threads.submit(served.client().get, f"{CHAT}/search?q=words")
+            until(began.is_set)
+            for path in f"{CHAT}/payloads/{ref}/grep?pattern=w", "/v1/search?q=w", "/v1/grep?pattern=w":
+                assert problem(client.get(path)) == (503, "Busy")
+            for path in "export", "erase", "mcp":
+                assert problem(client.post(f"{CHAT}/{path}", json={})) == (503, "Busy")
+            assert client.post(f"{CHAT}/payloads", content="more").is_success
+        finally:
+            may_end.set()
+        assert slow.result().is_success
+        assert client.get("/v1/search?q=w").is_success
+
+
+def test_health_and_tokens_need_no_worker(served):
+    async def with_every_worker_taken(client):
+        may_end = threading.Event()
+        taken = [WORKERS.submit(may_end.wait) for _ in range(64)]
+        try:
+            return client.get("/health"), client.head("/health"), client.get("/v1/token")
+        finally:
+            may_end.set()
+            await asyncio.gather(*taken)
+
+    assert all(each.is_success for each in asyncio.run(with_every_worker_taken(served.client())))
+
+
+def test_a_grep_or_search_runs_out_of_time_and_an_erasure_does_not(store, chat):
+    ref = chat.put("some words")
+    with serving(store, search_seconds=0) as served:
+        client = served.client()
+        for path in f"{CHAT}/payloads/{ref}/grep", "/v1/grep":
+            assert problem(client.get(f"{path}?pattern=words")) == (422, "OutOfTime")
+        for path in f"{CHAT}/search?q=words", f"{CHAT}/search?q=words&ref={ref}", "/v1/search?q=words":
+            assert problem(client.get(path)) == (422, "OutOfTime")
+        tool = {"name": "casstore_grep", "arguments": {"ref": str(ref), "pattern": "words"}}
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": tool}
+        assert "took over 0 s" in client.post(f"{CHAT}/mcp", json=call).text
+        assert len(list(chat.grep(ref, "words"))) == 1
+        assert client.post(f"{CHAT}/revoke", json={"refs": [str(ref)]}).json()["complete"]
+
+
+def test_an_export_is_never_readable_on_disk(served, store, chat, tmp_path, monkeypatch):
+    chat.put(b"private words\n" * 200_000)
+    with (tmp_path / "spool").open("w+b") as kept:
+        monkeypatch.setattr(spool, "TemporaryFile", lambda: kept)
+        (tmp_path / "sent.zip").write_bytes(sent := served.client().post(f"{CHAT}/export").content)
+        until(lambda: kept.closed)
+    assert casstore.verify_export(tmp_path / "sent.zip", store.admin.public_key).payloads == 1
+    left = (tmp_path / "spool").read_bytes()
+    assert (len(left), b"private" in sent, b"private" in left) == (len(sent), True, False)
+
+
+def test_an_export_to_an_open_file_is_whole_or_absent(chat):
+    chat.put("words")
+    with pytest.raises(ZeroDivisionError):
+        chat.export(file := io.BytesIO(), progress=lambda done, total: 1 / (total - done))
+    assert file.getvalue() == b""
+    chat.export(file)
+    with pytest.raises(casstore.ValidationError, match="empty file"):
+        chat.export(file)
+    assert b"words" in file.getvalue()
 
 
 def test_the_log_and_the_metrics_hold_no_content_query_id_or_token(store, caplog, monkeypatch):

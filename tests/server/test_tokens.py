@@ -3,7 +3,8 @@
 import pytest
 
 import casstore
-from tests.support import DAY, KEY
+from casstore.core import answers
+from tests.support import DAY, KEY, until
 
 
 def test_a_token_is_known_by_its_secret_until_it_expires_or_is_revoked(store, clock):
@@ -81,3 +82,38 @@ def test_a_call_is_made_once_for_a_week(store, clock):
         once("id", "asked otherwise", bytes)
     clock.now += DAY
     assert once("id", "asked", lambda: b"third") == b"third"
+
+
+def test_a_call_whose_process_died_is_made_again_and_a_long_one_is_not(store, clock, monkeypatch):
+    once, placed = store.admin.once, []
+
+    def hold():
+        placed.append(store.admin.hold(subject="alice", operation_id="id"))
+        if len(placed) == 1:
+            raise SystemExit  # As at a kill, nothing more is recorded.
+        return b"second"
+
+    with pytest.raises(SystemExit):
+        once("id", "asked", hold)
+    with pytest.raises(casstore.CommandPending):
+        once("id", "asked", hold)
+    clock.now += DAY
+    with pytest.raises(casstore.CommandConflict):
+        once("id", "asked otherwise", hold)
+    assert once("id", "asked", hold) == once("id", "asked", hold) == b"second"
+    assert store.admin.holds() * 2 == placed
+    assert store.admin.hold(subject="bob", operation_id="id").subject == "bob"
+
+    beats, beating = [], answers._beating
+    monkeypatch.setattr(answers, "_BEAT_SECONDS", 0.01)
+    monkeypatch.setattr(answers, "_beating", lambda beat: beating(lambda: beats.append(beat())))
+
+    def long():
+        clock.now += 60
+        seen = len(beats)
+        until(lambda: len(beats) > seen + 1)
+        with pytest.raises(casstore.CommandPending):
+            once("long", "asked", bytes)
+        return b"done"
+
+    assert once("long", "asked", long) == b"done"

@@ -2,11 +2,11 @@
 
 import re
 from array import array
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from datetime import datetime
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any, cast
+from typing import Any, ParamSpec, TypeVar, cast
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -20,6 +20,9 @@ from ..access import Caller
 from ..config import MIB
 from ..problems import BadRequest, Forbidden, Malformed, TooLarge, Unauthorized, UnsupportedEncoding
 from ..site import site_of
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 SESSION = "/v1/workspaces/{workspace:str}/sessions/{session:str}"
 KEY_PATTERN = "^[!-~]{1,128}$"
@@ -59,9 +62,10 @@ class Call(Request[Any, Any, Any]):
         subject = self.query_params.get("subject") if self.scope["query_string"] else None
         return self.path_params["workspace"], self.path_params["session"], subject
 
-    def expect(self, size: int) -> None:
-        """Say how large a body is on its way, in or out. It raises `Busy` if there is no room for it."""
-        self.scope["state"]["exchange"].expect(size)
+    async def slowly(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """`aio.run`, for work whose time grows with what is stored."""
+        async with site_of(self).slow_call():
+            return await aio.run(function, *args, **kwargs)
 
     async def pieces(self, limit: int | None) -> AsyncIterator[bytes]:
         """The body. Each piece but the last has at least 1 MiB, and a body that is cut short raises."""
@@ -69,10 +73,12 @@ class Call(Request[Any, Any, Any]):
         def admit(size: int) -> None:
             if limit is not None and size > limit:
                 raise TooLarge(f"the body must be at most {limit} bytes")
-            self.expect(size)
+            expect_body(self, size)
 
         if self.headers.get("content-encoding", "identity") != "identity":
             raise UnsupportedEncoding("send the body as it is, without a Content-Encoding")
+        if self.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+            raise UnsupportedEncoding("send the content itself as the body, and not in a multipart form")
         admit(self.content_length or 0)
         parts, given, size, has_more = [], 0, 0, True
         while has_more:
@@ -110,6 +116,11 @@ class Call(Request[Any, Any, Any]):
             raise Malformed("body", "must be JSON in UTF-8") from None
 
 
+def expect_body(request: Request[Any, Any, Any], size: int) -> None:
+    """Say how large a body is on its way, in or out. It raises `Busy` if there is no room for it."""
+    request.scope["state"]["exchange"].expect(size)
+
+
 def _is_deeper(json: bytes, depth: int) -> bool:
     """Found without parsing, which would recurse."""
     if json.count(b"[") + json.count(b"{") <= depth:
@@ -134,6 +145,19 @@ async def admit(request: Request[Any, Any, Any]) -> None:
         raise Malformed("Idempotency-Key", "must be 1 to 128 ASCII characters, without spaces")
     if request.scope["query_string"]:
         _check_query(request.scope["query_string"], _spellings(route, "session" in request.path_params))
+    if request.method in ("POST", "DELETE") and not _takes_body(route):
+        await _check_no_body(cast(Call, request))
+
+
+def _takes_body(route: BaseRouteHandler) -> bool:
+    return "takes" in route.opt or "is_mcp" in route.opt or "data" in route.parsed_fn_signature.parameters
+
+
+async def _check_no_body(request: Call) -> None:
+    """A `dry_run` or `workspace` that was sent in the body would be passed over, and too much erased."""
+    async for piece in request.pieces(MIB):
+        if piece.strip() not in (b"", b"{}", b"null"):  # Some clients send these for no body.
+            raise Malformed("body", "must be empty; this route's options go in the query")
 
 
 def _check_query(query: bytes, spellings: dict[str, Spelling]) -> None:

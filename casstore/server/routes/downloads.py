@@ -3,9 +3,8 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
-from io import BufferedIOBase
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from contextlib import ExitStack
+from io import SEEK_END, BufferedIOBase
 from typing import Any
 
 from litestar import Request
@@ -15,6 +14,9 @@ from casstore import aio
 
 from ..config import MIB
 from ..problems import RangeNotSatisfiable
+from ..site import site_of
+from ..spool import Spool
+from .calls import expect_body
 
 BYTES = "application/octet-stream"
 ZIP = "application/zip"
@@ -51,15 +53,17 @@ def _span(header: str, size: int) -> range | None:
     return span
 
 
-async def exported(request: Request[Any, Any, Any], write: Callable[[Path], Awaitable[object]]) -> Stream:
-    """The archive that `write` makes. It has a name on disk, in a private folder, only while it is made."""
-    request.scope["state"]["exchange"].expect(_PIECE_BYTES)
-    with TemporaryDirectory(prefix="casstore-", ignore_cleanup_errors=True) as folder:
-        await write(path := Path(folder, "export.zip"))
-        size, file = path.stat().st_size, path.open("rb")
-    return _stream(
-        request, file, range(size), 200, ZIP, {"content-disposition": 'attachment; filename="export.zip"'}
-    )
+async def exported(
+    request: Request[Any, Any, Any], write: Callable[[BufferedIOBase], Awaitable[object]]
+) -> Stream:
+    """The archive that `write` makes. It is whole, signed and audited before any of it is sent."""
+    expect_body(request, _PIECE_BYTES)
+    with ExitStack() as on_failure:
+        async with site_of(request).slow_call():
+            await write(spool := on_failure.enter_context(Spool()))
+        on_failure.pop_all()
+    headers = {"content-disposition": 'attachment; filename="export.zip"'}
+    return _stream(request, spool, range(spool.seek(0, SEEK_END)), 200, ZIP, headers)
 
 
 def _stream(
@@ -71,7 +75,7 @@ def _stream(
     headers: dict[str, str],
 ) -> Stream:
     headers["content-length"] = str(len(span))
-    request.scope["state"]["exchange"].expect(len(span))
+    expect_body(request, len(span))
     return Stream(_pieces(file, span), status_code=status, media_type=media_type, headers=headers)
 
 

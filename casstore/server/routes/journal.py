@@ -27,6 +27,7 @@ from .shapes import (
     Id,
     Limit,
     Listing,
+    MaybeId,
     era_of,
     in_batches,
     page_by_id,
@@ -41,20 +42,20 @@ _HEARTBEAT_SECONDS = 15
 
 
 class NewOrigin(Body, frozen=True):
-    kind: Id | None = None
-    provider: Id | None = None
-    driver: Id | None = None
-    channel: Id | None = None
-    confidence: Id | Annotated[float, Meta(ge=-1e15, le=1e15)] | None = None
+    kind: MaybeId = None
+    provider: MaybeId = None
+    driver: MaybeId = None
+    channel: MaybeId = None
+    confidence: Annotated[float, Meta(ge=-1e15, le=1e15)] | MaybeId = None
 
 
 class NewEvent(Body, frozen=True):
     type: Id
     payload: Any = None
-    event_id: Id | None = None
-    execution_id: Id | None = None
-    turn_id: Id | None = None
-    caused_by: Id | None = None
+    event_id: MaybeId = None
+    execution_id: MaybeId = None
+    turn_id: MaybeId = None
+    caused_by: MaybeId = None
     occurred_at: Annotated[datetime, Meta(tz=True)] | None = None
     origin: NewOrigin | None = None
 
@@ -97,7 +98,8 @@ async def append_events(request: Call, stream: FromPath[str], data: JSONBody[New
 
 
 def _given(body: Body) -> dict[str, Any]:
-    return {name: value for name, value in msgspec.structs.asdict(body).items() if value is not None}
+    fields = msgspec.structs.asdict(body).items()
+    return {name: value for name, value in fields if name == "payload" or value not in (None, "")}
 
 
 @get(_STREAM + "/events", role="reader")

@@ -10,13 +10,12 @@ from litestar.response import Stream
 from msgspec import Struct
 
 import casstore
-from casstore import aio
 
 from ..config import MIB
 from ..site import site_of
 from .calls import SESSION, Call
 from .downloads import BYTES, download
-from .shapes import MAX_NUMBER, PAGE_ITEMS, REF_PATTERN, Flag, Limit, Listing, Retention, page_of
+from .shapes import MAX_NUMBER, PAGE_ITEMS, REF_PATTERN, Flag, Limit, Listing, Pattern, Retention, page_of
 
 _PAYLOAD = SESSION + "/payloads/{ref:str}"
 
@@ -94,7 +93,7 @@ async def preview_payload(
     request: Call, ref: FromPath[str], max_bytes: Annotated[int, QueryParameter(ge=128, le=MIB)] = 2048
 ) -> Preview:
     """The payload's ref and size, and the excerpts that say most."""
-    return Preview(await (await request.to_read()).preview(ref, max_bytes))
+    return Preview(await request.slowly((await request.to_read()).sync.preview, ref, max_bytes))
 
 
 @get(_PAYLOAD + "/page", role="reader")
@@ -116,9 +115,7 @@ async def page_payload(
 async def grep_payload(
     request: Call,
     ref: FromPath[str],
-    pattern: Annotated[
-        str, QueryParameter(pattern=r"^[^\n]+$", max_length=4096, description="In RE2's syntax.")
-    ],
+    pattern: Pattern,
     literal: Flag = False,
     ignore_case: Flag = False,
     context: Annotated[int, QueryParameter(ge=0, le=100)] = 0,
@@ -141,7 +138,7 @@ async def grep_payload(
         page = page_of(placed, limit, lambda each: each[1])
         return Listing([hit for hit, _ in page.items], page.next)
 
-    return await aio.run(find)
+    return await request.slowly(find)
 
 
 ROUTES = [

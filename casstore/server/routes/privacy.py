@@ -1,6 +1,6 @@
 """What an operator does: export, erasure, holds and the audit log."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from hashlib import sha256
 from typing import Annotated, TypeVar
@@ -17,13 +17,27 @@ from casstore import aio
 
 from ..access import Caller
 from ..problems import NotFound
+from ..site import site_of
 from .calls import SESSION, Call
 from .downloads import ZIP, exported
-from .shapes import PAGE_ITEMS, After, Body, Cursor, Filter, Limit, Listing, Ref, page_by_id, page_of
+from .shapes import (
+    PAGE_ITEMS,
+    After,
+    Body,
+    Cursor,
+    Filter,
+    Limit,
+    Listing,
+    Ref,
+    page_by_id,
+    page_by_place,
+    page_of,
+)
 
 T = TypeVar("T")
 
 _SUBJECT = "/v1/subjects/{subject:str}"
+_QUEUED = "/v1/queued-erasures/{erasure:str}"
 _AUDIT_ENTRIES_READ = 4096
 
 DryRun = Annotated[bool, QueryParameter(description="Only say what would be erased.")]
@@ -45,14 +59,18 @@ class PublicKey(Struct):
     public_key: str
 
 
+def _operation_id(request: Call) -> str | None:
+    """A key is its token's own."""
+    return request.key and sha256(f"{request.caller.token.id} {request.key}".encode()).hexdigest()
+
+
 async def _once(request: Call, call: Callable[[], T], kind: type[T], about: object = None) -> T:
     """Make the call, or if it has been made under the request's key, give what it gave.
 
     `about` tells two bodies apart. Neither it nor the answer may hold content, or a digest of any.
     """
-    if request.key is None:
+    if (id := _operation_id(request)) is None:
         return await aio.run(call)
-    id = sha256(f"{request.caller.token.id} {request.key}".encode()).hexdigest()
     query = sorted(each for each in request.query_params.items() if each[0] != "dry_run")
     asked = repr((request.method, request.scope["path_template"], request.path_params, query, about))
     answer = await request.caller.store.admin.once(id, asked, lambda: msgspec.json.encode(call()))
@@ -62,9 +80,28 @@ async def _once(request: Call, call: Callable[[], T], kind: type[T], about: obje
 async def _erasure(
     request: Call, erase: Callable[..., casstore.Receipt], dry_run: bool, about: object = None
 ) -> casstore.Receipt:
-    if dry_run:
-        return await aio.run(erase, dry_run=True)
-    return await _once(request, erase, casstore.Receipt, about)
+    async with site_of(request).slow_call():
+        if dry_run:
+            return await aio.run(erase, dry_run=True)
+        return await _once(request, erase, casstore.Receipt, about)
+
+
+async def _end(
+    request: Call,
+    id: str,
+    reached: Callable[[Caller], Iterable[casstore.Hold | casstore.QueuedErasure]],
+    end: Callable[[str], None],
+    missing: str,
+) -> None:
+    """What lies beyond the token's reach is as absent as what is not there."""
+
+    def attempt() -> bool:
+        if all(each.id != id for each in reached(request.caller)):
+            raise NotFound(missing)
+        end(id)
+        return True
+
+    await _once(request, attempt, bool)
 
 
 # Export
@@ -80,7 +117,7 @@ async def export_session(request: Call) -> Stream:
 async def export_subject(request: Call, subject: FromPath[str], workspace: Filter = None) -> Stream:
     """Everything about the subject as a signed bag."""
     admin, (workspace, _) = request.caller.store.admin, request.caller.confine(workspace, subject)
-    return await exported(request, lambda path: admin.export_subject(subject, path, workspace=workspace))
+    return await exported(request, partial(admin.export_subject, subject, workspace=workspace))
 
 
 @get("/v1/public-key", role="reader")
@@ -126,7 +163,7 @@ async def _scrub(request: Call, scrub: Callable[..., casstore.Receipt], dry_run:
         return scrub(dry_run=dry_run)
 
     receipt = await _erasure(request, attempt, dry_run)
-    if is_repeat and (await aio.run(scrub, dry_run=True)).erased:
+    if is_repeat and (await request.slowly(scrub, dry_run=True)).erased:
         raise casstore.CommandConflict("admin", request.key or "")
     return receipt
 
@@ -134,7 +171,15 @@ async def _scrub(request: Call, scrub: Callable[..., casstore.Receipt], dry_run:
 @post(SESSION + "/erase", role="operator", is_keyed=True, status_code=200)
 async def erase_session(request: Call, dry_run: DryRun = False) -> casstore.Receipt:
     """Erase the session, and leave its id free to use again."""
-    return await _erasure(request, (await request.to_read()).sync.erase, dry_run)
+    session = (await request.to_read()).sync
+
+    def erase(dry_run: bool = False) -> casstore.Receipt:
+        receipt = session.erase(dry_run=dry_run)
+        if receipt.complete and not receipt.erased:  # A misspelt id must not pass for an erasure.
+            raise casstore.SessionNotFound(session.id)
+        return receipt
+
+    return await _erasure(request, erase, dry_run)
 
 
 @post(SESSION + "/delete", role="operator", is_keyed=True, status_code=200)
@@ -157,9 +202,35 @@ async def list_queued_erasures(
     request: Call, after: Cursor = None, limit: Limit = PAGE_ITEMS
 ) -> Listing[casstore.QueuedErasure]:
     """The erasures that wait for a hold's release, by id."""
-    queued, token = await request.caller.store.admin.queued_erasures(), request.caller.token
-    reached = (each for each in queued if token.reaches(each.workspace, each.subject))
-    return page_by_id(reached, after, limit, lambda each: each.id)
+    return page_by_id(await aio.run(_queued, request.caller), after, limit, lambda each: each.id)
+
+
+@delete(_QUEUED, role="operator", is_keyed=True)
+async def cancel_erasure(request: Call, erasure: FromPath[str]) -> None:
+    """Take an erasure off the queue, so that what holds kept from it stays."""
+    admin = request.caller.store.sync.admin
+    await _end(request, erasure, _queued, admin.cancel_erasure, "no such erasure is queued")
+
+
+@get(_QUEUED + "/receipts", role="operator")
+async def list_queued_receipts(
+    request: Call, erasure: FromPath[str], after: After = None, limit: Limit = PAGE_ITEMS
+) -> Listing[casstore.Receipt]:
+    """The receipts of what sweeps have carried out of this erasure, oldest first."""
+    token, start = request.caller.token, int(after or 0)
+
+    def is_reached(receipt: casstore.Receipt) -> bool:
+        items = (*receipt.erased, *receipt.held, *receipt.retained)
+        owners = [(item.workspace_id or None, item.subject_id or None) for item in items] or [(None, None)]
+        return all(token.reaches(*owner) for owner in owners)
+
+    receipts = list(filter(is_reached, await request.caller.store.admin.queued_receipts(erasure)))
+    return page_by_place(receipts[start:], start, limit)
+
+
+def _queued(caller: Caller) -> list[casstore.QueuedErasure]:
+    queued = caller.store.sync.admin.queued_erasures()
+    return [each for each in queued if caller.token.reaches(each.workspace, each.subject)]
 
 
 # Holds
@@ -182,7 +253,8 @@ async def hold_subject(request: Call, subject: FromPath[str], data: JSONBody[New
 
 async def _hold(request: Call, place: Callable[..., casstore.Hold], data: NewHold) -> casstore.Hold:
     """The reason is content, so it comes from the hold itself, while that is in force."""
-    placed = await _once(request, lambda: replace(place(reason=data.reason), reason=""), casstore.Hold)
+    place = partial(place, reason=data.reason, operation_id=_operation_id(request))
+    placed = await _once(request, lambda: replace(place(), reason=""), casstore.Hold)
     return next((each for each in await request.caller.store.admin.holds() if each.id == placed.id), placed)
 
 
@@ -197,14 +269,9 @@ async def list_holds(
 @delete("/v1/holds/{hold:str}", role="operator", is_keyed=True)
 async def release_hold(request: Call, hold: FromPath[str]) -> None:
     """End a hold. The next sweep erases what was kept only for it."""
-
-    def release() -> bool:
-        if all(each.id != hold for each in _holds(request.caller)):
-            raise NotFound("no such hold is in force")
-        request.caller.store.sync.admin.release_hold(hold)
-        return True
-
-    await _once(request, release, bool)
+    await _end(
+        request, hold, _holds, request.caller.store.sync.admin.release_hold, "no such hold is in force"
+    )
 
 
 def _holds(caller: Caller) -> list[casstore.Hold]:
@@ -247,6 +314,8 @@ ROUTES = [
     delete_session,
     erase_subject,
     list_queued_erasures,
+    cancel_erasure,
+    list_queued_receipts,
     hold_session,
     hold_subject,
     list_holds,

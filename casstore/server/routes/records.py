@@ -47,15 +47,17 @@ class NewRecord(RecordName, frozen=True):
     encoding: Literal["json", "base64"] = "json"
 
 
-Entries = tuple[Annotated[NewRecord, implying(({"encoding": IS_BASE64}, {"value": BASE64}))], ...]
+Entries = tuple[Annotated[NewRecord, implying(({"encoding": IS_BASE64}, {"value": BASE64}))], ...] | None
+Names = tuple[RecordName, ...] | None
+"""Go writes an empty list as null."""
 
 
 class RecordChange(Body, frozen=True):
-    present: tuple[RecordName, ...] = ()
-    absent: tuple[RecordName, ...] = ()
-    last: tuple[RecordName, ...] = ()
-    clear: tuple[Name, ...] = ()
-    delete: tuple[RecordName, ...] = ()
+    present: Names = ()
+    absent: Names = ()
+    last: Names = ()
+    clear: tuple[Name, ...] | None = ()
+    delete: Names = ()
     put: Entries = ()
     add: Entries = ()
     era: Era = ""
@@ -85,7 +87,7 @@ async def write_records(request: Call, data: JSONBody[RecordChange]) -> Written:
         present=_names(data.present),
         absent=_names(data.absent),
         last=_names(data.last),
-        clear=data.clear,
+        clear=data.clear or (),
         delete=_names(data.delete),
         put=_entries(data.put),
         add=_entries(data.add),
@@ -94,13 +96,14 @@ async def write_records(request: Call, data: JSONBody[RecordChange]) -> Written:
     return Written(era.hex())
 
 
-def _names(records: tuple[RecordName, ...]) -> list[tuple[str, str]]:
-    return [(each.group, each.key) for each in records]
+def _names(records: Names) -> list[tuple[str, str]]:
+    return [(each.group, each.key) for each in records or ()]
 
 
 def _entries(records: Entries) -> list[tuple[str, str, Any]]:
     return [
-        (each.group, each.key, decoded("value", each.value, each.encoding == "base64")) for each in records
+        (each.group, each.key, decoded("value", each.value, each.encoding == "base64"))
+        for each in records or ()
     ]
 
 

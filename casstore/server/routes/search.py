@@ -1,6 +1,7 @@
-"""Search, in one session or in all that the token reaches."""
+"""Search and grep, in one session or in all that the token reaches."""
 
 from datetime import datetime
+from itertools import islice
 from typing import Annotated
 
 from litestar import get
@@ -9,7 +10,7 @@ from litestar.params import QueryParameter
 import casstore
 
 from .calls import SESSION, Call
-from .shapes import REF_PATTERN, Filter, Limit, Listing
+from .shapes import PAGE_ITEMS, REF_PATTERN, After, Filter, Flag, Limit, Listing, Pattern, page_by_place
 
 _MOST_MATCHES = 1000
 
@@ -32,11 +33,17 @@ async def search(
     """The passages that match best, up to the thousandth. An operator's search is audited."""
     caller = request.caller
     workspace, subject = caller.confine(workspace, subject)
-    find = caller.store.admin.search if caller.token.has_role("operator") else caller.store.search
-    matches = await find(
-        q, workspace=workspace, subject=subject, since=since, before=before, limit=_wanted(after, limit)
+    store = caller.store.sync
+    matches = await request.slowly(
+        store.admin.search if caller.token.has_role("operator") else store.search,
+        q,
+        workspace=workspace,
+        subject=subject,
+        since=since,
+        before=before,
+        limit=_wanted(after, limit),
     )
-    return _page(matches, int(after), limit)
+    return page_by_place(matches[int(after) :], int(after), limit)
 
 
 @get(SESSION + "/search", role="reader")
@@ -48,17 +55,47 @@ async def search_session(
     limit: Limit = 10,
 ) -> Listing[casstore.Match]:
     """The session's passages that match best, up to the thousandth."""
-    session = await request.to_read()
-    return _page(await session.search(q, ref=ref, limit=_wanted(after, limit)), int(after), limit)
+    session = (await request.to_read()).sync
+    matches = await request.slowly(session.search, q, ref=ref, limit=_wanted(after, limit))
+    return page_by_place(matches[int(after) :], int(after), limit)
+
+
+@get("/v1/grep", role="operator")
+async def grep_store(
+    request: Call,
+    pattern: Pattern,
+    literal: Flag = False,
+    ignore_case: Flag = False,
+    workspace: Filter = None,
+    subject: Filter = None,
+    session: Filter = None,
+    after: After = None,
+    limit: Limit = PAGE_ITEMS,
+) -> Listing[casstore.Mention]:
+    """Every line that matches, in any kind of content that the token reaches. It is audited.
+
+    Each page is counted from the start, so a write between two pages can shift them.
+    """
+    workspace, subject = request.caller.confine(workspace, subject)
+    start = int(after or 0)
+
+    def find() -> Listing[casstore.Mention]:
+        mentions = request.caller.store.sync.admin.grep(
+            pattern,
+            literal=literal,
+            ignore_case=ignore_case,
+            workspace=workspace,
+            subject=subject,
+            session=session,
+            limit=start + limit + 1,
+        )
+        return page_by_place(islice(mentions, start, None), start, limit)
+
+    return await request.slowly(find)
 
 
 def _wanted(after: str, limit: int) -> int:
     return min(int(after) + limit + 1, _MOST_MATCHES)
 
 
-def _page(matches: list[casstore.Match], start: int, limit: int) -> Listing[casstore.Match]:
-    stop = start + limit
-    return Listing(matches[start:stop], str(stop) if stop < len(matches) else None)
-
-
-ROUTES = [search, search_session]
+ROUTES = [search, search_session, grep_store]

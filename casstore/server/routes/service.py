@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from litestar import Response, get
+from litestar import Response, get, head
 from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
@@ -24,6 +24,12 @@ async def get_health(request: Call) -> Health:
     except casstore.CasstoreError:  # Its text may say where the database is.
         raise casstore.StoreUnavailable("the store", "it cannot be read") from None
     return Health()
+
+
+@head("/health", include_in_schema=False)
+async def probe_health(request: Call) -> None:
+    """Many monitors ask with HEAD."""
+    await get_health.fn(request)
 
 
 @get("/v1/token", role="reader")

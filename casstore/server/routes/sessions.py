@@ -26,9 +26,9 @@ from .shapes import (
     Encoding,
     Era,
     Filter,
-    Id,
     Limit,
     Listing,
+    MaybeId,
     Number,
     Retention,
     decoded,
@@ -55,7 +55,7 @@ class NewMessage(Body, frozen=True):
     encoding: Encoding = "json"
     """Whether the content is itself, bytes in base64, or the ref of one of the session's payloads."""
     kind: Label = "message"
-    tool_call_id: Id | None = None
+    tool_call_id: MaybeId = None
     retention: Retention = "session"
 
 
@@ -78,7 +78,7 @@ class NewContext(Body, frozen=True):
 
 
 class Turn(Body, frozen=True):
-    messages: list[Annotated[NewMessage, _ENCODED]]
+    messages: list[Annotated[NewMessage, _ENCODED]] | None
     context: Annotated[NewContext | None, implying(({"encoding": IS_BASE64}, {"content": BASE64}))] = None
     expected: ExpectedRevision | None = None
     era: Era = ""
@@ -131,7 +131,7 @@ async def commit_turn(request: Call, data: JSONBody[Turn]) -> casstore.Revision:
     """
     session = await request.to_write()
     await pin_era(session, data.era)
-    messages = [await _message(session, each) for each in data.messages]
+    messages = [await _message(session, each) for each in data.messages or ()]
     context = data.context
     return await session.commit(
         messages,

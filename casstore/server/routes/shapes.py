@@ -29,6 +29,8 @@ ID_SIZE = "At most 128 bytes of UTF-8."
 """A schema's `maxLength` counts characters, and so cannot say this."""
 
 Id = Annotated[str, Meta(pattern=ID_PATTERN, description=ID_SIZE)]
+MaybeId = Annotated[str, Meta(pattern=f"^$|{ID_PATTERN}", description=ID_SIZE)] | None
+"""Answers have an empty text for an id that was not given, and so has a struct in Go."""
 Ref = Annotated[str, Meta(pattern=REF_PATTERN)]
 Number = Annotated[float, Meta(ge=0, le=MAX_NUMBER, multiple_of=1)]
 """JSON has no integers apart from its other numbers, and some languages write 1 as 1.0."""
@@ -45,6 +47,7 @@ After = Annotated[
     str | None, QueryParameter(pattern="^[0-9]{1,15}$", description="The `next` of the page before.")
 ]
 Cursor = Annotated[str | None, QueryParameter(description="The `next` of the page before.")]
+Pattern = Annotated[str, QueryParameter(pattern=r"^[^\n]+$", max_length=4096, description="In RE2's syntax.")]
 Flag = Annotated[bool, QueryParameter()]
 
 
@@ -95,6 +98,12 @@ def in_batches(following: Callable[[T | None, int], list[T]]) -> Iterator[T]:
 def page_by_id(items: Iterable[T], after: str | None, limit: int, id: Callable[[T], str]) -> Listing[T]:
     """For lists that the library gives whole. In this order, a cursor outlives the item that it names."""
     return page_of(sorted((item for item in items if after is None or id(item) > after), key=id), limit, id)
+
+
+def page_by_place(rest: Iterable[T], start: int, limit: int) -> Listing[T]:
+    """For items that have no id. `rest` is what follows the first `start` of them."""
+    page = page_of(enumerate(rest, start + 1), limit, lambda each: each[0])
+    return Listing([item for _, item in page.items], page.next)
 
 
 def encoding_of(value: object) -> Encoding:

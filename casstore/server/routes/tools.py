@@ -8,6 +8,7 @@ from litestar.types import ASGIApp
 import casstore
 from casstore import aio
 
+from ..site import site_of
 from .calls import SESSION, Call
 
 
@@ -16,14 +17,15 @@ async def call_mcp(request: Call) -> ASGIApp:
     """MCP's streamable HTTP, without state: each request stands alone, and is answered in JSON."""
     session, body = await request.to_read(), await request.body()
     manager = await aio.run(_manager, session.sync, len(body))
-    unread = [{"type": "http.request", "body": body}]
+    site, unread = site_of(request), [{"type": "http.request", "body": body}]
 
     async def answer(scope: Any, receive: Any, send: Any) -> None:
         async def receive_again() -> Any:
             return unread.pop() if unread else await receive()
 
-        async with manager.run():
-            await manager.handle_request(scope, receive_again, send)
+        with casstore.time_limit(site.config.search_seconds):
+            async with site.slow_call(), manager.run():
+                await manager.handle_request(scope, receive_again, send)
 
     return answer
 

@@ -18,7 +18,9 @@ Ask = Callable[[list[E]], list[T]]
 
 
 class _Job(greenlet):  # type: ignore[misc]
-    pass
+    def __init__(self, work: Callable[..., Any]) -> None:
+        super().__init__(work)
+        self.gr_context = getcurrent().gr_context  # As in a plain call, context variables carry over.
 
 
 def together(work: Callable[[E], T], items: Sequence[E]) -> list[T]:
