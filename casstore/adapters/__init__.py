@@ -14,6 +14,9 @@ C = TypeVar("C")
 Name = str | Callable[[C], str]
 """A name, or a function that takes it from what a host says about a call."""
 
+DOES_NOT_TELL = LookupError, AttributeError, TypeError
+"""What a host's function raises when it trips over a config that lacks the name."""
+
 _DERIVED = "sha256-"
 MEMORY_PREFIX = "langgraph-store:"
 

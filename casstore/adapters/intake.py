@@ -15,7 +15,7 @@ import msgspec
 
 import casstore
 
-from . import session_id_for
+from . import DOES_NOT_TELL, session_id_for
 from .decoders.graph_layout import Key, from_pieces, to_pieces
 
 GRAPH_SOURCE, ITEMS_SOURCE = "langgraph", "openai-agents"
@@ -149,7 +149,7 @@ class Intake(ABC, Generic[M]):
         if isinstance(owner, str):
             return owner
         metadata, name = self.metadata(), None
-        with suppress(LookupError):
+        with suppress(*DOES_NOT_TELL):
             name = owner(
                 {"configurable": {**metadata, "thread_id": self.outcome.thread}, "metadata": metadata}
             )

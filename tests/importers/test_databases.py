@@ -187,6 +187,13 @@ def test_each_thread_has_its_subject_and_an_erased_one_stays_out(store, source, 
     assert [info.id for info in store.sessions()] == ["b"]
 
 
+def test_a_function_that_trips_over_one_thread_fails_only_that_one(store, source, file):
+    say(echo(source), thread("anonymous"), "a")
+    say(echo(source), thread("named", user_id="Alice"), "a")
+    outcomes = import_database(store, file, subject=lambda config: config["metadata"].get("user_id").lower())
+    assert [(each.state, each.subject) for each in outcomes] == [("failed", ""), ("imported", "alice")]
+
+
 def test_another_thread_of_the_same_id_is_left_alone(store, saver, source, file):
     other = InMemorySaver()
     say(echo(source), thread(), "older")

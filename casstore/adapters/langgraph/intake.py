@@ -18,6 +18,7 @@ from ..decoders import graph_layout as layout
 from ..decoders.graph_layout import MESSAGES, ORDER, TICKS, WRITE, Outline
 from ..intake import GRAPH_SOURCE, Diverged, Intake, Mark, Owner, ThreadOutcome, mark_group
 from . import checkpoints, values
+from .owners import listed_ids
 from .saver import CasstoreSaver
 from .sources import Place, SaverSource, Source, SourceWrite
 from .thread import KnownMessages, Memory, Stakes, Thread, ThreadChange
@@ -45,9 +46,8 @@ def import_threads(
         raise casstore.ValidationError("source", "is a CasstoreSaver; copy its store, or export its sessions")
     if not isinstance(source, BaseCheckpointSaver):
         raise casstore.ValidationError("source", f"must be a LangGraph saver, not {type(source).__name__}")
-    if isinstance(thread_ids, str):
-        raise casstore.ValidationError("thread_ids", "must be a list of ids, not one id")
-    threads = intakes(aio.blocking(store), SaverSource(source, thread_ids))
+    ids = None if thread_ids is None else listed_ids("thread_ids", thread_ids)
+    threads = intakes(aio.blocking(store), SaverSource(source, ids))
     return [intake.run(workspace, subject, again, dry_run) for intake in threads]
 
 

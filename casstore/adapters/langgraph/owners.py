@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 
 import casstore
 
-from .. import session_id_for
+from .. import DOES_NOT_TELL, session_id_for
 from ..decoders.graph_layout import TICKS, order
 from .thread import Thread, thread_id_of
 
@@ -122,6 +122,13 @@ class Threads:
         return [self.open(id, info.workspace, info.subject) for info in listed]
 
 
+def listed_ids(field: str, ids: Iterable[object]) -> list[str]:
+    """Each once, and as text."""
+    if isinstance(ids, str):
+        raise casstore.ValidationError(field, "must be a list of ids, not one id")
+    return list(dict.fromkeys(map(str, ids)))
+
+
 def _queried_task(config: RunnableConfig) -> str | None:
     """Outside a run, LangGraph asks for a subgraph's state by its namespace, whose task id is unique."""
     ns: str = config["configurable"].get("checkpoint_ns") or ""
@@ -139,7 +146,7 @@ def _ask(owner: Owner, config: RunnableConfig, id: str | None) -> tuple[str | No
             name = owner(config)
         return None if name is None else str(name)
 
-    given = answer(config, LookupError, AttributeError, TypeError)
+    given = answer(config, *DOES_NOT_TELL)
     default = answer({"configurable": {} if id is None else {"thread_id": id}, "metadata": {}}, Exception)
     if given == "":
         raise casstore.ValidationError("config", "gives an empty workspace or subject")

@@ -28,7 +28,7 @@ from . import checkpoints, guard, upkeep, values
 from .checkpoints import CheckpointDecoder
 from .eras import Eras
 from .filters import look_up
-from .owners import Owner, Threads
+from .owners import Owner, Threads, listed_ids
 from .thread import KnownMessages, Stakes, Thread, ThreadChange
 from .values import ChannelEncoder
 
@@ -144,7 +144,7 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
         """Keep each namespace's latest checkpoint, whole, or with `delete`, delete the threads."""
         if strategy not in ("keep_latest", "delete"):
             raise casstore.ValidationError("strategy", "must be keep_latest or delete")
-        for thread in [self._threads.named(id) for id in _ids("thread_ids", thread_ids)]:
+        for thread in [self._threads.named(id) for id in listed_ids("thread_ids", thread_ids)]:
             if thread and strategy == "delete":
                 upkeep.erase(thread)
             elif thread:
@@ -152,7 +152,7 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         """Delete these runs' checkpoints, and keep the others whole. It reads every thread."""
-        doomed = set(_ids("run_ids", run_ids))
+        doomed = set(listed_ids("run_ids", run_ids))
         for thread in self._threads.all() if doomed else ():
             thread.write(partial(upkeep.remove_runs, thread, run_ids=doomed))
 
@@ -263,9 +263,3 @@ class CasstoreSaver(BaseCheckpointSaver[int]):
 
 def _ns(config: RunnableConfig) -> str:
     return config["configurable"].get("checkpoint_ns") or ""
-
-
-def _ids(field: str, ids: Sequence[object]) -> Iterator[str]:
-    if isinstance(ids, str):
-        raise casstore.ValidationError(field, "must be a list of ids, not one id")
-    return map(str, ids)

@@ -62,7 +62,7 @@ class Source(Protocol):
 
 
 class SaverSource:
-    def __init__(self, saver: BaseCheckpointSaver[Any], thread_ids: Iterable[str] | None) -> None:
+    def __init__(self, saver: BaseCheckpointSaver[Any], thread_ids: list[str] | None) -> None:
         self._saver, self._ids = copy.copy(saver), thread_ids
         self._places: dict[str, set[Place]] = {}
         given = saver.serde
@@ -75,7 +75,7 @@ class SaverSource:
             self._saver.serde = EncryptedSerializer(given.cipher, self.serde) if is_encrypted else self.serde  # type: ignore[attr-defined]
 
     def threads(self) -> list[str]:
-        ids = list(dict.fromkeys(map(str, self._ids or ())))
+        ids = self._ids or []
         self._places = defaultdict(set, {id: set() for id in ids})
         configs: list[Any] = (
             [None] if self._ids is None else [{"configurable": {"thread_id": id}} for id in ids]
