@@ -17,6 +17,17 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def first_job(name):
+    """The shell commands in a page's first section, which a reader follows from top to bottom."""
+    return re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / "docs" / name).read_text().split("\n## ")[1])
+
+
+def shell(commands, folder):
+    script = "\n".join(['casstore() { "$0" -m casstore "$@"; }', *commands])
+    ran = subprocess.run(["sh", "-ec", script, sys.executable], cwd=folder, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
@@ -24,6 +35,25 @@ def test_the_examples_run(page, tmp_path):
     (tmp_path / "example.py").write_text("\n".join(blocks(page, "python")))
     ran = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
+    if page.name == "README.md":
+        assert [ran.stdout.strip()] == [shown.strip() for shown in blocks(page, "text")]
+
+
+def test_a_privacy_officer_can_follow_the_first_job(tmp_path):
+    shell(first_job("privacy.md"), tmp_path)
+    with casstore.open(tmp_path / "practice", create=False) as store:
+        assert [session.subject for session in store.sessions()] == ["bob"]
+        assert list(store.admin.grep("Moreau|plum-otter")) == []
+
+
+def test_an_operator_can_follow_the_first_job_and_repeat_its_daily_part(tmp_path):
+    keys, create, daily, restore = first_job("operations.md")
+    days = [f"date() {{ echo {day}; }}\n{daily}" for day in ("monday", "tuesday")]
+    shell([keys, create, *days, restore], tmp_path)
+    assert len(list(tmp_path.glob("backups/*/data.mdb"))) == 2
+    assert {path.parent.name for path in tmp_path.rglob("*.key")} == {"keys"}
+    with casstore.open(tmp_path / "restored", key=(tmp_path / "keys/master.key").read_text()) as store:
+        assert store.admin.stats().payloads == 1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -3,8 +3,6 @@
 import base64
 import re
 import shlex
-import subprocess
-import sys
 from itertools import groupby
 from pathlib import Path
 
@@ -157,15 +155,6 @@ def test_every_command_prints_json(cli, tmp_path):
     results = {name: cli(name, "--json", *rest).json for name, *rest in map(str.split, lines)}
     assert {base64.b64decode(results[name]["content"]) for name in ("get", "redact")} == {content}
     assert all("--json" in flags(params_of(name)) for name in NAMES)
-
-
-def test_the_daily_commands_work_every_day(folder, tmp_path):
-    casstore.open(folder).close()
-    script = re.search(r"(?s)```sh\n(.*?)```", (REFERENCE.parent / "operations.md").read_text())[1]
-    for day in "monday", "tuesday":
-        prelude = f'date() {{ echo {day}; }}; casstore() {{ "$0" -m casstore --store "{folder}" "$@"; }}'
-        subprocess.run(["sh", "-ec", f"{prelude}\n{script}", sys.executable], cwd=tmp_path, check=True)
-    assert len(list(tmp_path.glob("backups/*/data.mdb"))) == 2 and not list(tmp_path.glob("backups/*/*.key"))
 
 
 def test_a_backup_that_would_carry_the_key_shows_both_ways_on(refused, monkeypatch, folder):
