@@ -43,7 +43,8 @@ def figures(run: Run) -> Iterator[Figure]:
         def search(query: str) -> float:
             return seconds(lambda: store.search(query)[0])
 
-        yield Figure(f"first search of {about}, which summarises", search(_RARE), peer, scan(_RARE))
+        yield Figure(f"first search of {about}, with no summaries", search(_RARE), peer, scan(_RARE))
+        yield Figure(f"summarising the rest of {about}", seconds(store.admin.summarise), peer, scan(_RARE))
         for work, query, pattern, target in (
             ("a rare word", _RARE, _RARE, 2),
             ("the top ten for a common word", _COMMON, _COMMON, 0.1),

@@ -124,8 +124,13 @@ class Admin:
         """Apply the retention rules, and erase what has expired or was deleted, overwritten or abandoned."""
         receipt = retention.sweep(self._services, dry_run, progress, queued.due_erasures)
         if not dry_run:
-            summaries.summarise_store(self._services)
+            self.summarise()
         return receipt
+
+    def summarise(self, *, workspace: str | None = None, subject: str | None = None) -> None:
+        """Make later searches fast, as a sweep also does. It is worth calling after a large import."""
+        searches.check_owner(workspace, None, subject)
+        summaries.summarise_store(self._services, workspace, subject)
 
     def queued_erasures(self) -> list[QueuedErasure]:
         """The erasures that holds blocked, oldest first. The first sweep after a release carries them out."""

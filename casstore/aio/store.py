@@ -67,6 +67,7 @@ class Admin(Twin[casstore.Admin]):
     fingerprints = threaded(casstore.Admin.fingerprints)
     remove_fingerprint = threaded(casstore.Admin.remove_fingerprint)
     sweep = threaded(casstore.Admin.sweep)
+    summarise = threaded(casstore.Admin.summarise)
     queued_erasures = threaded(casstore.Admin.queued_erasures)
     queued_receipts = threaded(casstore.Admin.queued_receipts)
     cancel_erasure = threaded(casstore.Admin.cancel_erasure)

@@ -13,7 +13,7 @@ from ..display import inert_text
 from .command import SharedOptions, command
 from .exits import NO
 from .output import json_line, show, styled, write
-from .search import mention_line
+from .search import found_nothing, mention_line
 from .targets import find_payload
 
 _TERMINAL_LINE_BYTES = 1024
@@ -73,7 +73,8 @@ def grep(
     if ref is None:
         if context or before or after or start_line != 1 or max_line_bytes or not numbers:
             raise click.UsageError("an option for context, line numbers or line length needs a REF")
-        mentions = options.open_store().admin.grep(
+        store = options.open_store()
+        mentions = store.admin.grep(
             os.fsencode(pattern),
             literal=literal,
             ignore_case=ignore_case,
@@ -83,11 +84,12 @@ def grep(
             limit=1 if quiet else limit,
         )
         if not (quiet or count):
-            return 0 if _write_all(map(json_line if as_json else mention_line, mentions)) else NO
+            lines = map(json_line if as_json else mention_line, mentions)
+            return 0 if _write_all(lines) else found_nothing(store, options)
         matched = sum(1 for _ in mentions)
         if not quiet:
             show(str(matched))
-        return 0 if matched else NO
+        return 0 if matched else found_nothing(store, options)
     session, info = find_payload(options.open_store(), options, ref)
     before, after = (context if lines is None else lines for lines in (before, after))
     if max_line_bytes is None:

@@ -18,7 +18,7 @@ from . import databases, wording
 from .command import DEFAULT, SharedOptions, command, json_option
 from .exits import ERROR, Failure, complain
 from .inputs import expanded
-from .output import json_line, progress, say, show, show_fields, show_json, show_result, write
+from .output import busy, json_line, progress, say, show, show_fields, show_json, show_result, write
 from .receipts import Consent, consent_options, status
 from .targets import find_session
 
@@ -153,6 +153,8 @@ def import_(
     states = Counter(outcome.state for outcome in summary.transcripts)
     summary.sessions = len({each.session for each in summary.transcripts if each.state == "imported"})
     if summary.sessions and not consent.dry_run:
+        with busy("summarising for search"):
+            store.admin.summarise(workspace=options.workspace or DEFAULT)
         summary.bytes_after = max(store.admin.stats().disk_bytes - disk_bytes, 0)
     if consent.as_json:
         show_json(summary)

@@ -70,7 +70,18 @@ def search(
         write("\n".join(map(_described, matches)).encode())
     else:
         say("no matches")
-    return 0 if matches else NO
+    return 0 if matches else found_nothing(store, options)
+
+
+def found_nothing(store: casstore.Store, options: SharedOptions) -> int:
+    """A misspelt name must not pass for a person of whom nothing is said."""
+    named = {"workspace": options.workspace, "subject": options.subject, "session": options.session}
+    given = " ".join(f"--{option} {name!r}" for option, name in named.items() if name)
+    if given and not store.sessions(
+        workspace=options.workspace, subject=options.subject, id=options.session, limit=1
+    ):
+        say(f"no session fits {given}; casstore sessions lists them")
+    return NO
 
 
 def mention_line(mention: "casstore.Mention") -> bytes:

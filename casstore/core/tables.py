@@ -745,7 +745,6 @@ class SegmentFacts(Row, gc=False):
     number: int
     sieves: int
     passages: int
-    characters: int
 
 
 class Summary(Row, gc=False):

@@ -1,5 +1,6 @@
 """`Admin.grep`: every line that matches a pattern, in whatever kind of row. It uses no summary."""
 
+import unicodedata
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
@@ -14,6 +15,7 @@ from casstore_index.types import ContentRef, Principal, Record
 from ..blobs.deadlines import check_time
 from ..blobs.grep import Hit, Search, compile_pattern, grep
 from ..blobs.read import BLOCK_BYTES, BlobSource, read_many
+from ..core import audit
 from ..core.batches import in_batches
 from ..core.scopes import OpenScope, open_any
 from ..core.services import Services
@@ -22,7 +24,7 @@ from ..core.values import check_limit
 from ..erasure.documents import documents_in, versions
 from ..payloads.rows import Found
 from .passages import unescaped
-from .searches import check_owner, record
+from .searches import check_owner
 
 _MAX_LINE_BYTES = 1024
 _MAX_WHOLE_BYTES = 16 * BLOCK_BYTES
@@ -59,7 +61,7 @@ def grep_store(
     """The arguments are checked and the audit record made at once. Each scope is read in its turn."""
     prepare, limit = compile_pattern(pattern, literal, ignore_case), check_limit(limit)
     about = check_owner(workspace, session, subject)
-    record(services, "grep", about)
+    audit.record_disclosure(services, "grep", about)
     return islice(_everywhere(services, prepare, about, limit), limit)
 
 
@@ -119,9 +121,13 @@ def _mentions(opened: OpenScope, prepare: _Prepare) -> Iterator[Mention]:
 
 
 def _hits_in(scope: Scope, data: bytes, prepare: _Prepare) -> list[Hit]:
-    """JSON may spell a name with escapes, so its lines are also searched as they read."""
+    """A name may be spelt with escapes or loose accents, so lines are also searched as they read."""
     hits = list(_hits(scope, Inline(len(data), data), prepare))
-    if b"\\" in data and (plain := unescaped(data.decode(errors="replace")).encode()) != data:
+    if data.isascii() and b"\\" not in data:
+        return hits
+    text = data.decode(errors="replace")
+    if (read := unicodedata.normalize("NFC", unescaped(text))) != text:
+        plain = read.encode()
         lines = {hit.line for hit in hits}
         hits += (hit for hit in _hits(scope, Inline(len(plain), plain), prepare) if hit.line not in lines)
     return sorted(hits, key=lambda hit: hit.line)

@@ -5,7 +5,7 @@ is the part of a unit that is ranked. Neither depends on what has been summarise
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -26,6 +26,9 @@ from ..payloads.rows import Found, all_of, with_serials
 TITLE, MESSAGE, PAYLOAD = range(3)
 Key = tuple[int, int, int]
 """Orders a session's units: one of those kinds, a message's sequence or a payload's serial, and a piece."""
+
+Wanted = Callable[[str], bool]
+"""Whether a text, or any part of it, may be of use."""
 
 _PIECE_BYTES = 1 << 16
 _READ_BYTES = 1 << 19
@@ -115,7 +118,8 @@ class Contents:
                 )
         return units
 
-    def within(self, span: Span) -> list[Passage]:
+    def within(self, span: Span, wanted: Wanted | None = None) -> list[Passage]:
+        """JSON is slow to take apart, so a message is left out if, as it is stored, it is not `wanted`."""
         (kind, first, _), (last_kind, last, _) = span.first, span.last
         if kind == TITLE:
             return list(filter(None, [title_of(self.session)]))
@@ -125,21 +129,22 @@ class Contents:
             else []
         )
         if span.serials:
-            wanted = {serial for start, end in span.serials for serial in range(start, end + 1)}
-            units += payload_units(with_serials(self.session, wanted))
-        return list(self.passages(unit for unit in units if span.first <= unit.key <= span.last))
+            serials = {serial for start, end in span.serials for serial in range(start, end + 1)}
+            units += payload_units(with_serials(self.session, serials))
+        return list(self.passages((unit for unit in units if span.first <= unit.key <= span.last), wanted))
 
-    def passages(self, units: Iterable[Unit]) -> Iterator[Passage]:
+    def passages(self, units: Iterable[Unit], wanted: Wanted | None = None) -> Iterator[Passage]:
         for batch in in_batches(units, lambda unit: unit.size, _READ_BYTES):
             whole = {
                 at: blob for at, unit in enumerate(batch) if (blob := unit.blob) and blob.size == unit.size
             }
             contents = dict(zip(whole, read_many(self.session.scope, list(whole.values())), strict=True))
             for at, unit in enumerate(batch):
+                data = contents.get(at)
                 if unit.payload:
-                    yield from self._of_payload(unit, unit.payload, contents.get(at))
-                elif unit.message:
-                    yield from self._of_message(unit, unit.message, contents.get(at))
+                    yield from self._of_payload(unit, unit.payload, data)
+                elif unit.message and not (wanted and data and _is_unwanted(unit.message, data, wanted)):
+                    yield from self._of_message(unit, unit.message, data)
 
     def _of_message(self, unit: Unit, unread: Unread, data: bytes | None) -> Iterator[Passage]:
         message = unread.finish(data, sequence=unit.key[1])
@@ -214,6 +219,17 @@ def _unescape(escape: re.Match[str]) -> str:
     with suppress(UnicodeError):
         return bytes.fromhex(escape[0].replace("\\u", "")).decode("utf-16-be").replace("\n", " ")
     return " "
+
+
+def _is_unwanted(message: Unread, data: bytes, wanted: Wanted) -> bool:
+    """An event's JSON shows every word of its passages, unless an escape or a colour code splits one."""
+    shows_words = message.payload is not None and data.startswith(b"{") and b"\\u" not in data
+    return (
+        shows_words
+        and b"\x1b" not in data
+        and b"\0" not in data
+        and not wanted(data.decode(errors="replace"))
+    )
 
 
 def _is_plain(message: Unread, blob: Blob) -> bool:

@@ -1,15 +1,15 @@
 """A query's terms, and how well a text answers them, by BM25.
 
-A *level* is BM25's reward for how often a term occurs in a text of some length, in steps. A summary holds
-levels that were worked out for a fixed average length, since the real one changes with every write. A search
-never uses a longer one, so those levels are upper bounds.
+A *level* is BM25's reward for how often a term occurs in a text of some length, in steps. Length is measured
+against a constant, and not the texts' average. So a summary can hold levels, and in a chat of short turns, a
+remark of three words does not outrank the turn that says something.
 """
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import pairwise, repeat
-from math import fsum, log, log2
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain, pairwise, repeat
+from math import fsum, inf, log, log2
 from typing import Any, NamedTuple, TypeVar
 
 from casstore_index.errors import ValidationError
@@ -20,19 +20,22 @@ from .words import Vocabulary, is_unspaced, spell
 T = TypeVar("T")
 
 _K1, _B = 1.2, 0.75
-_MAX_AVERAGE_TOKENS = 128
-_CHARACTERS_PER_TOKEN = 5.5
-"""As in English prose. Counting tokens would slow the scan of texts that have none of the words."""
+_USUAL_TOKENS = 128
 _STEPS_PER_DOUBLING = 4
 _EVEN_LEVEL = 32
 """The level at which a term earns half of what it can."""
 _REWARDS = [(_K1 + 1) / (1 + 2 ** ((_EVEN_LEVEL - step) / _STEPS_PER_DOUBLING)) for step in range(256)]
+
+_ROUNDING = 1e-6
+"""More than a sum of scores can be out by."""
 
 _MAX_NEEDLES = 64
 _MAX_REMEMBERED_TOKENS = 1 << 18
 
 _QUOTES = re.compile('["\u201c\u201d\u201e\u00ab\u00bb]')
 _BETWEEN_NAMES = re.compile("[\\s,;'\u2019\u2013\u2014\u3001\u3002\uff0c]+")
+_NUMBER = re.compile(b"[0-9e]+")
+_NEGATED = re.compile("\\b[a-z]{2,6}n['\u2019]t\\b", re.IGNORECASE)
 _FILLERS = b"""
     a about am an and any are as at be been being but by can could d did do does doing for from had has have
     having he her hers him his how i if in into is it its ll m me of on or our re s she should so some t
@@ -45,8 +48,8 @@ Levels = Mapping[int, int]
 """By the number of a word or a term. One that does not occur is left out."""
 
 
-def level(count: int, tokens: int, average_tokens: float = _MAX_AVERAGE_TOKENS) -> int:
-    damping = _K1 * (1 - _B + _B * tokens / average_tokens)
+def level(count: int, tokens: int) -> int:
+    damping = _K1 * (1 - _B + _B * tokens / _USUAL_TOKENS)
     return max(_EVEN_LEVEL + round(_STEPS_PER_DOUBLING * log2(count / damping)), 1)
 
 
@@ -62,13 +65,9 @@ class Tally:
     """What BM25 needs to know of all the texts that are searched."""
 
     def __init__(self) -> None:
-        self.texts = self.characters = 0
+        self.texts = 0
         self.holding = Counter[int]()
         """How many of them hold each word."""
-
-    def add(self, texts: Sequence[str]) -> None:
-        self.texts += len(texts)
-        self.characters += sum(map(len, texts))
 
 
 class Query:
@@ -93,10 +92,12 @@ class Query:
         self._starting: dict[int, list[tuple[int, tuple[int, ...]]]] = {}
         for number, term in enumerate(self.terms):
             self._starting.setdefault(term[0], []).append((number, term))
-        needles = []
-        if len(self.words) <= _MAX_NEEDLES:
-            needles = [needle for word in self.words for needle in self._vocabulary.needles(word)]
-        self._needles = needles or [b""]
+        self.numbers = [at for word, at in self.words.items() if _NUMBER.fullmatch(word)]
+        """The words that may be part of one."""
+        is_short = len(self.words) <= _MAX_NEEDLES
+        self.needles = [self._vocabulary.needles(word) if is_short else [b""] for word in self.words]
+        """For each word. A text that has it holds one of them, once it is spelt in lower case."""
+        self._needles = list(dict.fromkeys(chain.from_iterable(self.needles)))
         self._has_needle = re.compile(b"|".join(map(re.escape, self._needles))).search
         self._seen: set[bytes] = set()
         self._words_of: dict[bytes, list[int]] = {}
@@ -179,13 +180,31 @@ class Scorer:
         # A phrase weighs as its rarest word does.
         rarest = (min(tally.texts, *(tally.holding[word] for word in term)) for term in query.terms)
         self.weights = [log(1 + (tally.texts - count + 0.5) / (count + 0.5)) for count in rarest]
-        # With one term, the average hardly changes the order, and the cap makes the summaries' bounds exact.
-        average = tally.characters / max(tally.texts, 1) / _CHARACTERS_PER_TOKEN
-        self._average = min(max(average, 1), _MAX_AVERAGE_TOKENS) if query.terms[1:] else _MAX_AVERAGE_TOKENS
+        self._query = query
 
     def score(self, reading: Reading) -> float:
-        tokens, _, terms = reading
-        return self.of_levels({term: level(count, tokens, self._average) for term, count in terms.items()})
+        return self.of_levels({term: level(count, reading.tokens) for term, count in reading.terms.items()})
+
+    def may_reach(self, floor: float, words: Levels) -> Callable[[str], bool]:
+        """A test that is much cheaper than reading, for texts whose words have at most these levels."""
+        query, terms = self._query, self._query.bound(words)
+        stakes = defaultdict[int, float](float)  # The least that a text forgoes if it lacks a word.
+        for term, step in terms.items():
+            stakes[query.terms[term][0]] += self.weights[term] * _REWARDS[step]
+        stakes.update((word, inf) for term in query.required for word in query.terms[term])
+        for word in query.numbers:  # The text may be JSON, which has several ways to spell one.
+            stakes.pop(word, None)
+        tests = [(query.needles[word], stakes[word]) for word in sorted(stakes, key=lambda at: -stakes[at])]
+        spare = self.of_levels(terms) - floor + _ROUNDING
+
+        def test(text: str) -> bool:
+            has, left = spell(text).lower().__contains__, spare
+            for needles, stake in tests:
+                if not any(map(has, needles)) and (left := left - stake) < 0:
+                    return False
+            return True
+
+        return test
 
     def of_levels(self, terms: Levels) -> float:
         """`fsum` rounds once, so a bound that is reached is equal to the score, in whatever order."""
@@ -202,7 +221,7 @@ def rank(query: str, texts: Iterable[str], *, limit: int | None = None) -> list[
     def scored(asked: Query) -> list[tuple[int, float]]:
         readings = {at: reading for at, text in enumerate(listed) if (reading := asked.read(text))}
         tally = Tally()
-        tally.add(listed)
+        tally.texts = len(listed)
         tally.holding.update(word for reading in readings.values() for word in reading.words)
         scorer = Scorer(asked, tally)
         return [(at, scorer.score(reading)) for at, reading in readings.items() if reading.terms]
@@ -214,16 +233,21 @@ def _letter(word: int) -> str:
     return chr(min(word + 1, 0x10FFFF))
 
 
+def _names(text: str) -> list[list[bytes]]:
+    """The tokens of each word, address or path."""
+    return [tokens for name in _BETWEEN_NAMES.split(text) if (tokens := spell(name).lower().split())]
+
+
 def _parse(text: str) -> tuple[list[list[bytes]], list[list[bytes]]]:
     """The quoted phrases and the other terms, as tokens. A quotation mark without its partner is a space."""
     pieces = _QUOTES.split(text)
     if len(pieces) % 2 == 0:
         pieces[-2:] = [" ".join(pieces[-2:])]
     phrases = [tokens for piece in pieces[1::2] if (tokens := spell(piece).lower().split())]
-    spelt = (spell(name).lower().split() for name in _BETWEEN_NAMES.split(" ".join(pieces[::2])))
-    names = list(filter(None, spelt))
+    unquoted = " ".join(pieces[::2])
+    names = _names(_NEGATED.sub(" ", unquoted))  # Or `won't` would ask for `win`.
     telling = [name for name in names if name[1:] or name[0] not in _FUNCTION_WORDS]
-    names = telling if telling or phrases else names
+    names = telling if telling or phrases else _names(unquoted)
     loose = list(names)
     for name in names:
         if any(map(is_unspaced, name)):  # Nothing shows where its words end, so each pair stands for one.

@@ -7,6 +7,7 @@ the order of their bounds, until none that is left could hold one of the best.
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
@@ -24,7 +25,7 @@ from ..core.tables import SEGMENTS, SIEVES, SegmentFacts
 from ..payloads.rows import Found
 from . import summaries
 from .matches import Match, match_of
-from .passages import Contents, Key, Passage, Span, Unit, payload_units, span_of, title_of
+from .passages import MESSAGE, Contents, Key, Passage, Span, Unit, payload_units, span_of, title_of
 from .query import Levels, Query, Reading, Scorer, Tally, level
 from .sieves import MAX_BLOCKS, Sifted, Sifter
 from .summaries import BYTES_AT_ONCE, SESSIONS_AT_ONCE, Summarised
@@ -117,17 +118,18 @@ class Ranking:
             blocks: list[_Block] = []
             while len(blocks) < size and is_worth_reading():
                 blocks.append(waiting.pop()[1])
-            for block, found in self._together(self._found_in, blocks):
-                for reading, passage in found:
-                    best.append(
-                        ((-scorer.score(reading), block.session, passage.key, passage.start), passage)
-                    )
-            if len(best) >= limit:
-                best = sorted(best, key=_BY_ORDER)[:limit]
+            floor = -best[-1][0][0] if len(best) == limit else 0
+            read = self._together(partial(self._found_in, scorer, floor), blocks)
+            if scored := [
+                ((-scorer.score(reading), block.session, passage.key, passage.start), passage)
+                for block, found in read
+                for reading, passage in found
+            ]:
+                best = list(islice(_each_message_once(sorted(best + scored, key=_BY_ORDER)), limit))
             size = later
         return [
             match_of(self._sessions[session].head, passage, -negated, self._query, scorer.weights)
-            for (negated, session, _, _), passage in sorted(best, key=_BY_ORDER)
+            for (negated, session, _, _), passage in best
         ]
 
     def _add_batch(self, batch: list[Summarised], sifter: Sifter) -> None:
@@ -135,7 +137,7 @@ class Ranking:
         for place, each in enumerate(batch, first):
             self._sessions.append(each.session)
             if each.session.head.title and (title := title_of(each.session)):
-                self._tally.add([title.text])
+                self._tally.texts += 1
                 self._measure(place, Span(title.key, title.key), [title])
         segments = [(place, facts) for place, each in enumerate(batch, first) for facts in each.segments]
         sifted, lost = self._sift(segments, sifter)
@@ -157,7 +159,6 @@ class Ranking:
             name = place, facts.number
             if place not in behind or name in sound:
                 self._tally.texts += facts.passages
-                self._tally.characters += facts.characters
                 if name in sifted:
                     self._segments.append(sifted[name])
         self._scan(unsummarised)
@@ -194,7 +195,7 @@ class Ranking:
         def scan(block: tuple[int, list[Unit]]) -> None:
             session, units = block
             passages = list(self._contents(session).passages(units))
-            self._tally.add([passage.text for passage in passages])
+            self._tally.texts += len(passages)
             self._measure(session, span_of(units, {None}), passages)
 
         size = summaries.SEGMENT_BYTES // MAX_BLOCKS
@@ -254,13 +255,16 @@ class Ranking:
             if span.latest >= since and span.earliest < before and (terms := self._query.bound(block.words)):
                 yield (-scorer.of_levels(terms), block.session, span.first, 0), block
 
-    def _found_in(self, block: _Block) -> list[tuple[Reading, Passage]]:
+    def _found_in(self, scorer: Scorer, floor: float, block: _Block) -> list[tuple[Reading, Passage]]:
+        """Those that would score under `floor` may be left out."""
         if block.found is not None:
             return block.found
+        may_reach = scorer.may_reach(floor, block.words)
         return [
             (reading, passage)
-            for passage in self._contents(block.session).within(block.span)
-            if self._is_in_period(block.session, passage)
+            for passage in self._contents(block.session).within(block.span, may_reach)
+            if may_reach(passage.text)
+            and self._is_in_period(block.session, passage)
             and (reading := self._query.read(passage.text))
             and reading.terms
         ]
@@ -287,3 +291,15 @@ class Ranking:
 
         batches = in_batches(items, lambda _: 1, _BLOCKS_AT_ONCE)
         return [done for batch in batches for done in self._engine.together(job, batch) if done]
+
+
+def _each_message_once(ranked: list[tuple[_Order, Passage]]) -> Iterator[tuple[_Order, Passage]]:
+    """One long answer must not crowd out the rest. A tool's output with lines is as any payload."""
+    seen = set()
+    for order, passage in ranked:
+        (kind, sequence, _), session = passage.key, order[1]
+        if kind == MESSAGE and not (passage.payload and passage.role == "tool"):
+            if (session, sequence) in seen:
+                continue
+            seen.add((session, sequence))
+        yield order, passage

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 
-from casstore_index.directory import Address, Kind
+from casstore_index.directory import Kind
 from casstore_index.errors import ValidationError
 from casstore_index.index import Index
 from casstore_index.transaction import Transaction
@@ -71,19 +71,14 @@ def search_store(
         archives = open_intact(index, txn, addresses)
         return [*live, *(archive for archive in archives if workspace in (None, archive.head.workspace))]
 
-    if is_admin:
-        record(services, "search", about)
+    if is_admin:  # The record never has the query, which may be the very name that is to be erased.
+        audit.record_disclosure(services, "search", about)
     return _search(index, query, sessions, limit, period, 0, passes_damage=True)
 
 
 def check_owner(workspace: str | None, session: str | None, subject: str | None) -> Principal:
     named = ("workspace", workspace), ("session", session), ("subject", subject)
     return Principal(*("" if value is None else check_identifier(field, value) for field, value in named))
-
-
-def record(services: Services, action: str, about: Principal) -> None:
-    """The record never has the query, which may be the very name that is to be erased."""
-    audit.record_disclosure(services, action, about)
 
 
 def _search(
@@ -96,9 +91,9 @@ def _search(
     *,
     passes_damage: bool,
 ) -> list[Match]:
-    """A session is summarised first if it has changed by `least_bytes`, unless that is None."""
+    """It first summarises some of the sessions that have changed by `least_bytes`, unless that is None."""
 
-    def attempt(least_bytes: int | None, txn: Transaction) -> tuple[list[tuple[Address, int]], list[Match]]:
+    def attempt(least_bytes: int | None, txn: Transaction) -> tuple[list[summaries.Due], list[Match]]:
         def rank(query: Query) -> list[Match]:
             ranking = Ranking(index.engine, query, period, passes_damage=passes_damage)
             ranking.add_sessions(listed)
@@ -112,7 +107,7 @@ def _search(
     due, matches = index.read(partial(attempt, least_bytes))
     if not due:
         return matches
-    summaries.summarise(index, due)
+    summaries.summarise(index, due, is_brief=True)
     return index.read(partial(attempt, None))[1]
 
 

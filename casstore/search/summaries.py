@@ -27,7 +27,7 @@ from ..core.services import Services
 from ..core.tables import HEAD, SEGMENTS, SIEVES, SUMMARY, Segment, SegmentFacts, Sieve, Summary
 from .passages import Contents, Span, Unit, span_of
 from .sieves import MAX_BLOCKS
-from .words import RECIPE
+from .words import recipe
 
 SEGMENT_BYTES = 1 << 19
 MIN_BLOCK_BYTES = 1 << 15
@@ -63,11 +63,21 @@ class Summarised(msgspec.Struct, gc=False):
     def size(self) -> int:
         return self.session.head.size + self.session.head.documents
 
+    @property
+    def new_bytes(self) -> int:
+        """By how much its size has changed since it was summarised."""
+        return abs(self.size - (self.stored.size if self.stored and self.segments else 0))
+
     def is_due(self, least_bytes: int) -> bool:
-        """Whether it was written since it was summarised, and its size has changed by at least that."""
-        if self.is_current or self.size < MIN_SESSION_BYTES:
-            return False
-        return abs(self.size - (self.stored.size if self.stored and self.segments else 0)) >= least_bytes
+        return not self.is_current and self.size >= MIN_SESSION_BYTES and self.new_bytes >= least_bytes
+
+
+class Due(NamedTuple):
+    """A session that is to be summarised, once the transaction that found it has ended."""
+
+    address: Address
+    size: int
+    new_bytes: int
 
 
 def with_summaries(sessions: Sequence[OpenSession]) -> list[Summarised]:
@@ -75,7 +85,7 @@ def with_summaries(sessions: Sequence[OpenSession]) -> list[Summarised]:
     stored, heads = Scope.get_across(scopes, SUMMARY, ()), Scope.sealed_across(scopes, HEAD, ())
     for session, summary, head in zip(sessions, stored, heads, strict=True):
         stamp = (head or b"")[:_STAMP_BYTES]
-        if summary and summary.recipe == RECIPE:
+        if summary and summary.recipe == recipe():
             found.append(Summarised(session, summary, stamp, summary.segments, summary.stamp == stamp != b""))
         else:
             found.append(Summarised(session, summary, stamp))
@@ -109,30 +119,36 @@ def in_blocks(units: Sequence[Unit], size: int) -> Iterator[list[Unit]]:
     return in_batches(units, lambda unit: unit.size, size)
 
 
-def summarise_store(services: Services) -> None:
-    def due(txn: Transaction) -> list[tuple[Address, int]]:
-        return due_among(with_summaries(list(live_sessions(services, txn, None, None))), 0)
+def summarise_store(services: Services, workspace: str | None = None, subject: str | None = None) -> None:
+    def due(txn: Transaction) -> list[Due]:
+        return due_among(with_summaries(list(live_sessions(services, txn, workspace, subject))), 0)
 
     with suppress(StoreCorrupt):
         summarise(services.index, services.index.read(due))
 
 
-def due_among(sessions: Sequence[Summarised], least_bytes: int) -> list[tuple[Address, int]]:
-    return [(each.session.scope.address, each.size) for each in sessions if each.is_due(least_bytes)]
+def due_among(sessions: Sequence[Summarised], least_bytes: int) -> list[Due]:
+    due = (each for each in sessions if each.is_due(least_bytes))
+    return [Due(each.session.scope.address, each.size, each.new_bytes) for each in due]
 
 
-def summarise(index: Index, due: Sequence[tuple[Address, int]]) -> None:
-    """Bring these sessions' summaries up to date, as far as the store can be written. Each has its size."""
+def summarise(index: Index, due: Sequence[Due], *, is_brief: bool = False) -> None:
+    """Bring these summaries up to date, as far as the store can be written.
+
+    If it `is_brief`, it stops after about `BYTES_AT_ONCE`, and the next call goes on from there.
+    """
     if not due:
         return
+    if is_brief:
+        due = next(in_batches(due, lambda each: each.new_bytes, BYTES_AT_ONCE))
     from .weaving import Weaver  # NumPy is slow to import.
 
     with suppress(StoreFull, StoreUnavailable):
         weave = Weaver().weave
-        for batch in in_batches(due, lambda each: each[1], BYTES_AT_ONCE, SESSIONS_AT_ONCE):
-            addresses = [address for address, _ in batch]
+        for batch in in_batches(due, lambda each: each.size, BYTES_AT_ONCE, SESSIONS_AT_ONCE):
+            addresses = [each.address for each in batch]
             # A session that is written faster than it is summarised must not keep this going.
-            for _ in range(2 + max(size for _, size in batch) // BYTES_AT_ONCE):
+            for _ in range(1 if is_brief else 2 + max(each.size for each in batch) // BYTES_AT_ONCE):
                 check_time()  # What is summarised by now is kept, so the next search gets further.
                 if revisions := index.read(partial(_revise_all, index, weave, addresses)):
                     revisions = index.write(partial(_save, revisions), [each.address for each in revisions])
@@ -166,7 +182,7 @@ def _revise(weave: Weave, each: Summarised) -> _Revision:
     stretches = _with_small_ones_undone(stretches_of(each))
     kept = {stretch.segment.number for stretch in stretches if stretch.segment}
     free = (number for number in count(1) if number not in kept)
-    summary, room = Summary(RECIPE, each.stamp, each.size, []), BYTES_AT_ONCE
+    summary, room = Summary(recipe(), each.stamp, each.size, []), BYTES_AT_ONCE
     revision = _Revision(scope.address, scope.key_id, each.stored, summary, {})
     for facts, run in groupby(stretches, lambda stretch: stretch.segment):
         if facts:
@@ -178,8 +194,8 @@ def _revise(weave: Weave, each: Summarised) -> _Revision:
                 summary.stamp, summary.size = b"", 0
                 break
             room, number = room - _size(part), next(free)
-            segment, sieves, texts = _segment(weave, contents, part)
-            summary.segments.append(SegmentFacts(number, len(sieves), len(texts), sum(map(len, texts))))
+            segment, sieves, passages = _segment(weave, contents, part)
+            summary.segments.append(SegmentFacts(number, len(sieves), passages))
             revision.segments[number] = segment, sieves
     return revision
 
@@ -193,8 +209,8 @@ def _with_small_ones_undone(stretches: list[Stretch]) -> list[Stretch]:
     ]
 
 
-def _segment(weave: Weave, contents: Contents, units: list[Unit]) -> tuple[Segment, list[Sieve], list[str]]:
-    """Its rows, and its passages' texts."""
+def _segment(weave: Weave, contents: Contents, units: list[Unit]) -> tuple[Segment, list[Sieve], int]:
+    """Its rows, and how many passages it has."""
     blocks = _in_equal_parts(units, min(_size(units) // MIN_BLOCK_BYTES, MAX_BLOCKS))
     places = {unit.key: at for at, block in enumerate(blocks) for unit in block}
     texts: list[list[str]] = [[] for _ in blocks]
@@ -205,7 +221,7 @@ def _segment(weave: Weave, contents: Contents, units: list[Unit]) -> tuple[Segme
     spans = _encode(list(map(span_of, blocks, times)))
     every = list(chain.from_iterable(texts))
     budget = _SHARE * sum(len(text.encode(errors="replace")) for text in every)
-    return Segment(spans, _digest(units)), weave(texts, int(budget) - len(spans) - _FRAMING_BYTES), every
+    return Segment(spans, _digest(units)), weave(texts, int(budget) - len(spans) - _FRAMING_BYTES), len(every)
 
 
 def _save(revisions: list[_Revision], txn: Transaction) -> list[_Revision]:

@@ -6,22 +6,23 @@ a part of one such as `getUserName`, in lower case, without accents and stemmed.
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
 from typing import cast
 
-import Stemmer
+import snowballstemmer
 
-RECIPE = f"1 {Stemmer.version()}"
-"""Summaries that were made by another recipe are made again. Raise the number whenever a stored message or
-payload would give other passages or words.
-"""
-
-_SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
+_ASCII = bytes(range(128))
+_TOKENS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
+_ASCII_TOKENS = _TOKENS[:128] + b" " * 128
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 _TOKEN = re.compile(r"[0-9A-Za-z\x80-\U0010ffff]+")
 _PART = re.compile(rb"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 _MAX_WORD_BYTES = 96
+# The English stemmer cuts endings off, and may then leave one of these: `dying`, `sensibility`, `hoping`.
+_RESPELT_END = re.compile(rb"(?<=.)(?:ie|(?<=b)le?|[eiy])$")
+_CYRILLIC = b"\xd0", b"\xd1"
+_ARABIC_ARTICLE = re.compile("^\u0627\u0644(?=...)")
 
 # Thai to Myanmar, Khmer, the scripts of China, Japan and Korea, and pictographs.
 _UNSPACED = re.compile(
@@ -46,13 +47,32 @@ _IRREGULAR = b"""
     write wrote written
 """
 _BASES = {form: base for base, *forms in map(bytes.split, _IRREGULAR.split(b",")) for form in forms}
+_DAYS = {
+    form % day: b"%d" % day for day in range(1, 32) for form in (b"%02d", b"%dst", b"%dnd", b"%drd", b"%dth")
+}
+
+
+@cache
+def recipe() -> str:
+    """Summaries that were made by another recipe are made again.
+
+    Raise the number whenever a stored message or payload would give other passages or words.
+    """
+    from importlib.metadata import version  # Slow to import.
+
+    # snowballstemmer hands over to PyStemmer where that is installed, and their releases stem differently.
+    is_compiled = snowballstemmer.stemmer.__module__ == "Stemmer"
+    package = "pystemmer" if is_compiled else "snowballstemmer"
+    return f"2 {package} {version(package)}"
 
 
 def spell(text: str) -> bytes:
     """The text's tokens, with spaces between them. ASCII letters keep their case, which shows their parts."""
-    if not text.isascii():
-        text = _NOT_ASCII.sub(lambda run: "".join(map(_fold, unicodedata.normalize("NFKC", run[0]))), text)
-    return text.encode().translate(_SEPARATORS)
+    data = text.encode(errors="replace")
+    # Most text that is not ASCII has only a few dashes, quotes or arrows, and needs no folding.
+    if text.isascii() or all(map(_is_separator, set(data.translate(None, _ASCII).decode()))):
+        return data.translate(_ASCII_TOKENS)
+    return _NOT_ASCII.sub(lambda run: _folded(run[0]), text).encode().translate(_TOKENS)
 
 
 def tokens_in(text: str) -> Iterator[tuple[bytes, int, int]]:
@@ -69,6 +89,15 @@ def is_unspaced(token: bytes) -> bool:
     return bool(_UNSPACED.match(token.decode()))
 
 
+def _folded(run: str) -> str:
+    return "".join(map(_fold, unicodedata.normalize("NFKC", run)))
+
+
+@lru_cache(maxsize=1 << 15)
+def _is_separator(character: str) -> bool:
+    return _folded(character).isspace()
+
+
 @lru_cache(maxsize=1 << 15)
 def _fold(character: str) -> str:
     kind = unicodedata.category(character)
@@ -78,6 +107,8 @@ def _fold(character: str) -> str:
         return ""
     if kind[0] not in "LMN":
         return " "
+    if character in "Йй":  # It is a letter of its own, and Russian endings turn on it.
+        return "й"
     letters = unicodedata.normalize("NFD", character.casefold())
     bare = (each for each in letters if not (unicodedata.combining(each) and _ACCENT.match(each)))
     folded = "".join(_UNDECOMPOSED.get(each, each) for each in bare)
@@ -85,17 +116,23 @@ def _fold(character: str) -> str:
 
 
 class Vocabulary:
-    """It is for one thread, and remembers no token, so that no erased word stays in memory."""
+    """For one thread. Its stemmers remember tokens, which may be erased, so keep it for one job only."""
 
     def __init__(self) -> None:
-        self._stem = Stemmer.Stemmer("english", 0).stemWord
+        self._english: Callable[[str], str] = snowballstemmer.stemmer("english").stemWord
+        self._russian: Callable[[str], str] = snowballstemmer.stemmer("russian").stemWord
 
     def word(self, token: bytes) -> bytes:
         lower = token.lower()
-        if len(lower) > _MAX_WORD_BYTES or not lower.isalpha():
+        if len(lower) > _MAX_WORD_BYTES:
             return lower
-        stem: bytes = self._stem(_BASES.get(lower, lower))
-        return stem
+        if lower.isalpha():
+            return self._english(_BASES.get(lower, lower).decode()).encode()
+        if lower.isascii():
+            return _DAYS.get(lower, lower)
+        if lower.startswith(_CYRILLIC):
+            return self._russian(lower.decode()).encode()
+        return _ARABIC_ARTICLE.sub("", lower.decode()).encode()
 
     def words(self, token: bytes) -> tuple[bytes, ...]:
         """The token's own word, and then those of its parts. Random letters and digits have no parts."""
@@ -112,6 +149,5 @@ class Vocabulary:
         """In lower case, each token that gives this word holds one of these."""
         if not word.isalpha():
             return [word]
-        # The stemmer cuts endings off, and then changes at most the last two letters.
-        forms = (form for form, base in _BASES.items() if base[0] == word[0] and self._stem(base) == word)
-        return [word[: max(len(word) - 2, 1)], *forms]
+        forms = (form for form, base in _BASES.items() if base[0] == word[0] and self.word(base) == word)
+        return [_RESPELT_END.sub(b"", word), *forms]

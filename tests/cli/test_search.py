@@ -1,6 +1,10 @@
+import json
+
 import pytest
 
 from casstore import Message, Principal
+from tests.search.support import sieves
+from tests.support import prose
 
 pytestmark = pytest.mark.engine("lmdb")
 
@@ -22,6 +26,18 @@ def test_search_shows_the_best_passages_and_where_they_are(cli, refused, ref):
     assert len(cli("search", "heron", "-n", 1, "--json").json) == 1
     assert cli("search", "heron", "--before", "2001-01-01", status=1).out == ""
     assert "--since" in refused("search", "heron", "-s", "chat-1", "--since", "1d")
+
+
+@pytest.mark.parametrize("command", ["search", "grep"])
+def test_a_misspelt_owner_does_not_pass_for_one_without_matches(cli, ref, command):
+    assert "no session fits --subject 'alic'" in cli(command, "heron", "--subject", "alic", status=1).err
+    assert "no session" not in cli(command, "egret", "--subject", "bob", status=1).err
+
+
+def test_an_import_leaves_its_sessions_summarised(cli, store, tmp_path):
+    (tmp_path / "chat.json").write_text(json.dumps([{"role": "user", "content": prose(20_000).decode()}]))
+    cli("import", tmp_path / "chat.json")
+    assert sieves(store)
 
 
 def test_grep_without_a_ref_covers_the_store(cli, refused, ref):

@@ -21,7 +21,7 @@ def small_segments(size=4096, share=1.0):
 
 def by_plain_scan():
     """No summary is used or made."""
-    return patch.multiple(summaries, RECIPE="none", MIN_SESSION_BYTES=2**63)
+    return patch.multiple(summaries, recipe=lambda: "none", MIN_SESSION_BYTES=2**63)
 
 
 @contextmanager
@@ -29,10 +29,10 @@ def counting_reads():
     """Gives a list of the sizes of the units whose content is read."""
     sizes, read = [], passages.Contents.passages
 
-    def counted(self, units):
+    def counted(self, units, *wanted):
         units = list(units)
         sizes.extend(unit.size for unit in units)
-        return read(self, units)
+        return read(self, units, *wanted)
 
     with patch.object(passages.Contents, "passages", counted):
         yield sizes

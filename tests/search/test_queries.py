@@ -52,6 +52,12 @@ def found(query, *texts):
         ("서울", "서울에서 만나요"),
         ("ภาษาไทย", "ฉันพูดภาษาไทยได้"),
         ("किताब", "यह किताब है"),
+        ("машина", "купил новую машину"),
+        ("новый", "Новая"),
+        ("مدرسة", "ذهب إلى المدرسة"),
+        ("7", "on the 7th"),
+        ("3rd", "2023-05-03"),
+        ("doesn't", "it doesn\u2019t"),
         ("the", "the end"),
         ("Where is the key that I lost?", "a key"),
     ],
@@ -66,6 +72,8 @@ def test_a_word_is_found_however_it_is_written(query, text):
         ("cat", "concatenate"),
         ("alice@example.com", "bob@example.com wrote to alice"),
         ("東京", "京の東"),
+        ("7", "agent 007"),
+        ("why won't it start", "we win"),
         ("किताब", "कुतुब"),
         ("what is the plan", "what is the time"),
         ('"red apple"', "apple red"),
@@ -83,6 +91,12 @@ def test_rarer_words_more_words_and_shorter_texts_come_first():
     ]
     long = "word " + "filler " * 200
     assert found("word", long, "word here", "word word") == ["word word", "word here", long]
+
+
+def test_a_short_remark_does_not_outrank_the_turn_that_answers():
+    answer = "We flew to Lisbon for our anniversary and ate our weight in tarts on the packed trams."
+    chatter = ["Lisbon!", "An anniversary?", *["Thanks, you too."] * 20]
+    assert found("What about the anniversary in Lisbon?", *chatter, answer)[0] == answer
 
 
 def test_a_quoted_phrase_is_required_unless_nothing_has_it():
@@ -114,7 +128,8 @@ def test_arguments_are_checked():
 
 def test_the_shortcut_past_texts_without_a_word_loses_none():
     library, vocabulary = Path(sysconfig.get_path("stdlib")), Vocabulary()
-    text = (library / "pydoc_data/topics.py").read_text() + " skies lying tying idly ability went men news"
+    text = (library / "pydoc_data/topics.py").read_text()
+    text += " skies lying vying idly sensibility went men news 07 1st красивейшими длинный المدرسة"
     for token in set(spell(text).split()):
         for word in vocabulary.words(token):
             assert any(needle in token.lower() for needle in vocabulary.needles(word)), token

@@ -159,6 +159,21 @@ def test_what_redaction_removed_or_withheld_is_never_found(open_store):
     assert list(store.admin.grep(f"{token}|diagnosis")) == []
 
 
+def test_a_long_message_gives_only_its_best_passage_but_a_log_gives_all(chat):
+    long = ("a line of advice about tulips\n" + "and other things\n" * 100) * 12 + "tulips, tulips, tulips"
+    chat.commit([Message("assistant", long), Message("user", "word " * 900 + "tulips")])
+    first, second = chat.search("tulips")
+    assert (first.sequence, second.sequence) == (1, 2) and "tulips, tulips" in first.text
+    chat.commit([Message("tool", chat.put(long.replace("tulips", "roses")))])
+    assert len(chat.search("roses")) == 10
+
+
+def test_grep_finds_a_name_whose_accents_are_loose(store, chat):
+    chat.put("one\n/Users/Zoe\u0308/notes")
+    for pattern in "Zo\u00eb", "Zoe\u0308":
+        assert [each.line for each in store.admin.grep(pattern)] == [2]
+
+
 def test_grep_reaches_every_kind_of_content(store, chat):
     name = "Zoë Quill"
     ref = chat.put(f"one\nfor {name}\n", name=f"{name}.txt")

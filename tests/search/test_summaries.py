@@ -1,8 +1,13 @@
 """Summaries change how much a search reads, and nothing else. No erasure leaves one behind."""
 
+import json
 import random
+import subprocess
+import sys
 import threading
 from contextlib import nullcontext
+from importlib import metadata
+from importlib.util import find_spec
 from unittest.mock import patch
 
 import msgspec
@@ -133,7 +138,10 @@ def test_a_damaged_or_outdated_summary_loses_nothing(store, chat):
     talk(chat, 20_000)
     chat.put(WORD)
     with small_segments():
-        with patch.object(summaries, "RECIPE", "older"), patch("casstore.search.weaving.crc32", lambda _: 1):
+        with (
+            patch.object(summaries, "recipe", lambda: "older"),
+            patch("casstore.search.weaving.crc32", lambda _: 1),
+        ):
             store.admin.sweep()
         assert texts(chat.reader().search(WORD)) == texts(store.search(WORD)) == [WORD]
         index = store._services.index
@@ -157,6 +165,58 @@ def test_a_large_session_is_summarised_over_several_commits(store, chat):
         with counting_reads() as sizes:
             assert texts(chat.reader().search(WORD)) == [WORD]
     assert sum(sizes) < 4096
+
+
+@pytest.mark.engine("lmdb")
+@pytest.mark.parametrize("sessions", [1, 8])
+def test_one_search_summarises_only_a_part_and_still_finds_all(store, sessions):
+    for number in range(sessions):
+        talk(store.session(f"s{number}"), 80_000 // sessions, number)
+        store.session(f"s{number}").put(WORD)
+    made = []
+    with small_segments(), patch.object(summaries, "BYTES_AT_ONCE", 15_000):
+        for _ in range(2):
+            assert texts(store.search(WORD)) == [WORD] * sessions
+            made.append(len(sieves(store)))
+        store.admin.summarise(subject="nobody")
+        assert len(sieves(store)) == made[1]
+        store.admin.summarise()
+    assert 0 < made[0] < made[1] < 0.7 * len(sieves(store))
+
+
+def test_the_two_stemmers_have_different_recipes():
+    script = "from casstore.search.words import recipe; print(recipe())"
+    without = "import sys; sys.modules['Stemmer'] = None; "
+    pure = subprocess.run(
+        [sys.executable, "-c", without + script], capture_output=True, text=True, check=True
+    )
+    assert pure.stdout.split()[1:] == ["snowballstemmer", metadata.version("snowballstemmer")]
+    assert (summaries.recipe() == pure.stdout.strip()) == (find_spec("Stemmer") is None)
+
+
+@pytest.mark.engine("lmdb")
+def test_a_passage_that_lacks_too_many_of_the_words_is_not_taken_apart(store, chat):
+    best = "amber birch cedar"
+    chat.commit(
+        [Message("user", text) for text in [best, *["amber amber", "birch birch", "cedar cedar"] * 300]]
+    )
+    with small_segments(2048, 4), patch.object(ranking, "_FEW_BLOCKS", 0):
+        store.admin.summarise()
+        with patch.object(Query, "read", autospec=True, side_effect=Query.read) as read:
+            assert texts(chat.search(best, limit=1)) == [best]
+    assert read.call_count < 100
+
+
+@pytest.mark.engine("lmdb")
+@pytest.mark.parametrize("said", ["caf\u00e9 1000", "ca\x1b[1mfe 1000", "x\ncafe\u21921000"])
+@pytest.mark.parametrize("ensure_ascii", [False, True])
+def test_no_spelling_in_json_hides_a_message_from_those_shortcuts(store, chat, said, ensure_ascii):
+    content = [{"type": "text", "text": said}], [{"type": "tool_use", "name": "cafe", "input": {"n": 7}}]
+    stored = (json.dumps({"role": "user", "content": each}, ensure_ascii=ensure_ascii) for each in content)
+    talk(chat, 3000)
+    chat.commit([Message("user", chat.put(each.replace(": 7", ": 1e3"))) for each in stored])
+    with small_segments(2048, 4), patch.object(ranking, "_FEW_BLOCKS", 0):
+        assert len(chat.search('"cafe" "1000"')) == 2
 
 
 @pytest.mark.engine("lmdb")
@@ -244,6 +304,13 @@ def test_a_store_that_cannot_be_written_is_still_searched(store, chat, ref):
         with patch.object(store._services.index.engine, "write", side_effect=error):
             assert len(store.search(WORD)) == len(chat.search(WORD)) == 1
     assert not sieves(store)
+
+
+@pytest.mark.engine("postgres")
+def test_a_read_only_database_is_searched_without_a_warning(location, chat, ref, caplog):
+    with casstore.open(f"{location}&options=-cdefault_transaction_read_only%3Don", key=KEY) as standby:
+        assert [len(standby.search(WORD)) for _ in range(3)] == [1, 1, 1]
+        assert not sieves(standby) and not caplog.records
 
 
 @pytest.mark.engine("postgres")

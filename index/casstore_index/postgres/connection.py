@@ -61,6 +61,11 @@ class _UnflushedPipeline(psycopg.Pipeline):
     def _exit_gen(self) -> PQGen[None]:
         return self._sync_gen()
 
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # After a statement fails, psycopg would warn on stderr that the later ones were not run.
+        with suppress(*[psycopg.Error] * (error is not None)):
+            super().__exit__(None, None, None)
+
 
 class Connection(psycopg.Connection[tuple[Any, ...]]):
     url: Url
