@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from casstore_index.errors import CheckpointConflict
 from casstore_index.tables import Position
+from casstore_redaction.rules.custom import KNOWN_RULE
 from casstore_redaction.stream import HOST_RULE
 
 from ..blobs.read import read
@@ -28,6 +29,7 @@ from .outlines import ERASED, Part, SplitRecord
 # How many of those not yet matched are compared by their text, which costs a read each.
 _WINDOW = 8
 _MARKER = re.compile(r"\[redacted:[\w-]+\](?:#\d+$)?|\[revoked\]")
+_ERASURES = ERASED, f"[redacted:{KNOWN_RULE}]"
 
 
 class _Message(NamedTuple):
@@ -89,6 +91,8 @@ class Holding:
         self._messages: list[_Message] = []
         self._records: list[_Record] = []
         self._free_messages, self._free_records = _Unmatched(), _Unmatched()
+        self._versions: defaultdict[int, list[int]] = defaultdict(list)
+        """By a message's sequence, the later records that point back to it."""
         self._passed: dict[int, int] = {}
         """By import, the message that matching has got to. Each import's are in the source's order."""
         self._may_be_rewritten = False
@@ -99,6 +103,8 @@ class Holding:
             message = _Message(sequence, event.payload, event.created, event.role, len(self._records))
             self._messages.append(message)
             self._free_messages.add(message.payload, message.time, (message.payload, message.time))
+        for sequence in outlines.pointed_to(outline):
+            self._versions[sequence].append(len(self._records))
         self._records.append(_Record(batch, line, hash(outline), range(first, len(self._messages))))
         self._free_records.add(*([] if events else [hash(outline)]))
 
@@ -110,12 +116,18 @@ class Holding:
         if not held:
             return None if self._take_record(record) else {}
         newest = max(message.record for message in held.values())
-        self._free_records.take(newest)
-        if len(held) < len(found):
-            return {place: message.sequence for place, message in held.items()}
-        if not (record.rewritten or self._is_same(newest, record)):
-            raise self._conflict()
-        return None
+        later = {index for message in held.values() for index in self._versions.get(message.sequence, ())}
+        versions = [*sorted(later - {newest}), newest]
+        for index in versions:
+            self._free_records.take(index)
+        if len(held) == len(found):
+            if any(self._is_same(index, record) for index in reversed(versions)):
+                return None
+            if not record.rewritten:
+                raise self._conflict()
+            if any(map(self._shows_erasure, versions)):  # Its new version could have that text anywhere.
+                return None
+        return {place: message.sequence for place, message in held.items()}
 
     def finish(self) -> None:
         """Unless it may be rewritten, the source must still have all that was imported from it."""
@@ -200,6 +212,11 @@ class Holding:
         for message in self._records[index].messages:
             self._free_messages.take(message)
         return True
+
+    def _shows_erasure(self, index: int) -> bool:
+        held = self._records[index]
+        text = repr(self._values_of(held.batch)[held.line : held.line + 1])
+        return any(marker in text for marker in _ERASURES)
 
     def _is_same(self, index: int, record: SplitRecord) -> bool:
         held = self._records[index]

@@ -38,6 +38,7 @@ from ..turns.moves import Handle
 _GAP = "\0"
 _SPREAD = "\0..."
 _GAP_PARTS = re.compile(r"\0(#?)(@?)(\d{1,18})")
+_POINTER = re.compile(rb'(?<!\\)"\\u0000#?@(\d{1,18})"')
 # Claude Code shows a model a file with numbered lines, and keeps a second copy without the numbers.
 _NUMBERED = re.compile(r"^ *\d+[→\t](.*)", re.MULTILINE)
 # Hosts often repeat a tool's output elsewhere in its record. A shorter match may be chance, and saves little.
@@ -148,6 +149,11 @@ def pointing_back(outline: Any, count: int, earlier: Mapping[int, int], is_erase
     return _map(point, outline)
 
 
+def pointed_to(line: bytes) -> list[int]:
+    """The sequences of the messages that a stored outline leaves to earlier events."""
+    return list(map(int, _POINTER.findall(line)))
+
+
 def join(outline: Any, contents: Sequence[Any], earlier: Callable[[int], Any] = lambda sequence: None) -> Any:
     """The record again, with each message's content in its place."""
 
@@ -206,6 +212,8 @@ class ImportRecord(Record, frozen=True):
     """The last title in an import names the session, unless the session has one already."""
     rewritten: bool = False
     """Whether its source may lose or change records, rather than being a log that only grows."""
+    sequences: tuple[int, ...] = ()
+    """Once it is stored, those of its messages. A record's later version shares those that it kept."""
 
 
 class ImportReport(ImportResult, frozen=True, kw_only=True):
@@ -299,7 +307,10 @@ def records_in(session: OpenSession, batch: ImportBatch, gone: Any = None) -> li
         return next(contents(sequence, sequence), gone)
 
     own, lines = contents(batch.first, batch.last), read(session.scope, batch.outlines).split(b"\n")
-    return [
-        ImportRecord(source, join(restore(line, Form.JSON), list(islice(own, count)), earlier))
-        for (source, count), line in zip(batch.listed(), lines, strict=True)
-    ]
+    records, start = [], batch.first
+    for (source, count), line in zip(batch.listed(), lines, strict=True):
+        value = join(restore(line, Form.JSON), list(islice(own, count)), earlier)
+        sequences = sorted({*pointed_to(line), *range(start, start + count)})
+        records.append(ImportRecord(source, value, sequences=tuple(sequences)))
+        start += count
+    return records

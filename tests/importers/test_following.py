@@ -358,3 +358,68 @@ def test_a_sources_name_cannot_lead_out_of_the_folder(chat, tmp_path):
     assert all(
         tmp_path / "out" in path.resolve().parents for path in write_transcripts(chat, tmp_path / "out")
     )
+
+
+@every_host
+def test_a_record_that_changed_outside_its_messages_gets_a_version(store, folder, name, tmp_path):
+    path, host = folder / name, HOSTS[name]
+    for slug in "first", "second", "third":
+        write_lines(path, host(["one", "two"], slug=slug))
+        assert run(store, folder) == ["imported"]
+        touch(path)
+        assert run(store, folder) == ["unchanged"]
+    assert only(store) == ["one", "two"]
+    (back,) = write_transcripts(store.session(store.sessions()[0].id), tmp_path / "back")
+    said = [each for each in back.read_text().splitlines() if "session_meta" not in each]
+    assert [" ".join(said).count(f'"{word}"') for word in ("one", "first", "second", "third")] == [1, 0, 0, 2]
+
+
+def test_a_version_does_not_bring_back_what_was_erased(store, folder):
+    path = write_lines(folder / f"{ID}.jsonl", claude(["one"], note="hunter2"))
+    run(store, folder)
+    store.session(ID).scrub("hunter2")
+    write_lines(path, claude(["one"], moved="hunter2"))
+    run(store, folder)
+    assert "hunter2" not in json.dumps(values(store.session(ID)))
+
+
+def test_a_gemini_patch_adds_only_what_is_new(store, folder):
+    asked = {"id": "c1", "name": "shell", "args": {}}
+    thought = {"subject": "Plan", "description": "Look."}
+    said = {"id": "m1", "type": "gemini", "timestamp": at("m1"), "content": "Running."}
+    result = [{"functionResponse": {"id": "c1", "response": {"output": "1 failing"}}}]
+    again = [{"text": "**Plan** Look.", "thought": True}, {"text": "Running."}, {"functionCall": asked}]
+    lines = [
+        {"sessionId": ID, "projectHash": "p"},
+        said | {"thoughts": [thought], "toolCalls": [asked]},
+        {"$patch": {"id": "m1", "toolCalls": [{"id": "c1", "result": result}]}},
+        {
+            "$patch": {
+                "updates": [{"id": "m1", "content": [*again, {"text": "Done."}]}, 7],
+                "orderIds": ["m1"],
+            }
+        },
+    ]
+    for count in 3, 4:
+        write_lines(folder / "session-1.jsonl", lines[:count])
+        assert run(store, folder) == ["imported"]
+    assert only(store) == ["Look.", "Running.", asked, "1 failing", "Done."]
+    assert [each.role for each in store.session(ID).messages(last=2)] == ["tool", "assistant"]
+    assert values(store.session(ID)) == lines
+
+
+@pytest.mark.parametrize(("count", "grown"), [(2, "imported"), (6, "erased")])
+def test_an_erased_chat_with_no_id_stays_out_under_any_name(store, folder, count, grown):
+    texts = [f"{number} is hunter2" for number in range(count)]
+    path = write_lines(folder / "chat.jsonl", messages(texts))
+    run(store, folder)
+    store.session("chat").scrub("hunter2")
+    store.admin.erase_subject("default")
+    path.rename(folder / "renamed.jsonl")
+    copy = write_lines(folder / "copy.jsonl", messages(texts))
+    assert (run(store, folder), held(store)) == (["erased", "erased"], {})
+    assert run(store, write_lines(folder / "grown.jsonl", messages([*texts, "more"]))) == [grown]
+    assert run(store, folder / "renamed.jsonl", subject="bob") == ["imported"]
+    assert run(store, copy, again=True) == ["imported"]
+    write_lines(copy, messages([*texts, "later"]))
+    assert run(store, copy) == ["imported"]

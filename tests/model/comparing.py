@@ -147,7 +147,13 @@ def compare_listing(store, world):
         )
         for info in listed
     } == {
-        place: (each.subject, each.title.value, each.revision, each.updated, sum(map(len, each.readable())))
+        place: (
+            each.subject,
+            each.listed_title(),
+            each.revision,
+            each.updated,
+            sum(map(len, each.readable())),
+        )
         for place, each in world.sessions.items()
     }
 

@@ -120,6 +120,8 @@ class Event:
     time: float
     source: object = None
     """The import that added it."""
+    is_opening: bool = False
+    """Whether it stands in for a title."""
 
 
 @dataclass
@@ -242,6 +244,22 @@ class Session:
         if retention == "compliance":
             self.payloads[data].retention = retention
         self.events.append(Event(role, data, form, now, source))
+
+    def _words(self, event):
+        data = event.data and self.latest(event.data)
+        return data.decode() if data in self.readable() else ""
+
+    def note_opening(self, first):
+        """An import of the user's words, from that event on, picks the earliest that can be read."""
+        if any(event.is_opening and event.data is not None for event in self.events):
+            return
+        said = [each for each in self.events[:first] if (each.role, each.form) == ("user", "text")]
+        next((each for each in said if self._words(each).strip()), self.events[first]).is_opening = True
+
+    def listed_title(self):
+        opening = "".join(self._words(event) for event in self.events if event.is_opening)
+        words = "".join(filter(str.isprintable, " ".join(opening.split())))
+        return self.title.value or (words if len(words) <= 80 else words[:77] + "...")
 
     def revoke(self, *contents):
         """The store's own cleaner says what a text loses. The model says which texts, and what follows."""

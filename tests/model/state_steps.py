@@ -168,8 +168,9 @@ class StateSteps(Machine):
     )
     def import_records(self, who, key, texts, about):
         session, chat = self.visit(who)
+        role = "user" if len(texts) % 2 else "assistant"
         records = [
-            ImportRecord(key, {"body": Message("assistant", each.given), "about": f"re: {about.given}"})
+            ImportRecord(key, {"body": Message(role, each.given), "about": f"re: {about.given}"})
             for each in texts
         ]
         contents = [about.stored, *(text.stored for text in texts)]
@@ -179,7 +180,9 @@ class StateSteps(Machine):
                 return
             id = next(self.numbers)
             for text in texts:
-                session.say("assistant", text.stored.encode(), "text", self.now, source=id)
+                session.say(role, text.stored.encode(), "text", self.now, source=id)
+            if role == "user" and (said := [at for at, text in enumerate(texts) if text.given.strip()]):
+                session.note_opening(len(session.events) - len(texts) + said[0])
             outline, is_first = Document(f"re: {about.stored}"), not self.exists(session)
             session.imports[key] = Import(id, contents, len(session.events), outline, is_first)
             self.written(session)

@@ -18,7 +18,17 @@ import casstore
 from .finder import PassedOver, owner_of, search, search_changed
 from .parser import Reading, TranscriptError, explained
 from .sessions import import_read, records_of, to_path
-from .stamps import Claim, Stamp, claim_by_name, claims, is_whole, origin_of, stamped, stamps_in
+from .stamps import (
+    Claim,
+    Stamp,
+    claim_by_name,
+    claims,
+    content_names,
+    is_whole,
+    origin_of,
+    stamped,
+    stamps_in,
+)
 from .transcript import Sighting, Transcript, name_after
 
 # A changed transcript is read whole, so changes are gathered until they pause, for up to the longer time.
@@ -26,6 +36,9 @@ _PAUSE_MILLISECONDS = 300
 _GATHER_MILLISECONDS = 5000
 # A watcher can miss changes, such as when the kernel's queue overflows.
 _FULL_RUN_SECONDS = 600
+
+# Unrelated chats may open alike, so a shorter one that was erased keeps out only its exact copies.
+_TELLING_RECORDS = 6
 
 _NOT_OURS = casstore.PrincipalMismatch, casstore.SessionTombstoned, casstore.WorktreeDeleted
 
@@ -48,6 +61,10 @@ class Outcome(msgspec.Struct, omit_defaults=True):
     """Why it failed, or was passed over."""
     thread: str | None = None
     """Its id in a database, which its session may have only as a hash."""
+
+
+class _Erased(Exception):
+    """The transcript was erased under another name."""
 
 
 _Found = Transcript | Outcome | PassedOver | TranscriptError
@@ -116,6 +133,8 @@ class Archiver:
                 return self._place(found)
             except TranscriptError as error:
                 found = error
+            except _Erased:
+                return Outcome(str(found.path), "erased", format=found.format)
             except casstore.SessionTombstoned as error:  # Running again must not bring it back, or fail.
                 outcome = Outcome(str(found.path), "deleted", error.session_id, found.format)
                 outcome.warnings.append(
@@ -221,6 +240,8 @@ class Archiver:
     ) -> Outcome:
         reading = Reading(self._on_read, waits=self._is_watching)
         records, stamps = records_of(transcript, claim, reading), stamped(transcript, claim.source)
+        if not (transcript.is_id or transcript.origin()):
+            records = self._named_by_content(records, stamps, is_new=not (earlier or self._again))
         report = import_read(session, records, reading, stamps, again=self._again, dry_run=self._dry_run)
         outcome = Outcome(str(transcript.path), "unchanged", session.id, transcript.format)
         if report.status == "erased":
@@ -237,6 +258,25 @@ class Archiver:
             for clue in sighting.place, sighting.inode, origin_of(transcript):
                 self._sessions_by_clue[_clue(clue, transcript.part)][session.id] = None
         return outcome
+
+    def _named_by_content(
+        self, records: Iterable[casstore.ImportRecord], stamps: dict[str, bytes], is_new: bool
+    ) -> Iterator[casstore.ImportRecord]:
+        """Add the content name to `stamps`. A new transcript must not be, or continue, an erased one."""
+
+        def check(name: str) -> None:
+            if is_new and self._session(name).import_was_erased(name):
+                raise _Erased
+
+        name = ""
+        for number, (record, whole) in enumerate(content_names(records, self._store.policy, self._subject)):
+            if number >= _TELLING_RECORDS:
+                check(name)
+            name = whole
+            yield record
+        if name:
+            check(name)
+            stamps[name] = b""
 
 
 def _clue(digest: bytes, part: int) -> bytes:

@@ -1,9 +1,10 @@
 """Gemini CLI: `session-*.json`, one object that is rewritten whole, or `session-*.jsonl`, which only grows.
 
-In lines, a message is written again whenever it changes, and `$set` and `$patch` may repeat messages too.
+In lines, a message is written again whenever it changes, `$set` may repeat it, and `$patch` amends it.
 """
 
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -61,8 +62,12 @@ class _Marker:
 
     def __init__(self) -> None:
         self._seen: set[int] = set()
+        self._speakers: dict[str, tuple[str, datetime | None]] = {}
+        """By a message's id, its role and time, which a patch does not repeat."""
 
     def line(self, source: str, record: Any) -> ImportRecord:
+        if isinstance(record, dict) and isinstance(patch := record.get("$patch"), dict):
+            return self._patch(source, record, patch)
         changes = record.get("$set") if isinstance(record, dict) else None
         if isinstance(changes, dict) and isinstance(changes.get("messages"), list):
             changes["messages"] = list(map(self.message, changes["messages"]))
@@ -73,9 +78,29 @@ class _Marker:
         if not is_message(message):
             return message
         id, role = text_at(message, "id") or len(self._seen), _ROLES.get(type_of(message), "unknown")
+        self._speakers[text_at(message, "id")] = role, time_of(message, "timestamp")
+        return self._mark(id, role, message)
+
+    def _patch(self, source: str, record: dict[str, Any], patch: dict[str, Any]) -> ImportRecord:
+        """It amends one message, or each of its `updates`. What it removes or reorders stays as it was."""
+        times: list[datetime | None] = []
+
+        def amend(update: Any) -> Any:
+            if not (id := text_at(update, "id")):
+                return update
+            role, time = self._speakers.get(id, ("unknown", None))
+            times.append(time)
+            return self._mark(id, role, update)
+
+        if isinstance(updates := (patch := amend(patch)).get("updates"), list):
+            patch["updates"] = list(map(amend, updates))
+        return ImportRecord(source, record | {"$patch": patch}, max(filter(None, times), default=None))
+
+    def _mark(self, id: object, role: str, message: dict[str, Any]) -> dict[str, Any]:
         if isinstance(thoughts := message.get("thoughts"), list):
             for thought in thoughts:
-                if text_at(thought, "description") and self._is_new(id, thought):
+                if (text := text_at(thought, "description")) and self._is_new(id, thought):
+                    self._is_new(id, f"**{text_at(thought, 'subject')}** {text}")  # As a patch spells it.
                     thought["description"] = Message(role, thought["description"], "reasoning")
         if isinstance(content := message.get("content"), list):
             message["content"] = [self._part(id, role, part) for part in content]
@@ -94,11 +119,11 @@ class _Marker:
             return self._result(id, part, call_id(part["functionResponse"], "id"))
         if isinstance(part, dict) and isinstance(asked := part.get("functionCall"), dict):
             return part | {"functionCall": self._call(id, role, asked)}
-        if not self._is_new(id, part):
+        text = part if isinstance(part, str) else text_at(part, "text")
+        if not self._is_new(id, text or part):
             return part
         if isinstance(part, dict) and text_at(part.get("inlineData"), "mimeType").startswith("image/"):
             return Message(role, part, "image")
-        text = part if isinstance(part, str) else text_at(part, "text")
         if role == "system" or text.lstrip().startswith(_INJECTED):
             return mark_part(part, role, "context")
         return mark_part(
@@ -110,7 +135,8 @@ class _Marker:
         if not isinstance(call, dict):
             return call
         asked, marked = {field: call[field] for field in _ASKED if field in call}, call
-        if self._is_new(text_at(call, "id") or id, asked):
+        is_only_result = asked.keys() == {"id"} and "result" in call
+        if not is_only_result and self._is_new(text_at(call, "id") or id, asked):
             rest = {field: value for field, value in call.items() if field not in asked}
             marked = {...: Message(role, asked, "tool_call", call_id(call, "id"))} | rest
         if isinstance(result := call.get("result"), list):

@@ -1,8 +1,10 @@
 """Stamps: what a session remembers of the files that it was imported from.
 
-A stamp lies among its session's rows, and goes with them. It has digests of a path, and nothing of content.
+A stamp lies among its session's rows, and goes with them. It has digests of a path. Of content there is
+only the *content name* of a transcript that has no id, which is a digest of its redacted records.
 """
 
+import json
 import os
 import time
 from collections.abc import Iterable, Iterator
@@ -71,6 +73,24 @@ def stamped(transcript: Transcript, source: str) -> dict[str, bytes]:
     )
     stamps = {f"{transcript.name}/{sighting.file.hex()}/{transcript.part}": msgspec.msgpack.encode(stamp)}
     return stamps | dict.fromkeys(set(transcript.other_names()) - {transcript.name}, b"")
+
+
+def content_names(
+    records: Iterable[casstore.ImportRecord], policy: casstore.Policy, subject: str
+) -> Iterator[tuple[casstore.ImportRecord, str]]:
+    """Each record, with the content name of a transcript that ends there.
+
+    It depends on the subject, since two people may have the same conversation.
+    """
+    digest = blake3(ascii(subject).encode())
+    for record in records:
+        text = json.dumps(record.value, ensure_ascii=False, skipkeys=True, default=_content)
+        digest.update(policy.redact(text.encode(errors="surrogatepass")))
+        yield record, f"content-{digest.hexdigest(16)}"
+
+
+def _content(value: object) -> object:
+    return value.content if isinstance(value, casstore.Message) else repr(value)
 
 
 def stamps_in(session: casstore.Session) -> list[Stamp]:

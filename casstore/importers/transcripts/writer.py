@@ -43,13 +43,27 @@ def write_transcripts(session: casstore.Session, folder: str | os.PathLike[str])
     return written
 
 
-def _files(session: casstore.Session) -> Iterator[tuple[str, Iterable[bytes]]]:
-    sources: defaultdict[str, list[Any]] = defaultdict(list)
+def _latest_values(session: casstore.Session) -> dict[str, list[Any]]:
+    """By source. A version that has all of an earlier one's messages takes its place."""
+    sources: defaultdict[str, list[casstore.ImportRecord]] = defaultdict(list)
+    places: dict[tuple[str, int], int] = {}
     for record in session.imported_records():
-        if record.source.startswith(IMPORT_PREFIX):
+        # A record with no value was withheld, or is a whole file that was revoked.
+        if record.value is None or record.source.startswith(IMPORT_PREFIX):
             continue
-        if record.value is not None:  # It was withheld, or is a whole file that was revoked.
-            sources[record.source].append(record.value)
+        records, keys = sources[record.source], [(record.source, each) for each in record.sequences]
+        place = places.get(keys[0]) if keys else None
+        if place is not None and set(records[place].sequences) <= set(record.sequences):
+            records[place] = record
+        else:
+            place = len(records)
+            records.append(record)
+        places.update(dict.fromkeys(keys, place))
+    return {source: [record.value for record in records] for source, records in sources.items()}
+
+
+def _files(session: casstore.Session) -> Iterator[tuple[str, Iterable[bytes]]]:
+    sources = _latest_values(session)
     for source, values in sources.items():
         name, _, below = source.partition("/")
         if below == mivia.META:
