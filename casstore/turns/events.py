@@ -21,8 +21,8 @@ from ..core.tables import EVENTS, PACKED_EVENTS, PAYLOADS, Event
 from ..core.values import restore
 from ..payloads.rows import Found
 
-# Four such rows fill a page of LMDB's.
-_EVENTS_PER_PACK = 16
+# Such a row fills most of a page of LMDB's. Smaller ones compress less, and pack loosely.
+_EVENTS_PER_PACK = 64
 _EVENTS_PER_READ = 4096
 
 _encode_pack = msgspec.msgpack.Encoder().encode
