@@ -32,7 +32,7 @@ def words(html):
     [
         ("**a** `b<`", "<strong>a</strong> <code>b&lt;</code>"),
         ("# Plan\n3. one", '<h4>Plan</h4><ol start="3"><li>'),
-        ("| a |\n|:-:|\n| b |", "<tbody><tr><td>b</td>"),
+        ("| a |\n|:-:|\n| b |", '<tbody><tr><td class="center">b</td>'),
         ("`[redacted:jwt]`", '<code><span class="marker">[redacted:jwt]</span></code>'),
         ("[redacted:email](work)", '<span class="marker">[redacted:email]</span>(work)'),
     ],

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from functools import partial
 from importlib.resources import files
 from itertools import chain
-from textwrap import shorten
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -21,9 +20,9 @@ from ..conversation.messages import ConversationMessage, read_message
 from ..conversation.parts import messages_in
 from ..core.tables import Form
 from ..core.values import restore
-from ..markup.elements import Html, isolated, join, note, tag
+from ..markup.elements import Html, isolated, join, note, render_text, tag
 from ..markup.messages import ABSENT, render_conversation, style_sheet
-from ..markup.wording import counted, when
+from ..markup.wording import counted, opening, when
 from .bags import BagWriter
 from .cards import PARSED_BYTES, Card, address, read_cards, render_cards, render_file, render_items, weight_of
 from .listings import LISTINGS
@@ -38,6 +37,7 @@ T = TypeVar("T")
 _CARDS_PER_SECTION = 50
 _CHAT_BYTES = 2 * BLOCK_BYTES
 _PAGE_BYTES = 4 << 20
+_LABEL_CHARACTERS = 80
 _LABEL_MESSAGES = 8
 """How many messages are searched for the user's first words."""
 _NEVER = datetime.max.replace(tzinfo=UTC)
@@ -75,7 +75,7 @@ class Chapter:
             (len(self._part.entries(SNAPSHOT_LIST)), "saved conversation"),
         )
         cells = (
-            tag("a", isolated(self._title), href=f"{page}#{self._anchor}"),
+            tag("a", isolated(render_text(self._title)), href=f"{page}#{self._anchor}"),
             isolated(self._part.facts.workspace_id),
             self._started,
             ", ".join(counted(*each) for each in counts if each[0]) or "Data files",
@@ -122,12 +122,12 @@ class Chapter:
         cards = [card for card in self._messages[:_LABEL_MESSAGES] if card.event.role != "tool"]
         for message in chain(read_cards(self._part, cards), self._read(self._numbered[:_LABEL_MESSAGES])):
             if (message.role, message.kind) == ("user", "message"):
-                return shorten(message.text[:400], 80, placeholder="…").removeprefix("…")
+                return opening(message.text, _LABEL_CHARACTERS)
         return ""
 
     def _opening(self) -> Iterator[Html]:
         facts, head = self._part.facts, self._head
-        yield tag("h2", isolated(self._title), id=self._anchor)
+        yield tag("h2", isolated(render_text(self._title)), id=self._anchor)
         known = {"Session": facts.session_id, "Workspace": facts.workspace_id, "Started": self._started}
         if head:
             known["Erased" if head.erased_at else "Last changed"] = when(head.erased_at or head.updated_at)

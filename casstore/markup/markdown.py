@@ -96,6 +96,8 @@ def _pieces(tokens: Sequence[Token]) -> Iterator[str]:
                 yield "</h4>" if token.tag <= "h2" else "</h5>"
             case "ordered_list_open":
                 yield f'<ol start="{int(token.attrs.get("start", 1))}">'
+            case "th_open" | "td_open" if token.attrs:  # The parser's only attribute is the alignment.
+                yield f'<{token.tag} class="{str(token.attrs["style"]).removeprefix("text-align:")}">'
             case _ if token.nesting:
                 yield f"<{token.tag}>" if token.nesting > 0 else f"</{token.tag}>"
             case _:

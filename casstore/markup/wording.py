@@ -1,4 +1,4 @@
-"""Numbers and times, as a page words them."""
+"""Numbers, times and labels, as a page words them."""
 
 from datetime import datetime
 
@@ -16,3 +16,9 @@ def size(count: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def opening(text: str, characters: int) -> str:
+    """How a text starts, on one line. It may end within a word, since some scripts have no spaces."""
+    words = " ".join(text[: 4 * characters].split())
+    return words if len(words) <= characters else words[:characters].rstrip() + "…"

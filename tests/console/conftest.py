@@ -1,3 +1,4 @@
+import base64
 import re
 from html import unescape
 
@@ -28,6 +29,10 @@ class Browser:
         return " ".join(
             unescape(re.sub("<[^>]*>", " ", re.search("<main.*</main>", page.text, re.S)[0])).split()
         )
+
+
+def receipt_in(page):
+    return base64.b64decode(re.search(r'href="data:application/json;base64,(.*?)"', page.text)[1])
 
 
 @pytest.fixture

@@ -33,7 +33,8 @@ def page(chromium, served):
     with chromium.new_context(base_url=served.url) as context:
         context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()
-        page.on("request", lambda request: request.url.startswith(served.url) or faults.append(request.url))
+        own = served.url, "data:"
+        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.on("pageerror", lambda error: faults.append(error))
         page.goto(served.server.sign_in_link())
@@ -72,6 +73,16 @@ def test_a_search_leads_by_keyboard_to_a_folded_result(talk, page):
     expect(page.locator("#m3")).to_be_hidden()
     go(page, "g", "s")
     expect(page.locator(".rows .name")).to_have_text("Why did the deploy fail?")
+
+
+def test_a_match_far_into_a_result_is_marked_and_in_view(talk, page):
+    talk.commit([Message("tool", "step passed\n" * 300 + "two Quinces fell\n" + "step passed\n" * 300)])
+    page.goto("/search?q=quince")
+    go(page, "j", "Enter")
+    assert page.evaluate("""() => {
+        const [range] = CSS.highlights.get("match") ?? [], box = range?.getBoundingClientRect();
+        return `${range}` === "Quince" && document.elementFromPoint(box.x, box.y + 1)?.matches("#m4 pre");
+    }""")
 
 
 def test_a_conversation_follows_writes_and_erasures(talk, page):
@@ -116,8 +127,12 @@ def test_a_request_is_answered_from_start_to_finish(store, talk, page, tmp_path)
     press(page, "Plan the erasure")
     expect(page.get_by_role("table")).to_contain_text("chat-1")
     page.get_by_label("to confirm").fill("alice")
-    press(page, "Erase for good")
-    receipt = saved(page, "Download the receipt", tmp_path / "receipt.json").read_bytes()
+    with page.expect_download() as unasked:
+        press(page, "Erase for good")
+    receipt = unasked.value.path().read_bytes()
+    page.context.set_offline(True)
+    assert saved(page, "Download the receipt", tmp_path / "receipt.json").read_bytes() == receipt
+    page.context.set_offline(False)
     assert casstore.verify_receipt(receipt, store.admin.public_key).complete and store.sessions() == []
     page.get_by_role("link", name="Audit log").click()
     expect(page.locator("tbody tr").first).to_contain_text("erase-subject")
@@ -137,6 +152,7 @@ def test_a_token_signs_in_on_a_narrow_dark_screen(served, talk, page):
     for address in CHAT, "/", "/audit", "/subjects/alice":
         page.goto(address)
         assert page.locator("html").evaluate("root => root.scrollWidth") <= 360
+    expect(page.get_by_role("link", name="Audit log")).to_be_in_viewport(ratio=1)
     expect(page.locator("body")).to_have_css("background-color", "rgb(16, 19, 24)")
 
 

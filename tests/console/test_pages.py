@@ -1,12 +1,15 @@
 import re
 from datetime import UTC, datetime, timedelta
 from html import unescape
+from io import BytesIO
+from zipfile import ZipFile
 
 import pytest
 
 import casstore
 from casstore import ImportRecord, Message, Policy
 from casstore.server.console import charts, links
+from tests.console.conftest import receipt_in
 from tests.server.support import serving
 
 CHAT = "/sessions/acme/chat-1"
@@ -75,6 +78,7 @@ def test_an_imported_session_says_when_it_began(chat, sign_in):
     said = {"message": Message("user", "Long ago")}
     chat.import_records([ImportRecord("old", said, datetime(2021, 3, 4, tzinfo=UTC))])
     assert re.search("Long ago .* Began 4 Mar 2021 1 message", sign_in().read("/sessions"))
+    assert "Began 4 March 2021" in sign_in().read(CHAT)
 
 
 @on_lmdb
@@ -131,13 +135,15 @@ def test_an_erasure_goes_no_further_than_the_plan_that_was_confirmed(store, sign
     browser = sign_in(name="officer")
     plan = browser.post("/subjects/alice/erase").url.path
     assert "does not match" in browser.post(plan, word="bob").text
-    assert browser.get(plan + "/receipt").status_code == sign_in().get(plan).status_code == 404
+    assert "data:application/json" not in browser.get(plan).text and sign_in().get(plan).status_code == 404
     store.session("later", subject="alice").put("text")
     assert "new plan" in browser.post(plan, word="alice").text and len(store.sessions()) == 2
     for _ in range(2):
         assert "gone for good" in browser.post(plan, word="alice").text
-    receipt = casstore.verify_receipt(browser.get(plan + "/receipt").content, store.admin.public_key)
+    receipt = casstore.verify_receipt(receipt_in(browser.get(plan)), store.admin.public_key)
     assert len(receipt.erased) == 2 and store.sessions() == []
+    assert receipt.audit_id in browser.read("/audit") and "incarnation" not in browser.read("/audit")
+    assert plan in browser.get("/subjects/alice").text and plan not in browser.get("/subjects/bob").text
     assert store.admin.audit()[-1].actor == "officer"
     assert "Nothing is held" in browser.read("/subjects/alice") and "acme" not in browser.read("/")
 
@@ -153,11 +159,41 @@ def test_a_held_erasure_waits_and_its_receipt_comes_after_the_release(store, sig
         if is_cancelled:
             browser.post(f"/queue/{store.admin.queued_erasures()[0].id}/cancel")
             assert store.admin.queued_erasures() == []
-    browser.post(f"/holds/{store.admin.holds()[0].id}/release")
+    assert "0 payloads" not in done.text and store.admin.holds()[0].id in browser.read("/privacy")
+    back = browser.post(f"/holds/{store.admin.holds()[0].id}/release", next="/subjects/alice")
+    assert back.url.path == "/subjects/alice" and "Sweep now" in back.text
     browser.post(browser.post("/sweep").url.path, word="erase")
     address = re.search(r'href="(/receipts/.*?)"', browser.get("/privacy").text)[1]
     assert casstore.verify_receipt(browser.get(address).content).complete and store.sessions() == []
+    assert address in browser.get("/subjects/alice").text and address not in browser.get("/subjects/bob").text
     assert sign_in(subject="bob").get(address).status_code == 404
+
+
+@on_lmdb
+def test_the_answer_to_a_confirmation_is_the_receipt_or_says_that_nothing_was_done(store, sign_in, talk):
+    browser = sign_in()
+    plan = browser.post("/subjects/alice/erase").url.path
+    cookies = dict(browser.http.cookies)
+    browser.http.cookies.clear()
+    assert "not acted on" in browser.post(plan, word="alice").text and store.sessions()
+    browser.http.cookies.update(cookies)
+    browser.http.follow_redirects = False
+    assert casstore.verify_receipt(receipt_in(browser.post(plan, word="alice"))).complete
+
+
+@on_lmdb
+def test_a_match_leads_on_with_typed_words_and_no_stored_ones(sign_in, talk):
+    page = sign_in().get("/search", params={"q": "Deploying unicorns"}).text
+    assert re.findall("mark=(.*?)#", page) == ["deploy"]
+
+
+@on_lmdb
+def test_an_export_is_named_for_its_subject_and_titled_in_any_script(store, sign_in):
+    store.session("s", subject="zoë/1").commit([Message("user", "請" * 200)])
+    answer = sign_in().post(links.subject("zoë/1", "/export"))
+    assert "''export-zo%C3%AB%2F1-" in answer.headers["content-disposition"]
+    transcript = ZipFile(BytesIO(answer.content)).read("export/data/transcript.html").decode()
+    assert f">{'請' * 80}…<" in transcript
 
 
 @on_lmdb

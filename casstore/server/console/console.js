@@ -77,9 +77,34 @@ function reveal() {
   const asked = query.has("at") ? "m" + query.get("at") : "L" + query.get("line")?.replaceAll(",", "");
   if (!location.hash && document.getElementById(asked)) return location.replace("#" + asked);
   const target = document.getElementById(location.hash.slice(1));
-  if (!target?.closest("article")) return;
+  if (!target) return;
+  const [first] = highlight(target.closest(".lines") ?? target, query.get("mark"));
+  if (!target.closest("article")) return;
   for (const fold of [target.closest("details"), ...all("details", target)]) if (fold) fold.open = true;
   target.scrollIntoView();
+  if (!first) return;
+  // A long result scrolls within its own box, which scrolls within the page.
+  const box = first.startContainer.parentElement.closest("pre");
+  box?.scrollBy(0, first.getBoundingClientRect().top - box.getBoundingClientRect().top - box.clientHeight / 2);
+  if (first.getBoundingClientRect().bottom > innerHeight) scrollBy(0, first.getBoundingClientRect().top - innerHeight / 2);
+}
+
+function highlight(root, words) {
+  if (!words || !CSS.highlights) return [];
+  const pattern = new RegExp(words.match(/[\p{L}\p{N}_]+/gu)?.join("|") ?? "(?!)", "giu");
+  const texts = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
+  const ranges = [];
+  for (let text; (text = texts.nextNode()); ) {
+    if (text.parentElement.closest("header, summary, a")) continue;
+    for (const { 0: word, index } of text.data.matchAll(pattern)) {
+      const range = new Range();
+      range.setStart(text, index);
+      range.setEnd(text, index + word.length);
+      ranges.push(range);
+    }
+  }
+  CSS.highlights.set("match", new Highlight(...ranges));
+  return ranges;
 }
 addEventListener("hashchange", reveal);
 
@@ -146,5 +171,10 @@ if (one("#conversation")) {
   remember(one("#conversation"));
   watch(one("#conversation"), one(".live"));
 }
-reveal();
+if (one("[data-save]")) {
+  history.replaceState(null, "", location.href); // So that reloading does not send the confirmation again.
+  one("[data-save]").click();
+}
+// The browser goes to the fragment by itself once the page has loaded, which would undo an earlier scroll.
+addEventListener("load", reveal);
 recount();

@@ -6,8 +6,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from litestar import Response
-
 import casstore
 
 from ..problems import NotFound
@@ -110,6 +108,7 @@ async def show(visit: Visit) -> Answer:
 
 @pages.post("/plans/{id}")
 async def confirm(visit: Visit) -> Answer:
+    """The answer itself carries the receipt: the server may have stopped before a redirect was followed."""
     plan, error = _find(visit), ""
     async with plan.lock:  # A second click waits for the first, and gets the same receipt.
         if (erase := plan.erase) and visit.form.get("word", "").split() != plan.word.split():
@@ -120,7 +119,7 @@ async def confirm(visit: Visit) -> Answer:
                 plan.receipt, plan.erase = await erase(dry_run=False), None
             else:
                 error = "It would now reach more than you saw, so nothing was erased. This is the new plan."
-    return await visit.show("plan", 409, plan=plan, error=error) if error else visit.go(visit.address)
+    return await visit.show("plan", 409 if error else 200, plan=plan, error=error)
 
 
 def _targets(receipt: casstore.Receipt) -> set[tuple[str, ...]]:
@@ -140,19 +139,6 @@ async def cancel(visit: Visit) -> Answer:
         plan.lapse()
         visit.login.plans.pop(visit.path["id"], None)
     return visit.go(plan.back, "Nothing was erased.")
-
-
-@pages.get("/plans/{id}/receipt", role="operator")
-async def receipt(visit: Visit) -> Answer:
-    if (plan := _find(visit)).receipt.dry_run:
-        raise NotFound("this erasure was not carried out, so it has no receipt")
-    return receipt_file(plan.receipt)
-
-
-def receipt_file(receipt: casstore.Receipt) -> Answer:
-    name = f"receipt-{receipt.action}-{receipt.time:%Y%m%d-%H%M%S}.json"
-    headers = {"content-disposition": f'attachment; filename="{name}"'}
-    return Response(receipt.to_json(), media_type="application/json", headers=headers)
 
 
 def _find(visit: Visit) -> Plan:

@@ -1,12 +1,13 @@
 """What every page shares: who is asking, the checks on a form, and errors as pages."""
 
 import hmac
+import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Literal
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, quote, urlsplit
 
 from litestar import Request, Response, route
 from litestar.handlers import HTTPRouteHandler
@@ -29,6 +30,7 @@ LOCAL_OPERATOR = casstore.Token("local", "local-operator", "operator")
 _AUDITED_SECONDS = 600
 _OPENED_SESSIONS = 64
 _MAX_FIELDS = 32
+_OWN_ADDRESS = re.compile(r"/(?![/\\])[!-~]*")
 
 
 class Visit:
@@ -70,7 +72,8 @@ class Visit:
         scheme, _, bearer = self.request.headers.get("authorization", "").partition(" ")
         login = self.site.logins.find(self.cookie)
         if login is None and scheme.lower() != "bearer":
-            raise Unauthorized("")
+            is_form = self.request.method == "POST"
+            raise Unauthorized("your sign-in has ended, so that form was not acted on" * is_form)
         self.login = login or Login(bearer.strip())
         access, secret = self.site.access, self.login.secret
         try:
@@ -102,7 +105,7 @@ class Visit:
         return (self.form if self.request.method == "POST" else self.query).get(name) or None
 
     def number(self, name: str) -> int | None:
-        if (text := self.text(name)) is None:
+        if (text := self.path.get(name) or self.text(name)) is None:
             return None
         digits = text.strip().replace(",", "")
         if not (digits.isascii() and digits.isdigit() and len(digits) < 19):
@@ -116,6 +119,11 @@ class Visit:
             if 1970 <= (day := datetime.strptime(text, "%Y-%m-%d")).year < 3000:
                 return day.replace(tzinfo=UTC)
         raise casstore.ValidationError(name, "must be a date since 1970, such as 2026-03-31")
+
+    def back(self, otherwise: str = "/") -> str:
+        """The page that a form came from."""
+        address = self.form.get("next", "")
+        return address if _OWN_ADDRESS.fullmatch(address) else otherwise
 
     def filters(self) -> tuple[str | None, str | None]:
         """The workspace and the subject that were asked for, within the token's scope."""
@@ -155,7 +163,7 @@ class Visit:
         problem = problem_of(error)
         self.request.scope["state"]["error"] = problem.title
         if isinstance(error, Unauthorized):
-            back = self.form.get("next", "/") if self.request.method == "POST" else self.address
+            back = self.back() if self.request.method == "POST" else self.address
             answer = await self.show("sign_in", 401, error=str(error), next=back)
             answer.headers["www-authenticate"] = "Bearer"
             return answer
@@ -165,6 +173,11 @@ class Visit:
     def address(self) -> str:
         scope = self.request.scope
         return (scope["raw_path"] + b"?" + scope["query_string"]).decode("latin-1").removesuffix("?")
+
+
+def saved_as(name: str, answer: Answer) -> Answer:
+    answer.headers["content-disposition"] = f"attachment; filename*=UTF-8''{quote(name, safe='')}"
+    return answer
 
 
 def _fields(encoded: bytes) -> dict[str, str]:

@@ -3,15 +3,16 @@
 from contextlib import suppress
 from functools import partial
 
+from litestar import Response
+
 import casstore
 from casstore import aio
 
 from ..problems import NotFound
 from ..routes.downloads import exported
 from . import links
-from .erasures import receipt_file
 from .overview import usage_of
-from .pages import Answer, Pages, Visit
+from .pages import Answer, Pages, Visit, saved_as
 from .sessions import listed
 
 pages = Pages()
@@ -23,10 +24,10 @@ _RECORDS_PER_PAGE, _RECORDS_PER_SEARCH = 50, 5000
 
 @pages.get("/privacy", role="operator")
 async def privacy(visit: Visit) -> Answer:
-    admin = visit.caller.store.admin
-    queue = [each for each in await admin.queued_erasures() if visit.reaches(each.workspace, each.subject)]
     receipts = (await _swept_receipts(visit))[: -_RECEIPTS_SHOWN - 1 : -1]
-    return await visit.show("privacy", holds=await _holds(visit), queue=queue, receipts=receipts)
+    return await visit.show(
+        "privacy", holds=await _holds(visit), queue=await _queue(visit), receipts=receipts
+    )
 
 
 @pages.get("/subjects", role="operator")
@@ -52,10 +53,11 @@ async def subject(visit: Visit) -> Answer:
         others=others,
         usage=await usage_of(visit, workspace, id),
         holds=[hold for hold, owner in await _holds(visit) if owner == id],
-        queue=[
-            each
-            for each in await admin.queued_erasures()
-            if each.subject == id and visit.reaches(each.workspace, id)
+        queue=[each for each in await _queue(visit) if each.subject == id],
+        receipts=[
+            receipt
+            for receipt in reversed(await _swept_receipts(visit))
+            if any(item.subject_id == id for item in receipt.erased)
         ],
     )
 
@@ -64,9 +66,8 @@ async def subject(visit: Visit) -> Answer:
 async def export(visit: Visit) -> Answer:
     id = visit.path["subject"]
     workspace, _ = visit.caller.confine(None, id)
-    return await exported(
-        visit.request, partial(visit.caller.store.admin.export_subject, id, workspace=workspace)
-    )
+    write = partial(visit.caller.store.admin.export_subject, id, workspace=workspace)
+    return saved_as(links.export_name(id), await exported(visit.request, write))
 
 
 async def _holds(visit: Visit) -> list[tuple[casstore.Hold, str | None]]:
@@ -104,24 +105,29 @@ async def release(visit: Visit) -> Answer:
     if all(hold.id != visit.path["id"] for hold, _ in await _holds(visit)):
         raise NotFound("no such hold is in force")
     await visit.caller.store.admin.release_hold(visit.path["id"])
-    return visit.go("/privacy", "The hold was released. The next sweep erases whatever waited only for it.")
+    notice = "The hold was released. The next sweep erases whatever waited only for it."
+    return visit.go(visit.back("/privacy"), notice)
+
+
+async def _queue(visit: Visit) -> list[casstore.QueuedErasure]:
+    queue = await visit.caller.store.admin.queued_erasures()
+    return [each for each in queue if visit.reaches(each.workspace, each.subject)]
 
 
 @pages.post("/queue/{id}/cancel")
 async def cancel(visit: Visit) -> Answer:
-    admin = visit.caller.store.admin
-    queue = await admin.queued_erasures()
-    if not any(each.id == visit.path["id"] and visit.reaches(each.workspace, each.subject) for each in queue):
+    if all(each.id != visit.path["id"] for each in await _queue(visit)):
         raise NotFound("no such erasure is pending")
-    await admin.cancel_erasure(visit.path["id"])
-    return visit.go("/privacy", "The erasure was cancelled, so the held data stays.")
+    await visit.caller.store.admin.cancel_erasure(visit.path["id"])
+    return visit.go(visit.back("/privacy"), "The erasure was cancelled, so the held data stays.")
 
 
 @pages.get("/receipts/{id}", role="operator")
 async def swept_receipt(visit: Visit) -> Answer:
     for receipt in await _swept_receipts(visit):
         if receipt.audit_id == visit.path["id"]:
-            return receipt_file(receipt)
+            file = Response(receipt.to_json(), media_type="application/json")
+            return saved_as(links.receipt_name(receipt), file)
     raise NotFound("no sweep has left such a receipt")
 
 

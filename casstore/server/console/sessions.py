@@ -10,10 +10,11 @@ from litestar import Response
 
 import casstore
 from casstore import aio, markup
+from casstore.markup.wording import opening
 
 from ..routes.downloads import exported
 from . import links
-from .pages import Answer, Pages, Visit
+from .pages import Answer, Pages, Visit, saved_as
 
 pages = Pages()
 
@@ -42,6 +43,7 @@ class Heading(NamedTuple):
     """None if only the `compliance` payloads of an erased session are left."""
     label: str
     holds: list[casstore.Hold]
+    began: datetime | None = None
 
 
 class Window(NamedTuple):
@@ -101,8 +103,7 @@ def _label(store: casstore.Store, names: _Names) -> str:
 
 
 def _first_words(session: casstore.Session) -> str:
-    words = " ".join(session.first_user_message()[: 4 * _LABEL_CHARACTERS].split())
-    return words if len(words) <= _LABEL_CHARACTERS else words[:_LABEL_CHARACTERS] + "…"
+    return opening(session.first_user_message(), _LABEL_CHARACTERS)
 
 
 async def heading_of(visit: Visit) -> Heading:
@@ -118,7 +119,7 @@ async def heading_of(visit: Visit) -> Heading:
             if not session.payloads(limit=1):
                 raise
             return Heading(session, None, "", holds)
-        return Heading(session, info, info.title or _first_words(session), holds)
+        return Heading(session, info, info.title or _first_words(session), holds, _began(session, info))
 
     return await aio.run(read)
 
@@ -144,15 +145,13 @@ def _window(session: casstore.Session, after: int | None, before: int | None, co
             sequences.append(message.sequence)
             yield message
 
-    html = _render(session, messages(), markup.SHOWN_BYTES)
+    html = _render(session, messages())
     first, last = (sequences[0], sequences[-1]) if sequences else ((after or 0) + 1, after or 0)
     has_earlier = first > 1 and any(session.conversation(before=first, last=1))
     return Window(html, first, last, has_earlier, any(session.conversation(after=last, limit=1)))
 
 
-def _render(
-    session: casstore.Session, messages: Iterable[casstore.ConversationMessage], max_bytes: int
-) -> markup.Html:
+def _render(session: casstore.Session, messages: Iterable[casstore.ConversationMessage]) -> markup.Html:
     def stored(message: casstore.ConversationMessage) -> str | None:
         if message.revoked or message.hash_only:
             return None
@@ -162,14 +161,13 @@ def _render(
     def cite(sequence: int) -> str:
         return links.session(session.workspace, session.id, at=sequence)
 
-    return markup.render_conversation(messages, link=stored, cite=cite, max_bytes=max_bytes)
+    return markup.render_conversation(messages, link=stored, cite=cite)
 
 
 @pages.get("/sessions/{workspace}/{id}/messages/{sequence}")
 async def whole_message(visit: Visit) -> Answer:
     """For one that is no payload, such as a framework's. It is plain text: Markdown this long is slow."""
-    heading, text = await heading_of(visit), visit.path["sequence"]
-    sequence = int(text) if text.isascii() and text.isdigit() and len(text) < 19 else 0
+    heading, sequence = await heading_of(visit), visit.number("sequence") or 0
     found = await aio.run(
         lambda: list(heading.session.conversation(after=max(sequence - 1, 0), before=sequence + 1))
     )
@@ -203,4 +201,5 @@ async def privacy(visit: Visit) -> Answer:
 
 @pages.post("/sessions/{workspace}/{id}/export")
 async def export(visit: Visit) -> Answer:
-    return await exported(visit.request, (await visit.session()).export)
+    session = await visit.session()
+    return saved_as(links.export_name(session.id), await exported(visit.request, session.export))

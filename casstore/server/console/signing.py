@@ -1,15 +1,11 @@
 """Signing in, by the link that `serve` prints or by a token, and signing out."""
 
-import re
-
 from ..config import is_loopback
 from ..logins import LOGIN_SECONDS
 from ..problems import Unauthorized
 from .pages import Answer, Pages, Visit
 
 pages = Pages()
-
-_OWN_ADDRESS = re.compile(r"/(?![/\\])[!-~]*")
 
 
 @pages.get("/sign-in", role=None)
@@ -31,8 +27,7 @@ async def present_token(visit: Visit) -> Answer:
     if not (secret := visit.form.get("token", "").strip()):
         raise Unauthorized("paste a token first")
     await visit.site.access.authenticate(secret)
-    back = visit.form.get("next", "/")
-    return _begin(visit, secret, back if _OWN_ADDRESS.fullmatch(back) else "/")
+    return _begin(visit, secret, visit.back())
 
 
 @pages.post("/sign-out", role="reader")
