@@ -35,6 +35,8 @@ _PLACE = b"fingerprint"
 _ENTRIES_PER_READ = 4096
 # Far more than any entry takes, so that a file of another kind is refused without being read whole.
 _MAX_LINE = 1 << 16
+# The actions that a restore does not repeat, and so can do without.
+_DISPENSABLE = {"backup", "copy", "create-token", "export", "grep", "import", "read", "restore", "search"}
 
 
 class Seal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -79,7 +81,7 @@ def write_erasure_log(services: Services, to: Location) -> int:
         return page, rows, Seal(log.ends.last, log.ends.last_hash, public_key, written_at=now)
 
     with (
-        new_output(to, is_folder=False, replaces=partial(_is_log_by, public_key)) as path,
+        new_output(to, is_folder=False, replaces=partial(_may_replace, index, public_key)) as path,
         path.open("wb") as file,
     ):
         while True:
@@ -156,10 +158,34 @@ def _parse(path: Path, number: int, line: str, kind: type[T]) -> T:
         ) from None
 
 
-def _is_log_by(public_key: str, path: Path) -> bool:
-    """Whether `path` is this store's own erasure log, which a scheduled job may overwrite."""
+def _may_replace(index: Index, public_key: str, path: Path) -> bool:
+    """Whether `path` is this store's own erasure log, which a scheduled job may overwrite.
+
+    A backup signs with the same key, so the file may also be the only record of erasures that came later.
+    """
     try:
-        read_erasure_log(path, public_key, after=float("inf"))
+        seal = read_erasure_log(path, public_key, after=float("inf")).seal
+        if _has(index, seal.last_sequence, seal.last_hash):
+            return True
+        entries = read_erasure_log(path, public_key, after=0).entries
     except (ValidationError, BadSignature):
         return False
+    # Each entry's hash covers those before it, so the last that matters speaks for them all.
+    last = next((each for each in reversed(entries) if each.action not in _DISPENSABLE), None)
+    if last and not _has(index, last.sequence, last.hash):
+        raise ValidationError(
+            "to",
+            f"{path} has records that this store lacks, such as the {last.action} of "
+            f"{last.created_at:%Y-%m-%d %H:%M} UTC; restore again with that log, or name a new file",
+        )
     return True
+
+
+def _has(index: Index, sequence: int, hash: str) -> bool:
+    """Whether the store's audit log has that entry, or has outlived it."""
+
+    def look(txn: Transaction) -> bool:
+        log = AuditLog(txn.view(audit_address(index)))
+        return sequence < log.ends.first or any(each.hash == hash for each in log.entries(sequence - 1, 1))
+
+    return index.read(look)

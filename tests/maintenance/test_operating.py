@@ -252,6 +252,24 @@ class TestErasureLogs:
         with pytest.raises(casstore.BadSignature, match="another key"):
             self.restore(tmp_path, name="foreign")
 
+    @pytest.mark.parametrize("later_acts", [0, 5])
+    def test_a_store_that_lacks_its_erasures_cannot_overwrite_it(
+        self, lines, open_store, tmp_path, later_acts
+    ):
+        stale = open_store(tmp_path / "backup").admin
+        for _ in range(later_acts):
+            stale.search("anything")
+        with pytest.raises(casstore.ValidationError, match="this store lacks, such as the revoke"):
+            stale.erasure_log(tmp_path / "log")
+        assert (tmp_path / "log").read_text().splitlines() == lines
+
+    def test_a_restored_store_and_its_original_can_each_overwrite_it(
+        self, lines, store, open_store, tmp_path
+    ):
+        self.restore(tmp_path)
+        assert open_store(tmp_path / "new").admin.erasure_log(tmp_path / "log") == 5
+        assert store.admin.erasure_log(tmp_path / "log") == 4
+
     def test_must_reach_back_to_the_backup(self, lines, store, clock, tmp_path):
         clock.now += 365 * DAY
         store.admin.sweep()
