@@ -70,6 +70,8 @@ def scrub(options: SharedOptions, paths: tuple[str, ...], consent: Consent) -> i
         say("exports and backups are separate copies, and may still hold it")
     elif not receipt.erased and receipt.complete:
         say("the input was searched for as one text; give one secret, with no name or quotes around it")
+    if any(" " in secret for secret in secrets):  # A name or a phrase is written in more ways than a token.
+        say("letter case counts; casstore grep -iF finds other spellings, which need a scrub of their own")
     return status(receipt) or (0 if receipt.erased else NO)
 
 

@@ -1,6 +1,7 @@
 """`scrub` and `rescan`: removing what redaction missed, by rewriting documents and replacing payloads."""
 
 import os
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -91,6 +92,7 @@ class Removal(NamedTuple):
     @classmethod
     def of_secrets(cls, services: Services, texts: Sequence[bytes], spellings: Sequence[Spelling]) -> Self:
         """A text's fingerprint is applied beside it, so that a restore removes what the scrub did."""
+        texts = [form for text in texts for form in _accented_forms(text)]
         policy = Policy(secrets=texts, builtin=False)
         if spellings:
             policy = with_matcher(policy, services.blocklist.matcher(spellings))
@@ -259,6 +261,20 @@ def check_of(key: FingerprintKey, run: str, secret: bytes) -> int:
     return int.from_bytes(key.digest(name_of("check", run, secret))[:2])
 
 
+def _accented_forms(secret: bytes) -> list[bytes]:
+    """The secret, and the same with its accents composed and apart, which no reader can tell from it."""
+    text = secret.decode(errors="surrogateescape")
+    forms = unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)
+    encoded = (form.encode(errors="surrogateescape") for form in forms)
+    return [form for form in dict.fromkeys([secret, *encoded]) if len(form) >= MIN_SECRET_BYTES]
+
+
+def _fingerprint(key: FingerprintKey, secret: bytes) -> list[Spelling]:
+    """Nothing unless every form has one, since a restore that has a fingerprint does not ask for the text."""
+    forms = list(map(key.spellings, _accented_forms(secret)))
+    return [each for spellings in forms for each in spellings] if all(forms) else []
+
+
 def _to_secrets(texts: Texts) -> list[bytes]:
     is_several = isinstance(texts, Iterable) and not isinstance(texts, str | bytes | bytearray | memoryview)
     if not (secrets := [to_secret("text", text) for text in (texts if is_several else [texts])]):
@@ -271,7 +287,7 @@ def _scrub_texts(
 ) -> Receipt:
     """Block and record first: no write may pass the search, and a backup may hold what it does not find."""
     services, run, whose = erasure.services, os.urandom(8).hex(), session or EVERYONE
-    spellings = list(map(services.blocklist.key.spellings, secrets))
+    spellings = [_fingerprint(services.blocklist.key, secret) for secret in secrets]
     checks = [check_of(services.blocklist.key, run, secret) for secret in secrets]
     detail: Detail = {"run": run, "whole_store": int(session is None), "archives": int(with_archives)}
 

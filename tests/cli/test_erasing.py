@@ -128,6 +128,13 @@ def test_scrub_asks_a_terminal_for_the_secret(cli, chat, ref, monkeypatch):
     assert chat.stat(ref).revoked
 
 
+def test_scrub_says_that_a_name_may_be_left_in_another_case(cli, chat, ref):
+    chat.put("Alice Moreau, ALICE MOREAU")
+    assert "letter case counts" in cli("scrub", "--yes", stdin="Alice Moreau").err
+    assert "ALICE MOREAU" in cli("grep", "-iF", "Alice Moreau").out
+    assert "letter case" not in cli("scrub", "--yes", stdin=SECRET).err
+
+
 def test_scrub_says_when_it_cannot_have_worked(cli, refused, ref):
     assert cli("scrub", "--yes", stdin="some-other-text", status=1).out == "nothing to erase\n"
     assert "not UTF-8" in refused("scrub", "--yes", stdin=SECRET.encode("utf-16"))

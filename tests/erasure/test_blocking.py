@@ -232,6 +232,13 @@ class TestRestore:
 
         return restore
 
+    @pytest.mark.parametrize("given", [0, 1])
+    def test_a_name_stays_out_however_its_accents_are_written(self, store, restore, given):
+        forms = ["Zo\u00eb Quillfeather-Moreau", "Zoe\u0308 Quillfeather-Moreau"]
+        assert store.admin.scrub(forms[given]).blocked == (True,)
+        for chat in store.session("later"), restore()[1].session("later"):
+            assert [chat.get(chat.put(form)) for form in forms] == [MARK.encode()] * 2
+
     def test_it_needs_no_text_and_says_how_recent_its_log_is(
         self, store, chat, ref, clock, restore, tmp_path
     ):

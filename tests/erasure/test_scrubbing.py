@@ -2,6 +2,7 @@ import base64
 import html
 import json
 import tracemalloc
+import unicodedata
 from urllib.parse import quote
 
 import pytest
@@ -34,6 +35,7 @@ SPELLINGS = {
     "hex": SECRET.encode().hex().encode(),
     "utf-16-le": SECRET.encode("utf-16-le"),
     "utf-16-be": SECRET.encode("utf-16-be"),
+    "accents apart": unicodedata.normalize("NFD", SECRET).encode(),
     "coloured": SECRET.replace("zo", "\x1b[1mzo").encode(),
     "wrapped": SECRET.replace("zo", "z\n  o").encode(),
     **{f"base64+{shift}": base64.b64encode(b"u" * shift + SECRET.encode()) for shift in range(3)},
