@@ -59,7 +59,28 @@ def replay(services: Services, entries: list[AuditEntry], scrubs: dict[str, list
             )
         if any(item.kind == VAULT for item in erasure.retained):
             warnings.append(f"{entry.id} could not search the vault; restore again with the vault key")
-    return warnings
+    return warnings + _undone_by_importing(entries, scrubs)
+
+
+def _undone_by_importing(entries: list[AuditEntry], scrubs: dict[str, list[Scrubbed]]) -> list[str]:
+    """Imports after the backup are lost and will be run again, and their files still have what was erased."""
+    imported: set[tuple[str, str]] = set()
+    erasures: dict[tuple[str, str], AuditEntry] = {}
+    for entry in entries:
+        session = entry.workspace_id, entry.session_id
+        texts = scrubs[str(entry.detail["run"])] if entry.action == "scrub" else []
+        if entry.action == "import":
+            imported.add(session)
+        elif _ACTIONS.get(entry.action) is _end:  # Its imports stay out altogether.
+            imported.discard(session)
+            erasures.pop(session, None)
+        elif session in imported and (entry.action == "revoke" or not all(each.spellings for each in texts)):
+            erasures[session] = entry
+    return [
+        f"session {entry.session_id!r} in workspace {entry.workspace_id!r} was imported into after the "
+        f"backup, so importing it again may undo {entry.action} {entry.id}; repeat its erasures then"
+        for entry in erasures.values()
+    ]
 
 
 def _with_revocations_joined(entries: list[AuditEntry]) -> Iterator[AuditEntry]:

@@ -199,6 +199,25 @@ class TestWhatCannotBeReplayed:
         (warning,) = restore()[0].warnings
         assert receipt.audit_id in warning and "may still quote" in warning
 
+    def test_it_warns_of_the_erasures_that_importing_again_would_undo(self, store, restore, tmp_path):
+        def imported(id):
+            chat = store.session(id)
+            chat.import_records(
+                [casstore.ImportRecord("file", Message("user", "swordfish, q7Zp0vXk3LmN9bTr5"))]
+            )
+            return chat
+
+        earlier = imported("earlier")
+        store.admin.backup(tmp_path / "backup")
+        for chat in earlier, imported("revoked"), (erased := imported("erased")):
+            chat.revoke(chat.payloads()[0].ref)
+        erased.erase()
+        imported("unblocked").scrub("swordfish")
+        imported("blocked").scrub("q7Zp0vXk3LmN9bTr5")
+        warnings = restore(secrets=["swordfish"])[0].warnings
+        assert [each.split("'")[1] for each in warnings] == ["revoked", "unblocked"]
+        assert all("importing it again may undo" in each for each in warnings)
+
     def test_it_warns_that_the_backup_has_a_replaced_key(self, store, restore, tmp_path):
         store.admin.backup(tmp_path / "backup")
         store.admin.rotate_key(NEW_KEY)
