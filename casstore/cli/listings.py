@@ -71,7 +71,7 @@ def ls(
                 (
                     spell(info.ref),
                     wording.minute(info.time),
-                    wording.state(info) or wording.size(info.size),
+                    "replaced" if info.replacement else wording.state(info) or wording.size(info.size),
                     f"{info.lines:,}",
                     info.ref.session_id,
                     info.name,

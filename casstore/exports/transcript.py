@@ -60,7 +60,10 @@ class Chapter:
         events = part.entries(EVENT_LIST)
         named = {event.payload_ref for event in events}
         self._messages = [Card(event, payloads.get(event.payload_ref)) for event in events]
-        self._items = [entry for entry in payloads.values() if entry.ref not in named]
+        # A cleaned copy stands for its original, which would otherwise look like an erased item.
+        self._items = [
+            entry for entry in payloads.values() if entry.ref not in named and not entry.replacement
+        ]
         self._numbered = list(enumerate(part.thread, len(events) + 1))
         self._recorded = list(enumerate(self._other_messages(), 1))
         self._title = self._read_title()

@@ -135,6 +135,13 @@ def test_scrub_says_that_a_name_may_be_left_in_another_case(cli, chat, ref):
     assert "letter case" not in cli("scrub", "--yes", stdin=SECRET).err
 
 
+def test_ls_tells_a_replaced_payload_from_a_revoked_one(cli, chat, ref):
+    chat.scrub(SECRET)
+    chat.revoke(gone := chat.put("something else"))
+    states = {line.split()[0]: line.split()[3] for line in cli("ls").out.splitlines()}
+    assert (states[str(ref)], states[str(gone)]) == ("replaced", "revoked")
+
+
 def test_scrub_says_when_it_cannot_have_worked(cli, refused, ref):
     assert cli("scrub", "--yes", stdin="some-other-text", status=1).out == "nothing to erase\n"
     assert "not UTF-8" in refused("scrub", "--yes", stdin=SECRET.encode("utf-16"))

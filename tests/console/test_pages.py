@@ -197,6 +197,13 @@ def test_an_export_is_named_for_its_subject_and_titled_in_any_script(store, sign
 
 
 @on_lmdb
+def test_a_scrubs_plan_does_not_say_that_whole_payloads_go(sign_in, chat):
+    chat.put("marmalade " + "x" * 5000)
+    plan = sign_in().post(CHAT + "/scrub", secret="marmalade").text.partition("<main")[2]
+    assert "The matching text in 1 payload" in plan and "5.0 kB" not in plan
+
+
+@on_lmdb
 def test_a_cancelled_plan_cannot_be_confirmed(sign_in, talk):
     browser = sign_in()
     plan = browser.post(CHAT + "/scrub", secret="marmalade").url.path

@@ -82,6 +82,15 @@ def test_it_tells_the_conversation_in_order(chat, clock, page_of):
     assert [text.index(mark) for mark in marks] == sorted(text.index(mark) for mark in marks)
 
 
+def test_a_scrubbed_item_is_shown_once_and_not_as_erased(chat, page_of):
+    chat.put("swordfish and marmalade for lunch")
+    chat.commit([Message("user", "Is there swordfish?")])
+    chat.scrub("swordfish")
+    chat.scrub("marmalade")
+    text = page_of(chat).text
+    assert "1 message, 1 stored item " in text and "for lunch" in text and "was erased" not in text
+
+
 def test_its_policy_allows_only_its_own_style(chat, page_of):
     chat.put("text")
     page = page_of(chat)
