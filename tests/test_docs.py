@@ -56,6 +56,15 @@ def test_an_operator_can_follow_the_first_job_and_repeat_its_daily_part(tmp_path
         assert store.admin.stats().payloads == 1
 
 
+def test_an_operator_can_rotate_the_key_of_the_first_store(tmp_path):
+    keys, create, _, _ = first_job("operations.md")
+    (rotate,) = [each for each in blocks(ROOT / "docs/operations.md", "sh") if "rotate-key" in each]
+    shell([keys, create, rotate], tmp_path)
+    (old,), (backup,) = tmp_path.glob("keys/until-*"), tmp_path.glob("backups/*")
+    with pytest.raises(casstore.WrongKey):
+        casstore.open(backup, key=old.read_text())
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     broken = []

@@ -210,7 +210,11 @@ def _reported(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
 
 
 def _follow(outcomes: Iterable[Outcome], as_json: bool, passed_over: bool) -> int:
+    has_met_erased = False
     for outcome in _reported(outcomes):
+        if outcome.state == "erased" and not has_met_erased:  # Only once, since thousands may have expired.
+            say(f"{outcome.path} was erased or has expired, and stays out, as will any other such file")
+            has_met_erased = True
         if outcome.state == "imported" or (passed_over and outcome.state == _PASSED_OVER):
             if as_json:
                 write(json_line(outcome))

@@ -118,10 +118,12 @@ def rotate_key(options: SharedOptions, new_key_file: str | None, as_json: bool) 
     except casstore.ValidationError as error:
         raise click.UsageError(f"--new-key-file {error.reason}") from None
     show_result(as_json, {"rotated": True}, "the master key is changed")
+    if not _opens(options, options.key):
+        say("the store now opens only with the new key; put it where each host and job reads the old one")
     say("older backups still need the old key; if that leaked, run casstore sweep to re-key every session")
 
 
-def _opens(options: SharedOptions, key: str) -> bool:
+def _opens(options: SharedOptions, key: str | None) -> bool:
     try:
         casstore.open(options.location, key=key, objects=options.objects_url, create=False).close()
     except casstore.WrongKey:

@@ -129,3 +129,13 @@ def test_the_nightly_import_counts_what_was_erased_and_leaves_it_out(cli, store,
     store.session("talk", subject="alice").erase()
     store.session("talk", subject="alice").commit([casstore.Message("user", "a new conversation")])
     assert "2 erased" in cli(*nightly).out and len(store.sessions()) == 1
+
+
+def test_watching_says_once_that_erased_transcripts_stay_out(cli, store, tmp_path, monkeypatch):
+    for name in "one", "two":
+        write_lines(tmp_path / "home" / f"{name}.jsonl", CLAUDE)
+    cli("import", tmp_path / "home", "--subject", "alice")
+    store.admin.erase_subject("alice")
+    monkeypatch.setattr("watchfiles.watch", lambda *paths, **options: [set()])
+    done = cli("import", "--watch", tmp_path / "home", "--subject", "alice")
+    assert (done.out, done.err.count("stays out"), store.sessions()) == ("", 1, [])

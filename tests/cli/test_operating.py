@@ -67,7 +67,7 @@ def test_rotate_key_takes_the_new_key_from_stdin(cli, refused, folder, monkeypat
     assert "--new-key-file" in refused("rotate-key")
     assert "64 hex digits" in refused("rotate-key", "--new-key-file", "-", stdin="too short")
     done = cli("rotate-key", "--new-key-file", "-", stdin=f"{new}\n")
-    assert new.lower() not in (done.out + done.err).lower()
+    assert new.lower() not in (done.out + done.err).lower() and "only with the new key" in done.err
     assert "--key-file" in refused("get", ref)
     Path("new.key").write_bytes(f"\ufeff{new}\r\n".encode())
     assert cli("get", ref, "--key-file", "new.key").out == "x"
@@ -77,7 +77,7 @@ def test_rotate_key_replaces_a_key_that_the_folder_holds(cli, folder, monkeypatc
     monkeypatch.delenv("CASSTORE_KEY")
     ref = cli("put", "--store", folder, stdin="x").out.strip()
     before = (folder / "master.key").read_text()
-    cli("rotate-key", "--store", folder)
+    assert "only with the new key" not in cli("rotate-key", "--store", folder).err
     assert (folder / "master.key").read_text() != before and cli("get", ref, "--store", folder).out == "x"
 
 
