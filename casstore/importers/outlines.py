@@ -31,7 +31,7 @@ from casstore_redaction.structured import MAX_NESTING, encode_json
 from ..blobs.read import read
 from ..core.owner import OpenSession, Owner
 from ..core.tables import IMPORT_BATCHES, IMPORTS, Form, Import, ImportBatch
-from ..core.values import restore
+from ..core.values import parse_json, restore
 from ..turns.events import Message, read_events, read_messages
 from ..turns.moves import Handle
 
@@ -55,6 +55,7 @@ class Part(msgspec.Struct, frozen=True, gc=False):
     """A record's message, redacted."""
 
     message: Message
+    form: Form
     redacted: Redacted
     sha256: bytes
     id: bytes
@@ -68,10 +69,14 @@ class SplitRecord(msgspec.Struct, frozen=True, gc=False):
     time: float | None
     title: str
     rewritten: bool
-    outline: Any
+    json: bytes
+    """The outline. Parsed ones would keep the garbage collector busy, and are seldom needed."""
     redacted: Redacted
-    """The outline, as JSON."""
     parts: list[Part]
+
+    @property
+    def outline(self) -> Any:
+        return parse_json(self.json)
 
     @property
     def line(self) -> bytes:

@@ -43,7 +43,6 @@ from ..core.tables import (
     ImportMark,
     ImportRun,
 )
-from ..core.values import form_of
 from ..payloads.rows import NewPayload
 from ..turns.commits import Prepared, publish_messages
 from ..turns.events import Message, append_packed, read_events, read_messages
@@ -163,7 +162,7 @@ class _Batcher:
             message = part.message
             content = content_of(part.redacted, self._chunk_bytes, part.sha256)
             payload = NewPayload(part.id, content, message.retention, is_imported=True)
-            batch.messages.append(Prepared.of(message, message.retention, form_of(message.content), payload))
+            batch.messages.append(Prepared.of(message, message.retention, part.form, payload))
             self._note(part.redacted)
             self._messages += 1
             if not self.opening and _is_users_words(message):

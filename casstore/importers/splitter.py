@@ -3,7 +3,8 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import Any, NamedTuple
+
+import msgspec
 
 from casstore_index.errors import ValidationError
 from casstore_redaction import Policy
@@ -26,14 +27,16 @@ _GROUP_BYTES = BLOCK_BYTES // 4
 _GROUP_RECORDS = 256
 
 
-class _Cut(NamedTuple):
+class _Cut(msgspec.Struct, frozen=True, gc=False):
     """A record that was split, and is not yet redacted."""
 
-    record: ImportRecord
-    outline: Any
+    source: str
+    time: float | None
+    title: str
+    rewritten: bool
     json: bytes
-    messages: list[Message]
-    contents: list[bytes]
+    parts: list[tuple[Message, Form, bytes]]
+    size: int
 
 
 class Splitter:
@@ -49,7 +52,7 @@ class Splitter:
         size = 0
         for record in records:
             group.append(cut := self._cut(record))
-            size += len(cut.json) + sum(map(len, cut.contents))
+            size += cut.size
             if size >= _GROUP_BYTES or len(group) == _GROUP_RECORDS:
                 yield group
                 group, size = [], 0
@@ -60,17 +63,16 @@ class Splitter:
         texts: list[bytes] = []
         for cut in group:
             documents.append(cut.json)
-            for message, data in zip(cut.messages, cut.contents, strict=True):
-                (documents if form_of(message.content) is Form.JSON else texts).append(data)
+            for _, form, data in cut.parts:
+                (documents if form is Form.JSON else texts).append(data)
         as_json, as_text = iter(policy.sanitize_json(documents)), iter(policy.sanitize_many(texts))
-        for record, outline, _, messages, _ in group:
+        for cut in group:
             redacted, parts = next(as_json), []
-            for message in messages:
-                content = next(as_json if form_of(message.content) is Form.JSON else as_text)
+            for message, form, _ in cut.parts:
+                content = next(as_json if form is Form.JSON else as_text)
                 digest = hashlib.sha256(content.data).digest()
-                parts.append(Part(message, content, digest, ref_id(self._principal, digest.hex())))
-            time = record.time.timestamp() if record.time else None
-            yield SplitRecord(record.source, time, record.title, record.rewritten, outline, redacted, parts)
+                parts.append(Part(message, form, content, digest, ref_id(self._principal, digest.hex())))
+            yield SplitRecord(cut.source, cut.time, cut.title, cut.rewritten, cut.json, redacted, parts)
 
     def _cut(self, record: ImportRecord) -> _Cut:
         if not isinstance(record, ImportRecord):
@@ -83,9 +85,14 @@ class Splitter:
             check_text("record.source", record.source, MAX_SOURCE_BYTES)
             self._sources.add(record.source)
         outline, messages = outlines.split(record.value)
-        return _Cut(record, outline, dump_json(outline), messages, list(map(self._encoded, messages)))
+        json, parts = dump_json(outline), list(map(self._encoded, messages))
+        size = len(json)
+        for _, _, data in parts:
+            size += len(data)
+        time = record.time.timestamp() if record.time else None
+        return _Cut(record.source, time, record.title, record.rewritten, json, parts, size)
 
-    def _encoded(self, message: Message) -> bytes:
+    def _encoded(self, message: Message) -> tuple[Message, Form, bytes]:
         labels = role, kind, retention = message.role, message.kind, message.retention
         if not (type(role) is type(kind) is type(retention) is str and labels in self._labels):
             check_text("message.role", role, MAX_LABEL_BYTES)
@@ -94,5 +101,5 @@ class Splitter:
             self._labels.add(labels)
         if message.tool_call_id not in ("", self._call):  # A result mostly follows its call.
             self._call = check_identifier("message.tool_call_id", message.tool_call_id)
-        content = message.content
-        return encode_json(content) if form_of(content) is Form.JSON else to_bytes("value", content)
+        form = form_of(content := message.content)
+        return message, form, encode_json(content) if form is Form.JSON else to_bytes("value", content)
