@@ -35,10 +35,12 @@ def compare(run: Run, work: str, count: int, size: int) -> Iterator[Figure]:
         store.policy.redact(files[0].read_bytes()[:MIB])  # The rules are compiled on first use.
         first = seconds(lambda: _import(store, originals, "imported"))
         again = seconds(lambda: _import(store, originals, "unchanged"))
+        summarising = seconds(store.admin.summarise)  # The command does this too, so its bytes count.
     theirs = seconds(lambda: load_into_sqlite(run.path(), files))
     packed = sum(len(zstandard.compress(file.read_bytes())) for file in files)
     yield Figure(f"import {work}", first, _PEER, theirs, target=0.5)
     yield Figure(f"import {work} again, unchanged", again, "the first import", first)
+    yield Figure(f"summarise {work} for search", summarising, "the first import", first)
     yield Figure(f"disk for {work}", disk_bytes(folder), "the files", disk_bytes(originals), "bytes", 4.55)
     yield Figure(f"disk for {work}", disk_bytes(folder), "each file under zstd", packed, "bytes")
 
