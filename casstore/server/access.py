@@ -72,7 +72,7 @@ class Access:
         self._lookups = Lookups()
         self._recent: _Recent = {}
         self.caller = lru_cache(1024)(self._caller)
-        """The caller that has this token, which is taken on trust."""
+        """Gives a token's caller, without checking that the token is in force."""
 
     async def authenticate(self, secret: str) -> "Caller":
         token = await self._lookups.ask(self._store.admin.authenticate, secret)
@@ -132,7 +132,7 @@ class Caller:
                 return await known.put(data, name=name, retention=retention)
         self._recent.pop(names, None)
         session = await self.session(*names)
-        # Any other subject was looked up, and would be wrong for a session that an erasure has since freed.
+        # A subject that was looked up is not remembered, since after an erasure the id may be another's.
         if session.subject == (names[2] or "default"):
             if len(self._recent) >= _RECENT_SESSIONS:
                 self._recent.clear()
@@ -140,7 +140,10 @@ class Caller:
         return await session.put(data, name=name, retention=retention)
 
     async def inspect(self, workspace: str, id: str, subject: str | None = None) -> aio.Session:
-        """The session, to read, export or erase. An operator opens even a claimed one, which is audited."""
+        """The session, to read, export or erase. An operator opens even a claimed one, which is audited.
+
+        If that would reach beyond the token's subject, the operator gets the session as its host has it.
+        """
         if not self.token.has_role("operator"):
             return await self.session(workspace, id, subject)
         _, subject = self.confine(workspace, subject)
@@ -151,5 +154,25 @@ class Caller:
             except casstore.SessionNotFound:
                 return await self.session(workspace, id, subject)
             if subject in (None, session.subject):  # It may have changed hands since the look above.
+                is_confined = self.token.subject is not None
+                if is_confined and await aio.run(_reaches_another_subject, session.sync):
+                    return await self.session(workspace, id, subject)
                 return session
         raise casstore.PrincipalMismatch(id, "it belongs to another subject")
+
+
+def _reaches_another_subject(session: casstore.Session) -> bool:
+    """An operator's session object also reaches the archives of all who had its id before.
+
+    Their payloads are listed first and are all of the class `compliance`, so any other ends the search.
+    """
+    limit = 1
+    with suppress(casstore.SessionTombstoned):  # Only a tombstone without archives raises this.
+        while True:
+            infos = session.payloads(limit=limit)
+            if any(info.ref.subject_id != session.subject for info in infos):
+                return True
+            if len(infos) < limit or infos[-1].retention != "compliance":
+                break
+            limit *= 8
+    return False

@@ -185,6 +185,32 @@ def test_only_an_operator_reads_a_claimed_session(served, store):
     assert (store.admin.audit()[-1].action, store.admin.audit()[-1].actor) == ("read", "officer")
 
 
+def test_a_subjects_operator_does_not_reach_what_an_earlier_owner_of_the_id_left(served, store):
+    refs = {}
+    for subject in "bob", "alice", "bob":
+        session = store.session("chat-1", workspace="acme", subject=subject)
+        (refs[subject], *_) = session.put_many(
+            [f"{subject}'s contract {n}" for n in range(2)], retention="compliance"
+        )
+        session.erase()
+    own = store.session("chat-1", workspace="acme", subject="bob").put("a new contract")
+    bobs, everyones = served.client(subject="bob"), served.client()
+    assert problem(bobs.get(f"{CHAT}/payloads/{refs['alice']}")) == (404, "PayloadNotFound")
+    for path in "payloads", "search?q=contract":
+        assert [each["ref"]["ref"] for each in bobs.get(f"{CHAT}/{path}").json()["items"]] == [own.ref]
+    assert bobs.post(f"{CHAT}/scrub", json={"texts": ["alice's contract"]}).json()["erased"] == []
+    assert everyones.get(f"{CHAT}/payloads/{refs['alice']}").text == "alice's contract 0"
+
+
+def test_a_subjects_operator_reaches_its_own_archive_and_tombstone(served, store, chat):
+    client, ref = served.client(subject="alice"), chat.put("a contract", retention="compliance")
+    chat.erase()
+    assert client.get(f"{CHAT}/payloads/{ref}").text == "a contract"
+    store.session("other", workspace="acme", subject="alice").put("chatter")
+    path, key = "/v1/workspaces/acme/sessions/other/delete", {"idempotency-key": "once"}
+    assert client.post(path, headers=key).raise_for_status().json() == client.post(path, headers=key).json()
+
+
 def test_another_sites_page_is_refused(served):
     client = served.client()
     assert client.get("/v1/token", headers={"origin": served.url}).is_success
