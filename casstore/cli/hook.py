@@ -18,6 +18,9 @@ from .exits import NO, Failure, explain
 from .inputs import expanded
 from .output import show_json, without_passwords, write
 
+_TIMEOUT_SECONDS = 600
+"""A hook that times out leaves the raw result, so this must outlast the waits for a locked store."""
+
 
 @command(
     examples="""
@@ -64,7 +67,10 @@ def _answer(options: SharedOptions, event: object, max_bytes: int) -> object:
         f"{without_passwords(reader)}]"
     )
     # A call with no marker needs no store, and a result is redacted even if the store cannot be opened.
-    policy = casstore.settings_at(options.location).policy
+    try:
+        policy = casstore.settings_at(options.location).policy
+    except casstore.CasstoreError:  # Opening the store meets the same error, and the answer reports it.
+        policy = casstore.Policy()
     return respond(
         event,
         Offloader(lambda: options.session_in(options.open_store(create=True)), policy, max_bytes, advice),
@@ -76,7 +82,7 @@ def _settings(options: SharedOptions, max_bytes: int) -> object:
     if without_passwords(line) != line:
         raise Failure("a password must not go in the settings; give that URL in CASSTORE_STORE instead")
     line += " hook" + f" --max-bytes {max_bytes}" * (max_bytes != MAX_BYTES)
-    entry = {"matcher": "*", "hooks": [{"type": "command", "command": line}]}
+    entry = {"matcher": "*", "hooks": [{"type": "command", "command": line, "timeout": _TIMEOUT_SECONDS}]}
     return {"hooks": {event: [entry] for event in EVENTS}}
 
 

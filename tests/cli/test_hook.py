@@ -1,12 +1,19 @@
 """`casstore hook`, on events as Claude Code sends them. An example runs it under Claude Code itself."""
 
 import json
+import os
 import re
+import resource
 import shlex
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from tests.support import github_token
+import casstore
+from casstore_index import patience
+from tests.support import MIB, Child, github_token
 
 TOKEN, MARKER = github_token(), "[redacted:github]"
 LOG = "".join(f"step {n} {TOKEN if n == 7000 else 'went well'}\n" for n in range(9000))
@@ -121,6 +128,54 @@ def test_a_store_that_fails_loses_no_result_and_shows_no_secret(send, store, mon
         assert "key" in answer["systemMessage"]
     answer = send("PreToolUse", "Write", tool_input={"content": MARKER})
     assert answer["hookSpecificOutput"]["permissionDecision"] == "deny"
+
+
+def assert_given_whole_without_secrets(send, store, fail, reason):
+    leaked = "q7Zp0vXk3LmN9bTr5YhW2cJd"
+    store.admin.scrub(leaked)
+    fail()
+    answer = send("PostToolUse", "Bash", tool_response=bash(LOG + leaked))
+    shown = LOG.replace(TOKEN, MARKER) + "[redacted:known-secret]"
+    assert answer["hookSpecificOutput"]["updatedToolOutput"] == bash(shown)
+    assert reason in answer["systemMessage"]
+
+
+def test_a_locked_store_loses_no_result_and_shows_no_secret(send, store, cli, monkeypatch):
+    (entry,) = cli("hook", "--settings").json["hooks"]["PostToolUse"]
+    assert entry["hooks"][0]["timeout"] > 2 * patience.LIMIT_SECONDS
+    program = (
+        "import fcntl, sys; input(); fcntl.lockf(f := open(sys.argv[1], 'r+'), 2); print(); sys.stdin.read()"
+    )
+    command = [sys.executable, "-uc", program, Path(store.location, "write.lock")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as holder:
+
+        def lock():
+            holder.stdin.write(b"\n")
+            assert holder.stdout.readline()
+            patch.setattr(patience, "LIMIT_SECONDS", 0.05)
+
+        with monkeypatch.context() as patch:
+            assert_given_whole_without_secrets(send, store, lock, "the write lock")
+
+
+def test_a_full_store_loses_no_result_and_shows_no_secret(send, store):
+    def fill():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (MIB, MIB))
+        with pytest.raises(casstore.StoreFull):
+            for _ in range(1000):
+                store.session("filler").put(os.urandom(4000))
+
+    Child(lambda: assert_given_whole_without_secrets(send, store, fill, "no space left")).result()
+
+
+def test_settings_that_cannot_be_read_leave_the_built_in_rules(send, store):
+    (settings := Path(store.location, "casstore.toml")).write_text("[[[")
+    answer = send("PostToolUse", "Bash", tool_response=bash(LOG))
+    assert answer["hookSpecificOutput"]["updatedToolOutput"] == bash(LOG.replace(TOKEN, MARKER))
+    assert "casstore.toml" in answer["systemMessage"] and store.sessions() == []
+    answer = send("PreToolUse", "Write", tool_input={"content": MARKER})
+    assert answer["hookSpecificOutput"]["permissionDecision"] == "deny"
+    settings.unlink()
 
 
 @pytest.mark.parametrize("stdin", [f"{{{TOKEN}", "[]", "{}"])
