@@ -120,6 +120,18 @@ def test_clearing_erases_the_session_unless_the_host_uses_it_too(store):
     assert shared.session.get(ref) == b"output"
 
 
+def test_clearing_spares_the_hosts_context_and_journal(store):
+    one, other = CasstoreSession("one", store), CasstoreSession("other", store)
+    one.session.commit([], "a context")
+    other.session.journal("run").append([casstore.JournalEvent(type="started")])
+    for session in one, other:
+        kept(session, [user("a")])
+        asyncio.run(session.clear_session())
+        assert kept(session, []) == []
+    assert one.session.context() == b"a context"
+    assert [event.type for event in other.session.journal("run").query().events] == ["started"]
+
+
 def test_concurrent_pops_take_each_item_once(store):
     async def pop_all():
         return await asyncio.gather(*(CasstoreSession("s", store).pop_item() for _ in range(12)))

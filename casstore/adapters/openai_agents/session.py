@@ -112,7 +112,7 @@ class CasstoreSession(SessionABC):
         return await self._pop_item_with_validation()
 
     async def clear_session(self) -> None:
-        """Erase the session. If it is held, or has the host's payloads or records, delete only the items."""
+        """Erase the session. If it is held, or the host keeps anything else in it, delete only the items."""
         await await_session_mutation(aio.run(self._clear))
 
     # The SDK's private hooks, which its wrappers look for by name
@@ -214,11 +214,16 @@ class CasstoreSession(SessionABC):
     def _clear(self) -> None:
         # A host may clear a session and write a summary, which may still name payloads.
         with suppress(casstore.LegalHold, casstore.SessionNotFound):
-            if not self.session.info().payloads and set(self._records.groups()) <= _OWN_GROUPS:
+            if self._has_only_items():
                 self.session.erase()
                 self._identity = object()
                 return
         self._records.write(clear=[ITEMS])
+
+    def _has_only_items(self) -> bool:
+        info = self.session.info()
+        has_more = info.payloads or info.revision.session or self.session.streams()
+        return not has_more and set(self._records.groups()) <= _OWN_GROUPS
 
 
 def _items(entries: Sequence[_Entry]) -> list[TResponseInputItem]:
