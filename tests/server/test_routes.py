@@ -159,6 +159,24 @@ def test_state_that_was_read_before_an_erasure_cannot_be_written_after_it(served
     assert problem(client.post(f"{CHAT}/payloads", content=text)) == (409, "PayloadRevoked")
 
 
+def test_a_first_turn_that_is_retried_after_an_erasure_is_refused_by_its_era(served, store, chat):
+    client = served.client("writer", subject="alice")
+
+    def begin():
+        client.put(f"{CHAT}/title", json={"title": ""}).raise_for_status()
+        return client.get(f"{CHAT}/context").json()["era"]
+
+    def send(era):
+        turn = {"messages": [{"role": "user", "content": "hello"}], "era": era}
+        return client.post(f"{CHAT}/turns", json=turn, headers={"idempotency-key": "turn-1"})
+
+    assert send(era := begin()).is_success
+    chat.erase()
+    assert problem(send(era)) == (409, "StaleState") and store.sessions() == []
+    assert send(begin()).is_success  # A new conversation may use the same id, key and words.
+    assert problem(send(era)) == (409, "StaleState") and len(chat.messages()) == 1
+
+
 def test_records_keep_their_types_and_conditions(served, chat):
     client = served.client("writer", subject="alice")
     values = {"text": "AP8=", "json": {"a": [1, None]}, "null": None}
