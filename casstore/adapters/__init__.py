@@ -64,7 +64,7 @@ class Sessions(Generic[C]):
 
 
 def name_in(context: C, field: str, name: Name[C]) -> str:
-    """None must not become a name, which all who lack one would share."""
+    """A missing name is refused. As the text "None", it would be shared by all who lack one."""
     try:
         given = name(context) if callable(name) else name
     except Exception as error:  # Its text could hold content.

@@ -175,12 +175,12 @@ def _entries(records: casstore.Records, project: str, landmarks: list[Any]) -> d
 
 
 def _transcripts(session: casstore.Session) -> list[Any]:
-    """The project and subpath of each."""
+    """The project and subpath of each transcript in the session."""
     return [group[2:] for group in session.records.groups() if group[:2] == transcript("")[:2]]
 
 
 def _needed(key: SessionKey, entries: dict[str, Any]) -> list[str]:
-    """The first entry, and the last that changed each field of the summary. They fold to what all do."""
+    """The first entry, and the last that changed each field. Together they give the same summary as all."""
     summary = fold_session_summary(None, key, [])
     changers: dict[str | None, str] = {}
     for name, entry in entries.items():

@@ -123,11 +123,14 @@ def _spilled(event: Json) -> Path | None:
 
 
 def _pruned(value: Any) -> Any:
-    """Without what a preview stands for. A provider refuses an empty block, and a shape needs its fields."""
+    """Without the texts that a preview stands for.
+
+    Such a block is dropped, since a provider refuses an empty one. Such a field stays, but empty.
+    """
     if isinstance(value, list):
         texts = (each.get("text") if isinstance(each, dict) else each for each in value)
         return [_pruned(each) for each, text in zip(value, texts, strict=True) if text is not _GONE]
-    if isinstance(value, dict):  # Claude Code would show the start of a spilled file instead.
+    if isinstance(value, dict):  # With `_SPILL`, Claude Code would send the model to the unredacted file.
         return {key: _pruned(each) for key, each in value.items() if key not in _SPILL}
     return "" if value is _GONE else value
 

@@ -64,7 +64,8 @@ class Offloader:
         self._is_local = is_local
         self.max_bytes = max_bytes
         self._advice = advice
-        self._markers: frozenset[str] = frozenset()  # The session has them too, but it may be erased.
+        self._markers: frozenset[str] = frozenset()
+        """Those that were shown. The session keeps them too, but it may be erased."""
 
     @classmethod
     def at(
@@ -148,7 +149,7 @@ class Offloader:
         room, name = max(self.max_bytes - len(self._advice), 0), self.label(name)
         offloaded = self.session.offload(data, room, name=name)
         if offloaded.ref is None:
-            # Without its secrets, it fits. Files are edited from it, so it stays exact.
+            # Without its secrets it fits. `offloaded.text` has lost its colour codes, and edits need them.
             return casstore.Offloaded(self.redact(data.decode(errors="replace")))
         self.note(tools.from_payload(self.session, offloaded.ref.ref).markers)
         return casstore.Offloaded(offloaded.text + self._advice, offloaded.ref)
@@ -162,7 +163,10 @@ class Offloader:
             self._markers |= set(casstore.note_markers(self.session, shown, original))
 
     def _is_plain(self, contents: list[Any]) -> bool:
-        """It takes microseconds, so an event loop may call it. A host's classifier could take any time."""
+        """Whether the result is small and has no secret, if an event loop can afford to find that out.
+
+        A read of a folder takes microseconds, but a server or a host's classifier could take any time.
+        """
         try:
             return (
                 self._is_local

@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Meta
 
 import casstore
+from casstore.contract import REF_PREFIX
 
 T = TypeVar("T")
 
@@ -21,7 +22,6 @@ MIN_BYTES = 1024
 FOOTER_BYTES = 256
 """Room for the line that says how to go on."""
 
-_PREFIX = "ctxp_"
 _REVOKED = "[revoked]"
 _NAME_CHARACTERS = 80
 _SEARCH = "casstore_search"
@@ -37,7 +37,7 @@ class Answer(NamedTuple):
     texts: list[str]
     is_error: bool = False
     markers: tuple[str, ...] = ()
-    """Those that the model has now been shown, for the guard."""
+    """The markers that the model has now been shown, for the guard."""
 
     @property
     def text(self) -> str:
@@ -173,7 +173,7 @@ def check_max_bytes(max_bytes: int) -> int:
     return max_bytes
 
 
-def answer(session: casstore.Session, name: str, arguments: object, max_bytes: int = 16384) -> Answer:
+def answer(session: casstore.Session, name: str, arguments: object, max_bytes: int) -> Answer:
     """Run one of `TOOLS`. A bad argument, or any of casstore's errors, is an answer too."""
     if isinstance(arguments, dict):  # Models often give null for what they mean to leave out.
         arguments = {key: value for key, value in arguments.items() if value is not None}
@@ -190,8 +190,8 @@ def answer(session: casstore.Session, name: str, arguments: object, max_bytes: i
 
 def whole_ref(session: casstore.Session, ref: str) -> str:
     """The ref that starts so. Models often cut a long one short."""
-    prefix = _PREFIX + ref.removeprefix(_PREFIX)
-    if not re.fullmatch(f"{_PREFIX}[0-9a-f]{{1,63}}", prefix):
+    prefix = REF_PREFIX + ref.removeprefix(REF_PREFIX)
+    if not re.fullmatch(f"{REF_PREFIX}[0-9a-f]{{1,63}}", prefix):
         return prefix  # The session says what is wrong with it, if anything is.
     refs = {info.ref.ref for info in session.payloads() if info.ref.ref.startswith(prefix)}
     if len(refs) > 1:

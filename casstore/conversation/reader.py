@@ -14,7 +14,8 @@ from .messages import ConversationMessage
 from .parts import ROLES
 
 _FIRST_PAGE, _MAX_PAGE = 4, 256
-_END = 2**63 - 1
+END = 2**63 - 1
+"""Beyond every sequence."""
 
 
 def conversation(
@@ -24,13 +25,13 @@ def conversation(
     for field, count in ("before", before), ("last", last), ("limit", limit):
         if count is not None:
             check_count(field, count)
-    span = range(check_count("after", after) + 1, _END if before is None else before)
-    return _pages(owner, span, last, min(count for count in (last, limit, _END) if count is not None))
+    span = range(check_count("after", after) + 1, END if before is None else before)
+    return _pages(owner, span, last, min(count for count in (last, limit, END) if count is not None))
 
 
 def _pages(owner: Owner, span: range, last: int | None, wanted: int) -> Iterator[ConversationMessage]:
     homes: list[Home] = []
-    key_id, size = None, _FIRST_PAGE if wanted == _END else _MAX_PAGE
+    key_id, size = None, _FIRST_PAGE if wanted == END else _MAX_PAGE
 
     def next_page(session: OpenSession) -> tuple[bytes, list[Home], list[ConversationMessage], range]:
         # Every erasure changes the key, and the homes may remember what it erased.
@@ -117,7 +118,7 @@ def first_user_message(session: OpenSession) -> str:
 
 
 def _maybe_users(session: OpenSession, homes: Sequence[Home]) -> Iterator[ConversationMessage]:
-    span, size = range(1, _END), 1
+    span, size = range(1, END), 1
     while span:
         page, span = _page(session, homes, span, size)
         likely = {

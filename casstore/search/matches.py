@@ -44,7 +44,7 @@ class Match(Record, frozen=True):
     score: float
 
 
-class _Mark(NamedTuple):
+class _Occurrence(NamedTuple):
     start: int
     end: int
     term: int
@@ -54,15 +54,15 @@ def match_of(head: Head, passage: Passage, score: float, query: Query, weights: 
     text = unicodedata.normalize(
         "NFC", inert_page_text(passage.text.replace("\r\n", "\n").replace("\r", " "))
     )
-    marks, found = _marks(text, query), passage.payload
-    start = _start(text, _densest(marks, weights), by_line=found is not None)
+    occurrences, found = _occurrences(text, query), passage.payload
+    start = _start(text, _densest(occurrences, weights), by_line=found is not None)
     stop = start + _TEXT_CHARACTERS
     if stop < len(text):
         stop = max(text.rfind(space, stop - _LEAD_CHARACTERS // 2, stop + 1) for space in " \n") + 1 or stop
     shown = text[start : min(stop, start + _TEXT_CHARACTERS)].rstrip()
     highlights: list[tuple[int, int]] = []
-    for mark in marks:
-        low, high = max(mark.start - start, 0), min(mark.end - start, len(shown))
+    for each in occurrences:
+        low, high = max(each.start - start, 0), min(each.end - start, len(shown))
         if highlights and low <= highlights[-1][1]:
             highlights[-1] = highlights[-1][0], max(high, highlights[-1][1])
         elif low < high:
@@ -84,10 +84,10 @@ def match_of(head: Head, passage: Passage, score: float, query: Query, weights: 
     )
 
 
-def _marks(text: str, query: Query) -> list[_Mark]:
+def _occurrences(text: str, query: Query) -> list[_Occurrence]:
     tokens = list(tokens_in(text))
     return [
-        _Mark(start, tokens[at + len(term) - 1][2], number)
+        _Occurrence(start, tokens[at + len(term) - 1][2], number)
         for at, (token, start, _) in enumerate(tokens)
         for word in query.words_in(token)
         for number, term in query.starting_with(word)
@@ -95,27 +95,27 @@ def _marks(text: str, query: Query) -> list[_Mark]:
     ]
 
 
-def _densest(marks: list[_Mark], weights: list[float]) -> int:
+def _densest(occurrences: list[_Occurrence], weights: list[float]) -> int:
     """Where the shortest stretch begins that fits in a match's text and has the weightiest terms."""
     best, start, first, inside = (0.0, 0), 0, 0, Counter[int]()
-    for last, mark in enumerate(marks):
-        inside[mark.term] += 1
+    for last, each in enumerate(occurrences):
+        inside[each.term] += 1
         while first < last and (
-            inside[marks[first].term] > 1
-            or mark.end - marks[first].start > _TEXT_CHARACTERS - _LEAD_CHARACTERS
+            inside[occurrences[first].term] > 1
+            or each.end - occurrences[first].start > _TEXT_CHARACTERS - _LEAD_CHARACTERS
         ):
-            inside[marks[first].term] -= 1
+            inside[occurrences[first].term] -= 1
             first += 1
-        merit = sum(weights[term] for term in sorted(+inside)), marks[first].start - mark.end
+        merit = sum(weights[term] for term in sorted(+inside)), occurrences[first].start - each.end
         if merit > best:
-            best, start = merit, marks[first].start
+            best, start = merit, occurrences[first].start
     return start
 
 
-def _start(text: str, first_mark: int, by_line: bool) -> int:
-    """A little before the first mark. A payload's text starts on the mark's own line."""
-    floor = text.rfind("\n", 0, first_mark) + 1 if by_line else 0
-    start = min(first_mark - _LEAD_CHARACTERS, len(text) - _TEXT_CHARACTERS)
+def _start(text: str, first: int, by_line: bool) -> int:
+    """A little before the first occurrence. A payload's text starts on that occurrence's own line."""
+    floor = text.rfind("\n", 0, first) + 1 if by_line else 0
+    start = min(first - _LEAD_CHARACTERS, len(text) - _TEXT_CHARACTERS)
     if start <= floor:
         return floor
-    return text.find(" ", start, min(start + _LEAD_CHARACTERS // 2, first_mark)) + 1 or start
+    return text.find(" ", start, min(start + _LEAD_CHARACTERS // 2, first)) + 1 or start

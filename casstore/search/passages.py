@@ -17,7 +17,7 @@ from ..blobs.read import read_many
 from ..blobs.text import BlobText, Screen, character_start, text_in
 from ..conversation import listing
 from ..conversation.homes import Home, Unread, homes_of
-from ..conversation.reader import unread_messages
+from ..conversation.reader import END, unread_messages
 from ..core.batches import in_batches
 from ..core.owner import OpenSession
 from ..core.tables import Form
@@ -39,7 +39,6 @@ _AT_HAND_BYTES = 512
 _BREAKS = "\n", " ", "\t", ",", '"', "\u3002", "/"
 _SEAM_BYTES = 4096
 """How far past its nominal end a piece may go, to end at a break."""
-_END = 2**63 - 1
 
 _JSON = re.compile(r'\s*(?:\[\s*)*["{]')
 _ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\[\\"/bfnrt]')
@@ -100,7 +99,7 @@ class Contents:
 
     def units(self) -> list[Unit]:
         """All of them, in order. A payload that a message holds is searched as that message."""
-        units = self._messages(range(1, _END))
+        units = self._messages(range(1, END))
         said = {unit.message.payload.id for unit in units if unit.message and unit.message.payload}
         return units + payload_units(found for found in all_of(self.session) if found.id not in said)
 
@@ -124,9 +123,7 @@ class Contents:
         if kind == TITLE:
             return list(filter(None, [title_of(self.session)]))
         units = (
-            self._messages(range(first, last + 1 if last_kind == MESSAGE else _END))
-            if kind == MESSAGE
-            else []
+            self._messages(range(first, last + 1 if last_kind == MESSAGE else END)) if kind == MESSAGE else []
         )
         if span.serials:
             serials = {serial for start, end in span.serials for serial in range(start, end + 1)}

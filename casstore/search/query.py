@@ -93,7 +93,7 @@ class Query:
         for number, term in enumerate(self.terms):
             self._starting.setdefault(term[0], []).append((number, term))
         self.numbers = [at for word, at in self.words.items() if _NUMBER.fullmatch(word)]
-        """The words that may be part of one."""
+        """The words that may be part of a number, such as `1e5`."""
         is_short = len(self.words) <= _MAX_NEEDLES
         self.needles = [self._vocabulary.needles(word) if is_short else [b""] for word in self.words]
         """For each word. A text that has it holds one of them, once it is spelt in lower case."""
@@ -142,11 +142,11 @@ class Query:
         return terms if self.required <= terms.keys() else {}
 
     def starting_with(self, word: int) -> Iterable[tuple[int, tuple[int, ...]]]:
-        """Those terms, with their numbers."""
+        """The terms whose first word this is, with their numbers."""
         return self._starting.get(word, ())
 
     def words_in(self, token: bytes) -> Iterable[int]:
-        """For a token of a text that was `read`."""
+        """The query's words that this token gives. The token must be from a text that was `read`."""
         return self._words_of.get(token, ())
 
     def own_word(self, token: bytes) -> int | None:

@@ -6,7 +6,6 @@ the order of their bounds, until none that is left could hold one of the best.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import islice
 from operator import itemgetter
@@ -65,7 +64,7 @@ class _Block(msgspec.Struct, gc=False):
     """The passages that match, with their readings, if it was read and there was room to keep them."""
 
 
-class _Segment(NamedTuple):
+class _SiftedSegment(NamedTuple):
     session: int
     spans: bytes
     sifted: Sifted
@@ -82,7 +81,7 @@ class Ranking:
         self._sessions: list[OpenSession] = []
         self._open: dict[int, Contents] = {}
         self._tally = Tally()
-        self._segments: list[_Segment] = []
+        self._segments: list[_SiftedSegment] = []
         self._blocks: list[_Block] = []
         self._room = _MAX_KEPT_BYTES
 
@@ -165,7 +164,7 @@ class Ranking:
 
     def _sift(
         self, segments: list[tuple[int, SegmentFacts]], sifter: Sifter
-    ) -> tuple[dict[_Name, _Segment], set[_Name]]:
+    ) -> tuple[dict[_Name, _SiftedSegment], set[_Name]]:
         """The segments that any word passes, and those that have lost a row."""
         passed: dict[_Name, Sifted] = {}
         lost: set[_Name] = set()
@@ -185,7 +184,7 @@ class Ranking:
             SEGMENTS, [(self._sessions[place].scope, (number,)) for place, number in passed]
         )
         found = {
-            name: _Segment(name[0], row.spans, passed[name])
+            name: _SiftedSegment(name[0], row.spans, passed[name])
             for name, row in zip(passed, rows, strict=True)
             if row
         }
@@ -282,19 +281,22 @@ class Ranking:
         return self._open[session]
 
     def _together(self, work: Callable[[E], T], items: Sequence[E]) -> list[tuple[E, T]]:
-        """Each item with its result, but for those that are damaged, if they are passed over."""
+        """Each item with its result. A damaged one is left out, if this ranking passes over damage."""
 
         def job(item: E) -> tuple[E, T] | None:
-            with suppress(*[StoreCorrupt] * self._passes_damage):
+            try:
                 return item, work(item)
-            return None
+            except StoreCorrupt:
+                if self._passes_damage:
+                    return None
+                raise
 
         batches = in_batches(items, lambda _: 1, _BLOCKS_AT_ONCE)
         return [done for batch in batches for done in self._engine.together(job, batch) if done]
 
 
 def _each_message_once(ranked: list[tuple[_Order, Passage]]) -> Iterator[tuple[_Order, Passage]]:
-    """One long answer must not crowd out the rest. A tool's output with lines is as any payload."""
+    """Only a message's best passage, so that it cannot crowd out the rest. A tool's payload keeps all."""
     seen = set()
     for order, passage in ranked:
         (kind, sequence, _), session = passage.key, order[1]

@@ -150,13 +150,13 @@ def summarise(index: Index, due: Sequence[Due], *, is_brief: bool = False) -> No
             # A session that is written faster than it is summarised must not keep this going.
             for _ in range(1 if is_brief else 2 + max(each.size for each in batch) // BYTES_AT_ONCE):
                 check_time()  # What is summarised by now is kept, so the next search gets further.
-                if revisions := index.read(partial(_revise_all, index, weave, addresses)):
-                    revisions = index.write(partial(_save, revisions), [each.address for each in revisions])
-                if not (addresses := [each.address for each in revisions if not each.summary.stamp]):
+                if rewrites := index.read(partial(_rewrite_all, index, weave, addresses)):
+                    rewrites = index.write(partial(_save, rewrites), [each.address for each in rewrites])
+                if not (addresses := [each.address for each in rewrites if not each.summary.stamp]):
                     break
 
 
-class _Revision(NamedTuple):
+class _Rewrite(NamedTuple):
     """A new summary, and what it was made from."""
 
     address: Address
@@ -167,23 +167,23 @@ class _Revision(NamedTuple):
     """The new ones, by number."""
 
 
-def _revise_all(index: Index, weave: Weave, addresses: list[Address], txn: Transaction) -> list[_Revision]:
-    def revise(each: Summarised) -> _Revision | None:
+def _rewrite_all(index: Index, weave: Weave, addresses: list[Address], txn: Transaction) -> list[_Rewrite]:
+    def rewrite(each: Summarised) -> _Rewrite | None:
         with suppress(StoreCorrupt):  # `verify` reports it.
-            return _revise(weave, each)
+            return _rewrite(weave, each)
         return None
 
     due = [each for each in with_summaries(open_intact(index, txn, addresses)) if each.is_due(0)]
-    return list(filter(None, index.engine.together(revise, due)))
+    return list(filter(None, index.engine.together(rewrite, due)))
 
 
-def _revise(weave: Weave, each: Summarised) -> _Revision:
+def _rewrite(weave: Weave, each: Summarised) -> _Rewrite:
     scope, contents = each.session.scope, Contents(each.session)
     stretches = _with_small_ones_undone(stretches_of(each))
     kept = {stretch.segment.number for stretch in stretches if stretch.segment}
     free = (number for number in count(1) if number not in kept)
     summary, room = Summary(recipe(), each.stamp, each.size, []), BYTES_AT_ONCE
-    revision = _Revision(scope.address, scope.key_id, each.stored, summary, {})
+    rewrite = _Rewrite(scope.address, scope.key_id, each.stored, summary, {})
     for facts, run in groupby(stretches, lambda stretch: stretch.segment):
         if facts:
             summary.segments.append(facts)
@@ -196,8 +196,8 @@ def _revise(weave: Weave, each: Summarised) -> _Revision:
             room, number = room - _size(part), next(free)
             segment, sieves, passages = _segment(weave, contents, part)
             summary.segments.append(SegmentFacts(number, len(sieves), passages))
-            revision.segments[number] = segment, sieves
-    return revision
+            rewrite.segments[number] = segment, sieves
+    return rewrite
 
 
 def _with_small_ones_undone(stretches: list[Stretch]) -> list[Stretch]:
@@ -224,32 +224,32 @@ def _segment(weave: Weave, contents: Contents, units: list[Unit]) -> tuple[Segme
     return Segment(spans, _digest(units)), weave(texts, int(budget) - len(spans) - _FRAMING_BYTES), len(every)
 
 
-def _save(revisions: list[_Revision], txn: Transaction) -> list[_Revision]:
+def _save(rewrites: list[_Rewrite], txn: Transaction) -> list[_Rewrite]:
     """Gives those that nothing has overtaken."""
-    by_address, saved = {each.address: each for each in revisions}, []
+    by_address, saved = {each.address: each for each in rewrites}, []
     scopes = txn.view_intact(list(by_address))
     for scope, former in zip(scopes, Scope.get_across(scopes, SUMMARY, ()), strict=True):
-        revision = by_address[scope.address]
+        rewrite = by_address[scope.address]
         # An erasure since the reading has changed the key, and these rows would bring its words back. One
         # that is being planned under an embargo would not see them, and so would not drop them.
-        if scope.key_id == revision.key_id and not scope.entry.embargo and former == revision.former:
-            _replace(scope, revision)
-            saved.append(revision)
+        if scope.key_id == rewrite.key_id and not scope.entry.embargo and former == rewrite.former:
+            _replace(scope, rewrite)
+            saved.append(rewrite)
     return saved
 
 
-def _replace(scope: Scope, revision: _Revision) -> None:
-    kept = {facts.number for facts in revision.summary.segments} - revision.segments.keys()
-    for facts in revision.former.segments if revision.former else ():
+def _replace(scope: Scope, rewrite: _Rewrite) -> None:
+    kept = {facts.number for facts in rewrite.summary.segments} - rewrite.segments.keys()
+    for facts in rewrite.former.segments if rewrite.former else ():
         if facts.number not in kept:
             scope.delete(SEGMENTS, (facts.number,))
             for part in range(facts.sieves):
                 scope.delete(SIEVES, (facts.number, part))
-    for number, (segment, sieves) in revision.segments.items():
+    for number, (segment, sieves) in rewrite.segments.items():
         scope.put(SEGMENTS, (number,), segment)
         for part, sieve in enumerate(sieves):
             scope.put(SIEVES, (number, part), sieve)
-    scope.put(SUMMARY, (), revision.summary)
+    scope.put(SUMMARY, (), rewrite.summary)
 
 
 def _size(units: Sequence[Unit]) -> int:

@@ -11,7 +11,6 @@ from .openapi import get_openapi
 from .paths import unescaping
 from .routes import journal, payloads, privacy, records, search, service, sessions, tools
 from .routes.calls import Call, admit
-from .site import Site
 
 
 def _options(routes: list[HTTPRouteHandler]) -> Iterator[HTTPRouteHandler]:
@@ -42,7 +41,7 @@ def _api() -> Router:
     return Router("/", route_handlers=[service.get_health, service.probe_health, guarded], request_class=Call)
 
 
-def make_app(site: Site) -> Litestar:
+def make_app() -> Litestar:
     return Litestar(
         [_api(), console.make_router()],
         middleware=[unescaping],

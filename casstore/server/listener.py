@@ -36,7 +36,7 @@ class Server:
         host, port = _WILDCARDS.get(config.host, config.host), self._socket.getsockname()[1]
         self.url = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
         self.site = Site(aio.blocking(store), config, self.url)
-        self.app = make_app(self.site)
+        self.app = make_app()
         settings = uvicorn.Config(
             Gate(self.site, self.app),
             loop="uvloop",

@@ -106,7 +106,7 @@ def put_checkpoint(
 ) -> None:
     thread, change, id = encoder.thread, encoder.change, checkpoint["id"]
     group = layout.checkpoint(ns, id)
-    if (known := thread.memory.latest) and known[:2] == (ns, parent_id):
+    if (known := thread.known.latest) and known[:2] == (ns, parent_id):
         _, latest_id, parent = known
     else:
         latest_id = thread.last_key(layout.order(ns)) or ""
@@ -174,8 +174,8 @@ def put_writes(
     thread, change, group = encoder.thread, encoder.change, layout.checkpoint(ns, id)
     if group in change.learned.writes:
         stored = change.learned.writes[group]
-    elif group in thread.memory.writes:
-        stored = dict(thread.memory.writes[group])
+    elif group in thread.known.writes:
+        stored = dict(thread.known.writes[group])
     else:
         keys: list[Any] = thread.records.keys(group)
         stored = {key[1:3]: key for key in keys if key[0] == WRITE}

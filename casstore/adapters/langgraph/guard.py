@@ -69,8 +69,11 @@ def _is_at_stake(thread: Thread, stakes: Stakes, channel: str, needs_key: bool) 
 
 
 def _is_missed(thread: Thread, stakes: Stakes, needs_key: bool) -> bool:
-    # What was erased, or redacted one way, was meant to go. So a new run may start from it, but a paused one,
-    # whose next node acts on the state as it was left, may not go on.
+    """Whether a run needs the text that a marker stands for.
+
+    What was erased, or redacted one way, was meant to go, so a new run may start without it. A paused run
+    may not go on, since its next node acts on the state as it was left.
+    """
     return stakes is Stakes.PAUSED or (needs_key and thread.restores)
 
 

@@ -20,8 +20,8 @@ from ..intake import GRAPH_SOURCE, Diverged, Intake, Mark, Owner, ThreadOutcome,
 from . import checkpoints, values
 from .owners import listed_ids
 from .saver import CasstoreSaver
-from .sources import Place, SaverSource, Source, SourceWrite
-from .thread import KnownMessages, Memory, Stakes, Thread, ThreadChange
+from .sources import Place, SaverSource, SourceWrite, ThreadSource
+from .thread import KnownMessages, KnownThread, Stakes, Thread, ThreadChange
 from .values import ChannelEncoder
 
 _CHECKPOINTS_PER_COMMIT = 64
@@ -51,7 +51,7 @@ def import_threads(
     return [intake.run(workspace, subject, again, dry_run) for intake in threads]
 
 
-def intakes(store: casstore.Store, source: Source) -> Iterator["GraphIntake"]:
+def intakes(store: casstore.Store, source: ThreadSource) -> Iterator["GraphIntake"]:
     return (GraphIntake(store, source, id) for id in source.threads())
 
 
@@ -76,7 +76,7 @@ class GraphIntake(Intake[GraphMark]):
     source = GRAPH_SOURCE
     mark_type = GraphMark
 
-    def __init__(self, store: casstore.Store, source: Source, id: str) -> None:
+    def __init__(self, store: casstore.Store, source: ThreadSource, id: str) -> None:
         super().__init__(store, id)
         self._source, self._id = source, id
         self._new: list[Place] = []
@@ -118,17 +118,17 @@ class GraphIntake(Intake[GraphMark]):
         with _damage_explained():
             if self._mark:
                 thread.read(self._recall)
-            rehearsal = ThreadChange(Memory(None))
+            unsaved = ThreadChange(KnownThread(None))
             for start in range(0, len(work), _CHECKPOINTS_PER_COMMIT):
                 batch = work[start : start + _CHECKPOINTS_PER_COMMIT]
                 if era is None:
-                    self._plan(batch, b"", rehearsal)
+                    self._plan(batch, b"", unsaved)
                 else:
                     thread.write(partial(self._plan_unless_overtaken, batch, era), era=era)
-                self._mark, self._tick = self._planned, thread.memory.tick
+                self._mark, self._tick = self._planned, thread.known.tick
                 self.outcome.messages += sum(group == MESSAGES for group, _, _ in self._change.put)
                 self.count_secrets(document for _, _, document in self._change.put)
-                rehearsal.put.clear()
+                unsaved.put.clear()
         self.outcome.checkpoints = len(self._new)
 
     def _find_growth(self, mark: GraphMark) -> bool:
@@ -166,7 +166,7 @@ class GraphIntake(Intake[GraphMark]):
             decoder.values(stored.outline.sources, stored.writes)
 
     def _plan_unless_overtaken(self, batch: list[Place], era: bytes, change: ThreadChange) -> None:
-        if self._thread.memory.tick != self._tick:
+        if self._thread.known.tick != self._tick:
             raise casstore.CheckpointConflict(self.outcome.session, "changed during the import; run it again")
         self._plan(batch, era, change)
 
@@ -186,7 +186,7 @@ class GraphIntake(Intake[GraphMark]):
                     (group, (WRITE, task, number, channel, path), encoder.document(channel, value))
                 )
             if not tip or place.id >= tip.id:
-                tips[place.ns] = Tip(place.id, self._numbers[place], _summary(writes))
+                tips[place.ns] = Tip(place.id, self._numbers[place], _write_counts(writes))
         first = self._mark.first if self._mark else self._places[0].id
         self._planned = GraphMark(era.hex(), first, tips, self._tick[1] + 1 if self._tick else 1)
         self._change = change
@@ -220,7 +220,7 @@ class GraphIntake(Intake[GraphMark]):
         return writes
 
 
-def _summary(writes: Iterable[SourceWrite]) -> list[tuple[str, int, int]]:
+def _write_counts(writes: Iterable[SourceWrite]) -> list[tuple[str, int, int]]:
     """Enough to see that a checkpoint has gained writes. Each further answer lengthens its task's list."""
     return sorted(
         (task, number, len(value) if channel == RESUME and isinstance(value, list) else 0)
@@ -231,7 +231,7 @@ def _summary(writes: Iterable[SourceWrite]) -> list[tuple[str, int, int]]:
 def _gained(tip: Tip, writes: Iterable[SourceWrite]) -> bool:
     """An older copy of the source has fewer, and must not take the place of what was imported."""
     before = {(task, number): answers for task, number, answers in tip.writes}
-    return any(answers > before.get((task, number), -1) for task, number, answers in _summary(writes))
+    return any(answers > before.get((task, number), -1) for task, number, answers in _write_counts(writes))
 
 
 @contextmanager

@@ -112,7 +112,7 @@ class Memories:
     def write(self, changes: dict[Name, StoredItem | None]) -> None:
         """Put or delete them in one commit."""
         for _ in range(_RETRIES):
-            with suppress(casstore.RecordConflict, casstore.StaleState):  # A put holds nothing that was read.
+            with suppress(casstore.RecordConflict, casstore.StaleState):  # A put writes back no old state.
                 return self._write(changes)
         return self._write(changes)
 
@@ -139,9 +139,8 @@ class Memories:
     def _loaded(self, name: Name, document: Any) -> Loaded | None:
         unrestored = document if isinstance(document, casstore.Unrestored) else None
         item = StoredItem(*(unrestored.value if unrestored else document))
-        if unrestored and casstore.find_markers(
-            [item.created, item.updated]
-        ):  # A rule or a scrub took dates.
+        # A host's rule or a scrub may have taken the times, but the stamp's key still has the last one.
+        if unrestored and casstore.find_markers([item.created, item.updated]):
             if (updated := self._last_written(name)) is None:
                 return None
             item = item._replace(created=updated, updated=updated)
@@ -157,12 +156,12 @@ class Memories:
         put: list[tuple[Key, Any, Any]] = []
         delete: list[tuple[Key, Any]] = [old.stamp.name for old in earlier if old]
         present = list(delete)
-        for (name, memory), old in zip(changes.items(), earlier, strict=True):
-            if memory:
+        for (name, item), old in zip(changes.items(), earlier, strict=True):
+            if item:
                 after = datetime.fromisoformat(old.item.updated) + timedelta.resolution if old else now()
-                stamp = Stamp(_text(max(now(), after)), *name, _expiry(memory))
+                stamp = Stamp(_text(max(now(), after)), *name, _expiry(item))
                 created = old.item.created if old and old.stamp.is_live else stamp.updated
-                document = list(memory._replace(created=created, updated=stamp.updated))
+                document = list(item._replace(created=created, updated=stamp.updated))
                 put += [(*stamp.item_name, document), (*stamp.name, stamp.expires)]
             elif old:
                 delete.append(old.stamp.item_name)
@@ -180,10 +179,10 @@ def _known(expires: str | casstore.Unrestored) -> str:
     return expires if isinstance(expires, str) else ""
 
 
-def _expiry(memory: StoredItem) -> str:
-    if memory.minutes is None:
+def _expiry(item: StoredItem) -> str:
+    if item.minutes is None:
         return ""
-    return _text(now() + timedelta(minutes=min(max(memory.minutes, 0), _LONGEST_MINUTES)))
+    return _text(now() + timedelta(minutes=min(max(item.minutes, 0), _LONGEST_MINUTES)))
 
 
 def _text(time: datetime) -> str:

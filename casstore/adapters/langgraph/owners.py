@@ -93,9 +93,9 @@ class Threads:
                 id,
                 self._restores,
             )
-            size = sum([other.memory.seen.size for other in recent.values()])
+            size = sum([other.known.seen.size for other in recent.values()])
             while recent and (len(recent) >= _REMEMBERED_THREADS or size > _REMEMBERED_BYTES):
-                size -= recent.pop(next(iter(recent))).memory.seen.size
+                size -= recent.pop(next(iter(recent))).known.seen.size
             recent[id, workspace, subject] = thread
             return thread
 

@@ -35,13 +35,13 @@ class SourceWrite(NamedTuple):
     value: Any
 
 
-class Saved(NamedTuple):
+class SourceCheckpoint(NamedTuple):
     checkpoint: dict[str, Any]
     metadata: dict[str, Any]
     writes: list[SourceWrite]
 
 
-class Source(Protocol):
+class ThreadSource(Protocol):
     serde: PackedSerializer
 
     def threads(self) -> list[str]: ...
@@ -49,7 +49,7 @@ class Source(Protocol):
     def places(self, thread: str) -> list[Place]:
         """Oldest first. The thread is one that `threads` gave."""
 
-    def load(self, thread: str, place: Place) -> Saved: ...
+    def load(self, thread: str, place: Place) -> SourceCheckpoint: ...
 
     def metadata(self, thread: str, place: Place) -> dict[str, Any]: ...
 
@@ -90,7 +90,7 @@ class SaverSource:
     def places(self, thread: str) -> list[Place]:
         return sorted(self._places[thread])
 
-    def load(self, thread: str, place: Place) -> Saved:
+    def load(self, thread: str, place: Place) -> SourceCheckpoint:
         if (saved := self._saver.get_tuple(_config(thread, place))) is None:
             raise _gone()
         # A saver gives writes in the order in which they apply, and not their paths. These keep that order.
@@ -102,7 +102,7 @@ class SaverSource:
             writes.append(SourceWrite(task, WRITES_IDX_MAP.get(channel, counts[task]), channel, path, value))
             counts[task] += channel not in WRITES_IDX_MAP
         metadata = self._trusted.loads_typed(self.serde.dumps_typed(saved.metadata))
-        return Saved(dict(saved.checkpoint), metadata, writes)
+        return SourceCheckpoint(dict(saved.checkpoint), metadata, writes)
 
     def metadata(self, thread: str, place: Place) -> dict[str, Any]:
         return self.load(thread, place).metadata
@@ -151,11 +151,11 @@ class SqliteSource:
         rows = self._rows(f"SELECT {columns} FROM checkpoints WHERE thread_id = ?", thread)
         return sorted(Place(str(at), str(ns), parent and str(parent)) for at, ns, parent in rows)
 
-    def load(self, thread: str, place: Place) -> Saved:
+    def load(self, thread: str, place: Place) -> SourceCheckpoint:
         checkpoint = self.serde.loads_typed(self._row("type, CAST(checkpoint AS BLOB)", thread, place))
         if not all(isinstance(checkpoint[name], dict) for name in ("channel_values", "channel_versions")):
             raise TypeError
-        return Saved(checkpoint, self.metadata(thread, place), self.writes(thread, place))
+        return SourceCheckpoint(checkpoint, self.metadata(thread, place), self.writes(thread, place))
 
     def metadata(self, thread: str, place: Place) -> dict[str, Any]:
         return {**json.loads(self._row("CAST(metadata AS BLOB)", thread, place)[0] or "{}")}

@@ -87,7 +87,7 @@ class CasstoreStore(BaseStore):
         for op in ops:
             _check_namespaces(op)
             if isinstance(op, PutOp) and (subject := self._subject_of(op.namespace)):
-                changes[subject][tuple(op.namespace), op.key] = self._memory(op)
+                changes[subject][tuple(op.namespace), op.key] = self._item(op)
             elif isinstance(op, PutOp) and op.value is not None:
                 raise casstore.ValidationError("namespace", "the subject function gives no subject for it")
         results = list(map(self._read, ops))
@@ -187,7 +187,7 @@ class CasstoreStore(BaseStore):
         }
         return sorted(found)[_page(op)]
 
-    def _memory(self, op: PutOp) -> StoredItem | None:
+    def _item(self, op: PutOp) -> StoredItem | None:
         if op.value is None:
             return None
         if not isinstance(op.value, Mapping):
@@ -208,14 +208,17 @@ class CasstoreStore(BaseStore):
         is_there = loaded.stamp.is_live and not isinstance(plain, str)
         return revive(self._serde, [(plain, shape)])[0] if is_there else None
 
-    def _text(self, memory: StoredItem) -> str:
-        paths = self._fields if memory.fields is None else memory.fields
+    def _text(self, item: StoredItem) -> str:
+        paths = self._fields if item.fields is None else item.fields
         if paths is None:
-            return "\n".join(_words(memory.plain))
-        return "\n".join(text for path in paths for text in get_text_at_path(memory.plain, path))
+            return "\n".join(_words(item.plain))
+        return "\n".join(text for path in paths for text in get_text_at_path(item.plain, path))
 
     def _hand_over(self, memories: Memories, items: list[Loaded], refreshes: bool) -> None:
-        """As with a graph's state, a marker that an erasure or `restore=False` left was meant to be there."""
+        """Check the items that a read is about to give, and renew them if it `refreshes`.
+
+        Only a missing vault key is refused. A marker that an erasure or `restore=False` left is intended.
+        """
         marked = [] if self._allows_markers else [each.unrestored for each in items if each.unrestored]
         if self._restores and any(each.needs_key for each in marked):
             otherwise = "put or delete the item, or use a store with allow_markers=True"
@@ -251,6 +254,8 @@ class CasstoreStore(BaseStore):
 
 
 class _Unknown:
+    """A label that raises when it is compared, hashed or shown."""
+
     def _refuse(self, *other: object) -> NoReturn:
         raise LookupError
 

@@ -70,7 +70,7 @@ class KnownMessages:
 
 
 @dataclass
-class Memory:
+class KnownThread:
     """What is known of the thread as of one tick."""
 
     tick: Key | None
@@ -86,7 +86,7 @@ class Memory:
 class ThreadChange:
     """The arguments of one `Records.write`, and what will be known once it succeeds."""
 
-    learned: Memory
+    learned: KnownThread
     images: dict[tuple[str, bytes], int] = field(default_factory=dict)
     put: list[tuple[Key, Any, Any]] = field(default_factory=list)
     delete: list[tuple[Key, Any]] = field(default_factory=list)
@@ -99,7 +99,7 @@ class _QueuedChange:
     plan: Callable[[ThreadChange], object]
     topic: Key | None
     era: bytes
-    """That of the state which the plan writes, or nothing. Once it is done, the session's."""
+    """The era in which the plan's state was read, or empty. Once it is done, the session's current era."""
     is_done: bool = False
 
 
@@ -109,9 +109,9 @@ class Thread:
         self.records = session.records.exact(vault=restores, strict=False)
         self.restores = restores
         self.stakes: dict[str | None, Stakes] = {}
-        """Those of each checkpoint's last load, for the loads of its channels' histories that follow it."""
+        """By checkpoint, the stakes of its last load. Its channels' histories then load with them."""
         self.id = id
-        self.memory = Memory(None)
+        self.known = KnownThread(None)
         self._lock = threading.Lock()
         self._waiting: list[_QueuedChange] = []
 
@@ -119,17 +119,17 @@ class Thread:
         """Repeat `work` until nothing was removed while it ran."""
         while True:
             with self._lock:
-                memory, generation = self._refresh(), self.records.generation()
-                if memory.seen.generation not in (None, generation):
-                    memory.seen = KnownMessages()
-                seen = memory.seen
+                known, generation = self._refresh(), self.records.generation()
+                if known.seen.generation not in (None, generation):
+                    known.seen = KnownMessages()
+                seen = known.seen
                 seen.generation = generation
             try:
                 result = work(seen)
             except Vanished:
-                self._require_removal(memory)
+                self._require_removal(known)
                 continue
-            if _epoch(self._last_tick()) == _epoch(memory.tick):
+            if _epoch(self._last_tick()) == _epoch(known.tick):
                 return result
 
     def write(
@@ -154,16 +154,16 @@ class Thread:
             except Exception:
                 if len(batch) == 1:
                     raise
-                self._write([job], may_grow=False)  # The fault may be another's, who will meet it alone.
+                self._write([job], may_grow=False)  # The fault may lie in another writer's plan.
             return job.era
 
     def forget(self) -> None:
         with self._lock:
-            self.memory = Memory(None)
+            self.known = KnownThread(None)
 
     def append(self, change: ThreadChange, group: Key, document: object) -> int:
         """Add a record to a numbered group, and give its number."""
-        last = change.learned.last_numbers.get(group) or self.memory.last_numbers.get(group)
+        last = change.learned.last_numbers.get(group) or self.known.last_numbers.get(group)
         number = change.learned.last_numbers[group] = (last or (self.last_key(group) or (0,))[0]) + 1
         change.put.append((group, (number,), document))
         return number
@@ -194,10 +194,10 @@ class Thread:
         return [group for group in ours if kind is None or group[1:2] == (kind,)]
 
     def _write(self, batch: list[_QueuedChange], may_grow: bool) -> None:
-        if self.memory.tick is None:
+        if self.known.tick is None:
             self._refresh()
         while not batch[0].is_done:
-            change, era = ThreadChange(Memory(None, latest=self.memory.latest)), batch[0].era
+            change, era = ThreadChange(KnownThread(None, latest=self.known.latest)), batch[0].era
             try:
                 for job in batch:
                     job.plan(change)
@@ -207,14 +207,14 @@ class Thread:
                             batch.append(other)
                 if change.put or change.starts_epoch:
                     era = self._commit(change, era)
-                elif self._last_tick() != self.memory.tick:
+                elif self._last_tick() != self.known.tick:
                     raise casstore.RecordConflict("present", 0)
             except casstore.ValidationError:  # The plan may have missed what an erasure took.
                 if era and era != self.records.era():
                     raise casstore.StaleState(self.session.id) from None
                 raise
             except Vanished:
-                self._require_removal(self.memory)
+                self._require_removal(self.known)
                 self._refresh()
             except casstore.RecordConflict:
                 self._refresh()
@@ -223,11 +223,11 @@ class Thread:
                     job.era, job.is_done = era, True
 
     def _commit(self, change: ThreadChange, era: bytes) -> bytes:
-        memory, learned, last = self.memory, change.learned, self.memory.tick
+        known, learned, last = self.known, change.learned, self.known.tick
         tick: Key = (last[0], last[1] + 1) if last else ()
         present, absent = ([(TICKS, last)], [(TICKS, tick)]) if last else ([], [_BEGUN])
         if change.starts_epoch or not last:
-            memory, tick = Memory(None), (secrets.randbits(32), 1)
+            known, tick = KnownThread(None), (secrets.randbits(32), 1)
             change.clear.append(NAME)
             if self.id != self.session.id:
                 change.put += [(NAME, piece, "") for piece in layout.to_pieces(self.id)]
@@ -246,34 +246,35 @@ class Thread:
             absent=absent,
             since=era,
         )
-        memory.tick, memory.latest = tick, None if change.starts_epoch else learned.latest
-        memory.writes = learned.writes
-        if ancestors := memory.seen.ancestors.copy():
+        known.tick, known.latest = tick, None if change.starts_epoch else learned.latest
+        known.writes = learned.writes
+        if ancestors := known.seen.ancestors.copy():
             for group, *_ in put:
                 ancestors.pop(group, None)
-        memory.seen.ancestors = ancestors
+        known.seen.ancestors = ancestors
         for key, number in change.images.items():
-            memory.seen.add(key, number)
-        memory.last_numbers.update(learned.last_numbers)
-        self.memory = memory
+            known.seen.add(key, number)
+        known.last_numbers.update(learned.last_numbers)
+        self.known = known
         return era
 
-    def _refresh(self) -> Memory:
-        tick, memory = self._last_tick(), self.memory
+    def _refresh(self) -> KnownThread:
+        tick, known = self._last_tick(), self.known
         # Ticks go back if the session was erased and an earlier export of it imported.
-        if not (tick and memory.tick and tick[0] == memory.tick[0] and tick >= memory.tick):
-            self.memory = Memory(tick)
-        elif tick != memory.tick:
-            memory.seen.ancestors = {}
-            self.memory = Memory(tick, memory.seen)
-        return self.memory
+        if not (tick and known.tick and tick[0] == known.tick[0] and tick >= known.tick):
+            self.known = KnownThread(tick)
+        elif tick != known.tick:
+            known.seen.ancestors = {}
+            self.known = KnownThread(tick, known.seen)
+        return self.known
 
     def _last_tick(self) -> Key | None:
         tick: Key | None = self.last_key(TICKS)
         return tick
 
-    def _require_removal(self, memory: Memory) -> None:
-        if _epoch(self._last_tick()) == _epoch(memory.tick):
+    def _require_removal(self, known: KnownThread) -> None:
+        """A record may vanish only in a new epoch. Otherwise trying again would never end."""
+        if _epoch(self._last_tick()) == _epoch(known.tick):
             # Damage would have raised by itself, so the record was deleted through `session.records`.
             reason = f"{self.session.id!r} lacks a record of its thread, which other code has deleted"
             raise casstore.ValidationError("session", reason) from None

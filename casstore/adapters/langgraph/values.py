@@ -101,7 +101,7 @@ class ChannelEncoder:
         self.thread = thread
         self.change = change
         self.time = int(time.time())
-        """That of the new messages."""
+        """The time that new messages are stored with."""
 
     def document(self, name: str, value: object) -> object:
         rest, plan = self._take_messages(name, value)
@@ -142,12 +142,12 @@ class ChannelEncoder:
 
     def _set_aside(self, data: bytes) -> tuple[str, int]:
         key, new = _binary_key(data), self.change.images
-        if not (number := self.thread.memory.seen.numbers.get(key) or new.get(key)):
+        if not (number := self.thread.known.seen.numbers.get(key) or new.get(key)):
             number = new[key] = self.thread.append(self.change, BINARIES, data)
         return f"{len(data)} bytes", number
 
     def numbers(self, name: str, items: Sequence[object]) -> list[int]:
-        known, new = self.thread.memory.seen.numbers, self.change.images
+        known, new = self.thread.known.seen.numbers, self.change.images
         numbers = []
         for message in items:
             key = name, image_of(self._serde, message)

@@ -30,7 +30,10 @@ _OWN_GROUPS = {ITEMS, mark_group(ITEMS_SOURCE)}
 _IsExpired = Callable[[TResponseInputItem], bool]
 
 _last_load: ContextVar[tuple[object, bytes]] = ContextVar("casstore's last load of items")
-"""Which session this task last loaded, and in what era. Another task's read must not excuse a run's write."""
+"""Which session this task last loaded, and in what era.
+
+It is kept for each task, or another task's read after an erasure would let an older run write its items back.
+"""
 
 
 class _Entry(msgspec.Struct, gc=False):

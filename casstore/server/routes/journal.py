@@ -29,10 +29,10 @@ from .shapes import (
     Listing,
     MaybeId,
     era_of,
-    in_batches,
     page_by_id,
     page_of,
     pin_era,
+    read_gradually,
 )
 
 EVENTS = "text/event-stream"
@@ -116,7 +116,7 @@ async def list_events(
         first = execution.retained_from_sequence if execution else 1
         return journal.query(before=first + count, limit=count).events
 
-    return await aio.run(page_of, in_batches(following), limit, lambda event: event.sequence)
+    return await aio.run(page_of, read_gradually(following), limit, lambda event: event.sequence)
 
 
 @get(_STREAM + "/checkpoint", role="reader")

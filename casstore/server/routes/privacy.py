@@ -60,7 +60,7 @@ class PublicKey(Struct):
 
 
 def _operation_id(request: Call) -> str | None:
-    """A key is its token's own."""
+    """It includes the token's id, so that one token cannot get the answer to another's key."""
     return request.key and sha256(f"{request.caller.token.id} {request.key}".encode()).hexdigest()
 
 
@@ -93,7 +93,7 @@ async def _end(
     end: Callable[[str], None],
     missing: str,
 ) -> None:
-    """What lies beyond the token's reach is as absent as what is not there."""
+    """End a hold or a queued erasure. One beyond the token's reach is 404, as a missing one is."""
 
     def attempt() -> bool:
         if all(each.id != id for each in reached(request.caller)):
@@ -154,7 +154,10 @@ async def scrub_store(request: Call, data: JSONBody[Secrets], dry_run: DryRun = 
 
 
 async def _scrub(request: Call, scrub: Callable[..., casstore.Receipt], dry_run: bool) -> casstore.Receipt:
-    """No digest of a secret is kept, so a key's reuse for another shows only by what is still there."""
+    """Refuse a key that was first used for other texts.
+
+    No digest of a secret is kept to compare with. So a repeat is a conflict if its texts are still stored.
+    """
     is_repeat = True
 
     def attempt(dry_run: bool = False) -> casstore.Receipt:
@@ -252,7 +255,7 @@ async def hold_subject(request: Call, subject: FromPath[str], data: JSONBody[New
 
 
 async def _hold(request: Call, place: Callable[..., casstore.Hold], data: NewHold) -> casstore.Hold:
-    """The reason is content, so it comes from the hold itself, while that is in force."""
+    """The reason is content, so it is not kept with the answer. It is read from the hold, if in force."""
     place = partial(place, reason=data.reason, operation_id=_operation_id(request))
     placed = await _once(request, lambda: replace(place(), reason=""), casstore.Hold)
     return next((each for each in await request.caller.store.admin.holds() if each.id == placed.id), placed)

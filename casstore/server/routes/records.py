@@ -27,10 +27,10 @@ from .shapes import (
     encoding_of,
     era_of,
     implying,
-    in_batches,
     page_by_id,
     page_of,
     pin_era,
+    read_gradually,
 )
 
 Name = Annotated[str, Meta(min_length=1, max_length=1024)]
@@ -135,7 +135,7 @@ async def scan_records(
         return [StoredRecord(key, value, encoding_of(value), era) for key, value in found]
 
     return await aio.run(
-        page_of, in_batches(following), limit, lambda each: msgspec.msgpack.encode(each.key).hex()
+        page_of, read_gradually(following), limit, lambda each: msgspec.msgpack.encode(each.key).hex()
     )
 
 

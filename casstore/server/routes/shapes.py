@@ -85,8 +85,8 @@ def page_of(items: Iterable[T], limit: int, cursor: Callable[[T], object]) -> Li
     return Listing(taken, None)
 
 
-def in_batches(following: Callable[[T | None, int], list[T]]) -> Iterator[T]:
-    """A list whose items may be large, read so that little is in memory beyond what a page takes."""
+def read_gradually(following: Callable[[T | None, int], list[T]]) -> Iterator[T]:
+    """The items that `following(last, count)` gives. They may be large, so few are read beyond a page."""
     last, count = None, 4
     while True:
         yield from (batch := following(last, count))
@@ -123,14 +123,14 @@ def decoded(field: str, value: Any, is_base64: bool) -> Any:
 
 
 async def era_of(session: aio.Session) -> str:
-    """Read this before the state that it goes with."""
+    """Read this before the state that it goes with, so that an erasure in between makes it stale."""
     return (await session.records.era()).hex()
 
 
 async def pin_era(session: aio.Session, era: str) -> None:
     """Have the session refuse to write state, if anything was erased since the client read its own."""
     if era:
-        await session.records.get_many([])  # From this read on, the library keeps watch.
+        await session.records.get_many([])  # After a read, the object's writes check the era themselves.
         if await era_of(session) != era:
             raise casstore.StaleState(session.id, await revision_of(session))
 

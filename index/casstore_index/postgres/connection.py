@@ -114,8 +114,9 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
         return time.monotonic() - self.last_used
 
     def check_pulse(self) -> None:
-        """Raise if the connection is lost. A server that ends a session says so, but a broken network does
-        not.
+        """Raise if the connection is lost.
+
+        A server that ends a session says so. A broken network does not, so a quiet connection is tried too.
         """
         poller = select.poll()
         poller.register(self, select.POLLIN)

@@ -33,7 +33,7 @@ _CLAIM = """
     SELECT name FROM packs WHERE suspect AND name > %s AND (SELECT pg_try_advisory_xact_lock(%s))
     ORDER BY name LIMIT %s FOR UPDATE SKIP LOCKED
 """
-_ACQUIT = """
+_RECHECK = """
     UPDATE packs SET suspect = NOT EXISTS (SELECT FROM rows WHERE pack = name) WHERE name = ANY(%s)
     RETURNING name, suspect
 """
@@ -88,7 +88,7 @@ class Packs:
         begin = ("BEGIN", ()), UNHURRIED
         while found := connection.trip(*begin, (_CLAIM, (last, self.lock, _COLLECTED_AT_ONCE))):
             names = [name for (name,) in found]
-            if orphans := [name for name, is_orphan in connection.trip((_ACQUIT, (names,))) if is_orphan]:
+            if orphans := [name for name, is_orphan in connection.trip((_RECHECK, (names,))) if is_orphan]:
                 self._require_bucket().delete(orphans)
             connection.trip((_FORGET, (orphans,)), ("COMMIT", ()))
             last = names[-1]

@@ -17,7 +17,7 @@ import psycopg
 
 from ..errors import StoreUnavailable
 from .connection import ADVISORY_LOCKS, Connection, Statement
-from .server import RETRY_SECONDS, SPARE_SECONDS, Again, Server, Turns
+from .server import RETRY_SECONDS, SPARE_SECONDS, Again, Permits, Server
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ class Presence:
     def __init__(self, server: Server) -> None:
         self._server = server
         self._connection: Connection | None = None
-        self._latch = Turns(server.url, 1, "the connection that holds its locks")
+        self._latch = Permits(server.url, 1, "the connection that holds its locks")
         self._name = os.urandom(_NAME_BYTES)
         self._held: Counter[int] = Counter()
         self._beacons: set[int] = set()

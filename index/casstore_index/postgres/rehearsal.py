@@ -22,7 +22,7 @@ Values = dict[bytes, bytes | None]
 MAX_KEYS = 1024
 
 _GENERATION_KEYS = 4096
-# Fewer than make a pack.
+# Too few rows to make a pack.
 _FEW_ROWS = 48
 
 

@@ -27,8 +27,8 @@ class Again(Exception):
     """The transaction must start again, on a newer snapshot or connection."""
 
 
-class Turns:
-    """A semaphore whose wait runs out, and that loses no place to an interrupt."""
+class Permits:
+    """A semaphore whose wait runs out, and that loses no permit to an interrupt."""
 
     def __init__(self, url: Url, count: int, awaited: str) -> None:
         self._url = url
@@ -62,7 +62,7 @@ class Server:
         self.location = url.location
         self._is_closed = False
         self._idle = deque[Connection]()  # The one that was last used is on the right.
-        self._turns = Turns(url, url.max_connections, f"one of its max_connections={url.max_connections}")
+        self._permits = Permits(url, url.max_connections, f"one of its max_connections={url.max_connections}")
 
     def lock_number(self, name: bytes) -> int:
         """Advisory locks belong to the database, which other stores may share. The number is even."""
@@ -94,7 +94,7 @@ class Server:
             finally:
                 self._give_back(connection)
 
-        return self.persist(lambda: self._turns.run(borrow))
+        return self.persist(lambda: self._permits.run(borrow))
 
     def persist(self, attempt: Callable[[], T]) -> T:
         contended = lost = None
@@ -137,9 +137,9 @@ class Server:
                 self._idle.popleft().close()
 
     def close(self) -> None:
-        """Calls that are running finish, and those that wait for a turn are refused."""
+        """Calls that are running finish, and those that wait for a permit are refused."""
         self._is_closed = True
-        self._turns.add()  # Each refused waiter passes the turn on to the next.
+        self._permits.add()  # Each refused waiter passes the permit on to the next.
         while connection := self._take_idle():
             connection.close()
 

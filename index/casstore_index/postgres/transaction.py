@@ -237,4 +237,4 @@ class SlotRows:
         return [found.get(number, bytes(SLOT_BYTES)) for number in range(max(found, default=-1) + 1)]
 
     def replace_all(self, values: Sequence[bytes]) -> None:
-        self._transaction.change((_PUT_SLOTS, (list(range(len(values))), list(values))))
+        self.write(dict(enumerate(values)))

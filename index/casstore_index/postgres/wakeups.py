@@ -15,7 +15,7 @@ import psycopg
 from ..errors import StoreUnavailable
 from .connection import Connection
 from .presence import Presence
-from .server import SPARE_SECONDS, Server, Turns
+from .server import SPARE_SECONDS, Permits, Server
 
 _EVERYTHING = 0
 # The server has room for only a few thousand locks, so waiters share these. Sharing costs a needless NOTIFY.
@@ -38,7 +38,7 @@ class Wakeups:
     def __init__(self, server: Server, presence: Presence) -> None:
         self._server = server
         self._presence = presence
-        self._latch = Turns(server.url, 1, "the connection that listens for changes")
+        self._latch = Permits(server.url, 1, "the connection that listens for changes")
         self._waiters: dict[threading.Event, int] = {}
         self._is_listening = False
         self._is_closed = False
