@@ -23,6 +23,8 @@ BLOCK_BYTES = 1 << 20
 
 # The ciphertext that a large read fetches at once, which from a bucket is one request for each object.
 _FETCH_BYTES = 2 << 20
+# Decompressing into the result saves a copy, but gives up the GIL for each leaf. From this size, that pays.
+_LONG_LEAF_BYTES = 16 << 10
 
 T = TypeVar("T")
 
@@ -126,12 +128,16 @@ def _open(scope: Scope, leaves: list[Chunk]) -> bytes:
     if not leaves:
         return b""
     size = sum([leaf.size for leaf in leaves])
-    if size <= 2 * BLOCK_BYTES or len(leaves) == 1:
+    is_large = size > 2 * BLOCK_BYTES
+    if len(leaves) == 1 or (not is_large and size < len(leaves) * _LONG_LEAF_BYTES):
         return open_leaves(leaves, heap.read(scope, leaves))
     result = zeroed_buffer(size)
     with result.getbuffer() as target:
-        for _ in in_order(_fill_tasks(scope, leaves, target)):
-            pass
+        if is_large:
+            for _ in in_order(_fill_tasks(scope, leaves, target)):
+                pass
+        else:
+            open_leaves_into(target, leaves, heap.read(scope, leaves))
     return result.getvalue()
 
 
