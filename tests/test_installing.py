@@ -17,10 +17,10 @@ EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["option
 FOLDERS = "bench", "casstore", "docs", "examples", "fuzz", "index", "redaction", "rigs"
 BY_NAME = re.compile(
     r"""
-    (?<![\w/.-]) casstore (\[ | \ ?[=>~]=\ ?\d | @)
+    (?<![\w/.-]) casstore (?! \[[\w,-]+\]\ @\ git\+ ) (\[ | \ ?[=>~]=\ ?\d | @)
     | \b (uvx | (pip[3x]?|uv|poetry|pdm|conda|pipenv) \ (tool\ )? (install|add|download)
           | (pipx|uv\ tool)\ run | --with)
-      [^`&|;\n]*? [\s"'] casstore (?![\w/.-])
+      [^`&|;\n]*? [\s"'] casstore (?! [\w/.-] | \[[\w,-]+\]\ @\ git\+ )
     | "uvx"
     """,
     re.VERBOSE,
@@ -56,6 +56,7 @@ def advice(extra):
         ("pipx run casstore", True),
         ("pip install '.[s3]' && casstore ls", False),
         ("pip install './casstore[s3]'", False),
+        ("pip install 'casstore[s3] @ git+https://example.com/casstore.git'", False),
     ],
 )
 def test_an_install_by_name_is_recognised(line, is_by_name):

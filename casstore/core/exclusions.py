@@ -2,6 +2,9 @@
 
 Each is a keyed hash of a session's name and a *tag*, a short keyed hash of a source's. They lie in the
 audit log's scope, which every erasure and every import locks in any case, and they are never removed.
+
+A *suspension* keeps every import out of a session, even of a source that it holds, until one is asked for
+again. A restore leaves one where it lost both an import and an erasure of part of that import.
 """
 
 from collections.abc import Iterable
@@ -17,6 +20,8 @@ from .tables import EXCLUSIONS, IMPORT_STAMPS, IMPORTS
 
 EVERY_SOURCE = 0
 """The tag that excludes them all, for when it is not known which a session held."""
+
+_SUSPENSION = 1 << 32  # Above every tag.
 
 
 def tag_of(index: Index, session: Address, source: str) -> int:
@@ -44,10 +49,21 @@ def exclude(index: Index, session: Address, tags: Iterable[int], txn: Transactio
         txn.ensure(audit_address(index)).put(EXCLUSIONS, name_of(session, tag), True)
 
 
+def suspend(index: Index, session: Address, txn: Transaction) -> None:
+    exclude(index, session, [_SUSPENSION], txn)
+
+
+def end_suspension(index: Index, session: Address, txn: Transaction) -> None:
+    txn.ensure(audit_address(index)).delete(EXCLUSIONS, name_of(session, _SUSPENSION))
+
+
 def is_excluded(index: Index, txn: Transaction, session: Address, sources: Iterable[str]) -> bool:
     """Whether any of the sources is. One that the session holds again, by request, may go on growing."""
     tags = {tag_of(index, session, source) for source in sources}
-    asked = [EVERY_SOURCE, *tags]
+    asked = [_SUSPENSION, EVERY_SOURCE, *tags]
     found = txn.view(audit_address(index)).get_many(EXCLUSIONS, [name_of(session, tag) for tag in asked])
-    excluded = tags if found[0] else {tag for tag, row in zip(asked, found, strict=True) if row}
+    present = {tag for tag, row in zip(asked, found, strict=True) if row}
+    if _SUSPENSION in present:
+        return True
+    excluded = tags if EVERY_SOURCE in present else present
     return bool(excluded and excluded - tags_in(index, txn.view(session)))

@@ -9,8 +9,7 @@ from casstore_index.types import Principal
 
 from ..core.owner import OpenSession, Owner
 from ..core.tables import HEAD, PAYLOADS
-from ..payloads.rows import Found, Ref, find, look_up
-from ..turns.commits import latest
+from ..payloads.rows import Found, Ref, find, latest, look_up
 from .copies import replace_payloads
 from .documents import documents_in
 from .receipts import Item, Receipt

@@ -19,8 +19,7 @@ from ..core.batches import in_batches
 from ..core.markers import common_ends
 from ..core.owner import OpenSession
 from ..core.tables import Form
-from ..payloads.rows import Found
-from ..turns.commits import latest
+from ..payloads.rows import Found, latest
 from ..turns.events import read_events
 from .cleaner import Cleaner, added
 from .documents import Place, Version, documents, rewrite, versions

@@ -20,8 +20,7 @@ from casstore_redaction.stream import HOST_RULE
 from ..blobs.read import read
 from ..core.owner import OpenSession, Owner
 from ..core.tables import IMPORT_BATCHES, Event, Import
-from ..payloads.rows import look_up
-from ..turns.commits import latest
+from ..payloads.rows import latest, look_up
 from ..turns.events import read_events, read_messages
 from . import outlines
 from .outlines import ERASED, Part, SplitRecord

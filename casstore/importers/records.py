@@ -30,7 +30,7 @@ from ..blobs.write import Staging, content_of, place, save
 from ..contract import check_identifier, check_text, normalize_title
 from ..conversation.parts import interpret
 from ..core import audit
-from ..core.exclusions import is_excluded
+from ..core.exclusions import end_suspension, is_excluded
 from ..core.owner import HiddenSession, OpenSession, Owner
 from ..core.tables import (
     IMPORT_BATCHES,
@@ -362,7 +362,9 @@ class _Importer:
     def _admit(self, session: OpenSession) -> dict[int, Import]:
         """Check that the records that were read may be added now, and give the imports that they follow."""
         sources = self._batcher.marks
-        if not self._again and is_excluded(session.index, session.txn, self._owner.address, sources):
+        if self._again:
+            end_suspension(session.index, self._owner.address, session.txn)
+        elif is_excluded(session.index, session.txn, self._owner.address, sources):
             raise _Excluded
         self._check(earlier := _imports(session))
         return earlier

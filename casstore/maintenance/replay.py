@@ -15,7 +15,7 @@ from casstore_index.types import Principal
 from ..catalog.deletion import replay_deletion
 from ..core import tokens
 from ..core.custody import governance
-from ..core.exclusions import exclude
+from ..core.exclusions import exclude, suspend
 from ..core.owner import OpenSession, archive_prefix, open_session, session_address
 from ..core.scopes import open_any
 from ..core.services import Services
@@ -30,8 +30,7 @@ from ..erasure.scrub import Removal, Scrub, queue_held, rescan, rules_digest
 from ..erasure.steps import Erasure, Step
 from ..erasure.subjects import ERASE_SUBJECT, drop_damaged, erase_catalog, requeue
 from ..importers.rollback import roll_back_in
-from ..payloads.rows import all_of
-from ..turns.commits import latest
+from ..payloads.rows import all_of, latest
 from .queued import CANCELLED, CARRIED_OUT, replay_queued
 from .scrubs import Scrubbed
 
@@ -59,10 +58,18 @@ def replay(services: Services, entries: list[AuditEntry], scrubs: dict[str, list
             )
         if any(item.kind == VAULT for item in erasure.retained):
             warnings.append(f"{entry.id} could not search the vault; restore again with the vault key")
-    return warnings + _undone_by_importing(entries, scrubs)
+    index = services.index
+    for entry in _undone_by_importing(entries, scrubs):
+        address = session_address(index, entry.workspace_id, entry.session_id)
+        index.write(partial(suspend, index, address), None)
+        warnings.append(
+            f"session {entry.session_id!r} in workspace {entry.workspace_id!r} takes no more imports, since "
+            f"they may undo {entry.action} {entry.id}; import with --again, and then repeat its erasures"
+        )
+    return warnings
 
 
-def _undone_by_importing(entries: list[AuditEntry], scrubs: dict[str, list[Scrubbed]]) -> list[str]:
+def _undone_by_importing(entries: list[AuditEntry], scrubs: dict[str, list[Scrubbed]]) -> list[AuditEntry]:
     """Imports after the backup are lost and will be run again, and their files still have what was erased."""
     imported: set[tuple[str, str]] = set()
     erasures: dict[tuple[str, str], AuditEntry] = {}
@@ -76,11 +83,7 @@ def _undone_by_importing(entries: list[AuditEntry], scrubs: dict[str, list[Scrub
             erasures.pop(session, None)
         elif session in imported and (entry.action == "revoke" or not all(each.spellings for each in texts)):
             erasures[session] = entry
-    return [
-        f"session {entry.session_id!r} in workspace {entry.workspace_id!r} was imported into after the "
-        f"backup, so importing it again may undo {entry.action} {entry.id}; repeat its erasures then"
-        for entry in erasures.values()
-    ]
+    return list(erasures.values())
 
 
 def _with_revocations_joined(entries: list[AuditEntry]) -> Iterator[AuditEntry]:

@@ -90,7 +90,7 @@ class Found(msgspec.Struct, frozen=True):
 
     def content(self) -> Blob:
         if self.row.content is None:
-            raise PayloadRevoked(format_ref(self.id), _replacement(self.row))
+            raise PayloadRevoked(format_ref(self.id), _replacement(self))
         return self.row.content
 
 
@@ -215,9 +215,16 @@ def describe(scope: Scope, payloads: Sequence[Found]) -> Iterator[PayloadInfo]:
             revoked=row.content is None,
             hash_only=isinstance(row.content, Withheld),
             redactions=row.redactions or {},
-            replacement=_replacement(row),
+            replacement=_replacement(found),
         )
 
 
-def _replacement(row: Payload) -> str | None:
-    return format_ref(row.replacement) if row.replacement else None
+def latest(found: Found) -> Found:
+    """The payload itself, or the cleaned copy that took its place."""
+    while found.row.replacement and (cleaned := look_up(found.session, found.row.replacement)):
+        found = cleaned
+    return found
+
+
+def _replacement(found: Found) -> str | None:
+    return format_ref(latest(found).id) if found.row.replacement else None

@@ -45,7 +45,7 @@ from ..core.owner import OpenSession, Owner
 from ..core.tables import PAYLOADS, Event, Form
 from ..core.values import check_record, form_of, redact, size_of, to_bytes
 from ..payloads.puts import Intake, Whole, new_payload
-from ..payloads.rows import Found, NewPayload, check_retention, find, look_up, publish
+from ..payloads.rows import NewPayload, check_retention, find, latest, look_up, publish
 from .checkpoints import NewCheckpoint, add_checkpoint, named_checkpoint
 from .events import Message, append_events, status_of
 from .moves import Handle, Operation
@@ -170,13 +170,6 @@ def publish_messages(
             )
         )
     return events
-
-
-def latest(found: Found) -> Found:
-    """The payload itself, or the cleaned copy that took its place."""
-    while found.row.replacement and (cleaned := look_up(found.session, found.row.replacement)):
-        found = cleaned
-    return found
 
 
 def _check_messages(messages: Iterable[Message]) -> list[Message]:

@@ -78,6 +78,16 @@ def test_a_payload_gives_way_to_its_cleaned_copy_and_events_follow(chat):
     assert chat.scrub(MARKER).erased == ()
 
 
+def test_a_ref_that_was_scrubbed_twice_names_the_copy_that_can_be_read(chat):
+    ref = chat.put("swordfish and marmalade")
+    chat.scrub("swordfish")
+    chat.scrub("marmalade")
+    with pytest.raises(casstore.PayloadRevoked) as caught:
+        chat.get(ref)
+    assert caught.value.replacement == chat.stat(ref).replacement
+    assert chat.get(caught.value.replacement) == f"{MARK} and {MARK}".encode()
+
+
 def test_revoking_a_scrubbed_ref_erases_its_cleaned_copy(chat):
     ref = chat.put(TEXT)
     chat.scrub(MARKER)

@@ -199,24 +199,33 @@ class TestWhatCannotBeReplayed:
         (warning,) = restore()[0].warnings
         assert receipt.audit_id in warning and "may still quote" in warning
 
-    def test_it_warns_of_the_erasures_that_importing_again_would_undo(self, store, restore, tmp_path):
-        def imported(id):
-            chat = store.session(id)
-            chat.import_records(
-                [casstore.ImportRecord("file", Message("user", "swordfish, q7Zp0vXk3LmN9bTr5"))]
+    def test_imports_that_would_undo_an_erasure_stay_out_until_asked_for(self, store, restore, tmp_path):
+        def imported(chat, count=1, again=False):
+            messages = [Message("user", f"{number}: swordfish, q7Zp0vXk3LmN9bTr5") for number in range(count)]
+            return chat.import_records(
+                [casstore.ImportRecord("file", each) for each in messages], again=again
             )
-            return chat
 
-        earlier = imported("earlier")
+        ids = "earlier", "grown", "revoked", "erased", "unblocked", "blocked"
+        chats = {id: store.session(id) for id in ids}
+        imported(chats["earlier"])
+        imported(chats["grown"])
         store.admin.backup(tmp_path / "backup")
-        for chat in earlier, imported("revoked"), (erased := imported("erased")):
-            chat.revoke(chat.payloads()[0].ref)
-        erased.erase()
-        imported("unblocked").scrub("swordfish")
-        imported("blocked").scrub("q7Zp0vXk3LmN9bTr5")
-        warnings = restore(secrets=["swordfish"])[0].warnings
-        assert [each.split("'")[1] for each in warnings] == ["revoked", "unblocked"]
-        assert all("importing it again may undo" in each for each in warnings)
+        for id in ids[1:]:
+            imported(chats[id], 2)
+        for id in ids[:4]:
+            chats[id].revoke(chats[id].payloads()[-1].ref)
+        chats["erased"].erase()
+        chats["unblocked"].scrub("swordfish")
+        chats["blocked"].scrub("q7Zp0vXk3LmN9bTr5")
+
+        report, restored = restore(secrets=["swordfish"])
+        assert [each.split("'")[1] for each in report.warnings] == ["grown", "revoked", "unblocked"]
+        kept_out = [id for id in ids if imported(restored.session(id), 2).status == "erased"]
+        assert kept_out == ["grown", "revoked", "erased", "unblocked"]
+        imported(grown := restored.session("grown"), 2, again=True)
+        imported(grown, 3)
+        assert len(grown.messages()) == 3
 
     def test_it_warns_that_the_backup_has_a_replaced_key(self, store, restore, tmp_path):
         store.admin.backup(tmp_path / "backup")

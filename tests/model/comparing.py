@@ -49,7 +49,10 @@ def _compare_payloads(chat, session):
         if payload.revoked:
             with pytest.raises(casstore.PayloadRevoked):
                 chat.get(ref)
-            assert info.replacement == (payload.replacement and session.ref(payload.replacement))
+            cleaned = payload.replacement
+            while cleaned and session.payloads[cleaned].replacement:
+                cleaned = session.payloads[cleaned].replacement
+            assert info.replacement == (cleaned and session.ref(cleaned))
         else:
             assert chat.get(ref) == data
             assert (info.name, info.retention) == (payload.name.value, payload.retention)
