@@ -5,7 +5,7 @@ from enum import Enum, auto
 from functools import cache
 from typing import Any
 
-from casstore_redaction.scanner import Scanner
+from casstore_redaction.scanner import Scanner, shared
 
 
 class LineKind(Enum):
@@ -104,7 +104,7 @@ def hints_in(data: bytes) -> list[int]:
     return sorted([end - 2 for end, _ in _scanner().scan(data)])  # A hint's last byte may end its line.
 
 
-@cache
+@shared
 def _scanner() -> Scanner:
     return Scanner([hint.encode() for hint in _HINTS], [False] * len(_HINTS))
 

@@ -9,10 +9,10 @@ import struct
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from itertools import pairwise
 
-from .scanner import Scanner, exactly
+from .scanner import Scanner, exactly, shared
 from .spans import View, regex
 
 _HOLD = 1 << 23
@@ -229,6 +229,6 @@ _READERS = {
 }
 
 
-@cache
+@shared
 def _scanner() -> Scanner:
     return Scanner(list(map(exactly, _READERS)), [False] * len(_READERS))

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from functools import cache
 from typing import Any
 
 import msgspec
@@ -13,7 +12,7 @@ from .rules import builtin_names, builtin_rules, custom, personal
 from .rules.custom import AllowList, Patterns
 from .rules.encodings import WIDE_TEXT
 from .rules.recurrences import find_recurrences
-from .scanner import LazyScanner, Scanner
+from .scanner import LazyScanner, Scanner, shared
 from .spans import Search, Trigger, regex
 from .stream import HOST_RULE, Classifier, Redactor
 
@@ -112,7 +111,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         return Finder(rule_sets, readers, allowed, names, is_default=not (own or patterns or allowed))
 
 
-@cache
+@shared
 def _builtin_rule_set() -> RuleSet:
     return RuleSet(builtin_rules(), LazyScanner, find_recurrences)
 

@@ -1,10 +1,13 @@
 """The candidate scan: one Hyperscan pass for all expressions, with the GIL released."""
 
-from collections.abc import Sequence
-from functools import cache
-from typing import Any
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import hyperscan
+
+T = TypeVar("T")
 
 Hit = tuple[int, int]
 """The offset at which an expression ended, and the expression's index."""
@@ -13,6 +16,21 @@ Hit = tuple[int, int]
 def exactly(data: bytes) -> bytes:
     """The expression that matches these bytes, whatever they are."""
     return b"".join(rb"\x%02x" % byte for byte in data)
+
+
+def shared(build: Callable[[], T]) -> Callable[[], T]:
+    """`functools.cache`, but threads that arrive during the build wait for it, and do not each repeat it."""
+    built: list[T] = []
+    locks: dict[int, Any] = {}  # By process, since a fork may inherit one that is held.
+
+    def get() -> T:
+        if not built:
+            with locks.setdefault(os.getpid(), threading.RLock()):
+                if not built:
+                    built.append(build())
+        return built[0]
+
+    return get
 
 
 def _record(index: int, _start: int, end: int, _flags: int, hits: Any) -> None:
@@ -62,8 +80,8 @@ class LazyScanner:
     def __init__(self, expressions: Sequence[bytes], once: Sequence[bool]) -> None:
         self._expressions = [expression.replace(rb"\s", rb"\s\v") for expression in expressions]
         self._once = once
-        self._scanner = cache(lambda: Scanner(expressions, once))
-        self._sieve = cache(self._build_sieve)
+        self._scanner = shared(lambda: Scanner(expressions, once))
+        self._sieve = shared(self._build_sieve)
         self._allowance = self._PATIENCE
 
     def scan(self, text: bytes | memoryview) -> list[Hit]:

@@ -193,6 +193,19 @@ print(Policy().redact(b"password: {PASSWORD}").decode(), "casstore_index" in sys
     assert result.stdout == "password: [redacted:password] False\n"
 
 
+def test_threads_that_start_together_compile_the_rules_once():
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+from casstore_redaction import Policy, scanner
+compiled, compile = [], scanner.Scanner
+scanner.Scanner = lambda *given: compiled.append(given) or compile(*given)
+with ThreadPoolExecutor(16) as pool:
+    list(pool.map(lambda number: Policy().redact(b"result %d" % number), range(200)))
+print(len(compiled))
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "1\n"
+
+
 def test_threads_share_a_policy():
     data = padding(100_000) + TOKEN.encode()
     with ThreadPoolExecutor(8) as pool:
