@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from io import FileIO
-from itertools import groupby, islice, takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import TypeVar
 
@@ -33,12 +33,6 @@ FIRST_MAP_BYTES = 1 << 30
 _MAX_READERS = 254
 _READER_BYTES = 64
 _LOCK_FILE_BYTES = _READER_BYTES * (_MAX_READERS + 2)
-
-# Keys that share a kind and a scope's number are a run.
-_RUN_PREFIX_BYTES = 5
-_LONG_RUN = 32
-# Enough for LMDB's headers, so that a wedge stays in its leaf.
-_WEDGE_SLACK_BYTES = 24
 
 _DISORDER = "the data file's keys are out of order"
 _SAME_PID = (
@@ -236,28 +230,7 @@ class LmdbUpdate(Visitor):
                 self.txn.delete(key)
             else:
                 puts.append((key, value))
-        if len(puts) < _LONG_RUN:
-            self.txn.cursor().putmulti(puts)
-            return
-        for _, run in groupby(puts, lambda put: put[0][:_RUN_PREFIX_BYTES]):
-            self._put_run(list(run))
-
-    def _put_run(self, run: list[tuple[bytes, bytes]]) -> None:
-        """Insert sorted rows so that their pages are left full.
-
-        LMDB halves a full page unless the new key is its last, which no key is while later ones share the
-        page. Two wedges of half a page each push those onto another.
-        """
-        cursor, last = self.txn.cursor(), run[-1][0]
-        near, far = last + b"\0", last + b"\0\0"
-        if len(run) < _LONG_RUN or not cursor.set_range(run[0][0]) or cursor.key() <= far:
-            cursor.putmulti(run)
-            return
-        wedge = bytes(self.txn.stat()["psize"] // 2 - _WEDGE_SLACK_BYTES - len(far))
-        cursor.putmulti([(near, wedge), (far, wedge)])
-        self.txn.delete(near)
-        self.txn.cursor().putmulti(run)
-        self.txn.delete(far)
+        self.txn.cursor().putmulti(puts)
 
     def clear(self, start: bytes, stop: bytes, limit: int) -> int:
         cursor, count = self.txn.cursor(), 0
