@@ -20,6 +20,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from casstore.core.locations import open_index
+from casstore.core.tables import PAYLOADS
 from casstore_index.engine import SLOT_BYTES, all_rows
 from casstore_index.errors import StoreCorrupt
 from casstore_index.heap import SEGMENT_BYTES
@@ -97,11 +98,20 @@ def decrypt(rows, keys, vault_key=None):
                 for item in value:
                     follow(scope, item)
 
+    bundles = defaultdict(lambda: defaultdict(set))
     for place, value in rows:
         for sealer in sealers if place[:1] == b"r" else ():
             with suppress(StoreCorrupt):
                 plain.append(row := sealer.unseal(value, place))
                 follow(place[1:5], msgspec.msgpack.decode(row))
+                if (location := place[5:].removeprefix(b"\x80")).startswith(PAYLOADS.parts.prefix):
+                    number, part = PAYLOADS.parts.key_of(location, row)
+                    bundles[place[1:5], number][part].add(PAYLOADS.parts.unpack(row))
+    for (scope, _), parts in bundles.items():
+        for pieces in itertools.product(*(parts[part] for part in sorted(parts))):
+            with suppress(zstandard.ZstdError):  # Parts of different versions make no frame.
+                plain.append(bundle := zstandard.decompress(b"".join(pieces)))
+                follow(scope, list(msgspec.msgpack.decode(bundle).values()))
     return Plaintext(plain)
 
 

@@ -14,7 +14,7 @@ from casstore_index.shredder import Shredder
 from casstore_index.transaction import Transaction
 
 from ..core.census import Census
-from ..core.tables import DERIVED, DIGESTS, UPLOADS
+from ..core.tables import DERIVED, DIGESTS, PAYLOADS, UPLOADS
 from .read import BLOCK_BYTES, batches, children
 
 
@@ -64,6 +64,7 @@ def purge(engine: Engine, txn: Transaction, scope: Scope) -> Callable[[Shredder]
     txn.require_idle(scope)
     for beacon_id in dead_uploads(engine, scope):
         scope.delete(UPLOADS, beacon_id)
+    scope.evict_overridden(PAYLOADS)
     named: list[Blob] = []
     digests: list[tuple[bytes, int]] = []
     census = Census()

@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 
 from casstore_index import heap
-from casstore_index.blob import Blob, Chunk, Withheld
+from casstore_index.blob import Blob, Chunk, Inline, Withheld
 from casstore_index.directory import Address
 from casstore_index.errors import CasstoreError, StoreFull, StoreUnavailable
 from casstore_index.index import Index
@@ -30,6 +30,9 @@ T = TypeVar("T")
 # writers up only briefly.
 _STAGE_BYTES = 3 << 20
 _STAGE_LEAVES = 256
+
+# Longer content compresses well alone, and whoever lists a session's rows would have to hold it.
+_BUNDLED_BYTES = 8192
 
 _PAYLOAD_ERASED = (
     "this payload was erased while it was being written, with its session or by a sweep "
@@ -243,10 +246,16 @@ class Content(msgspec.Struct, frozen=True, gc=False):
         return f"Content(size={self.size})"
 
 
-def content_of(redacted: Redacted, chunk_bytes: int, sha256: bytes = b"") -> Content:
-    """For a payload that is small enough to prepare on this thread and store in one transaction."""
+def content_of(
+    redacted: Redacted, chunk_bytes: int, sha256: bytes = b"", *, is_bundled: bool = False
+) -> Content:
+    """For a payload that is small enough to prepare on this thread and store in one transaction.
+
+    If its row `is_bundled`, short content is left plain, to be compressed with the other rows'.
+    """
     data = redacted.data
-    draft = draft_payload(redacted, chunk_bytes)
+    is_plain = is_bundled and len(data) <= _BUNDLED_BYTES and not redacted.withheld
+    draft = Inline(len(data), data) if is_plain else draft_payload(redacted, chunk_bytes)
     leaf = draft.body if isinstance(draft, Subtree) else None
     lines = (leaf.newlines if isinstance(leaf, Sealed) else count_newlines(data)) + (data[-1:] not in b"\n")
     return Content(draft, sha256 or hashlib.sha256(data).digest(), len(data), lines, redacted.counts)

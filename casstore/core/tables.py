@@ -1,5 +1,6 @@
 """Every table, and the rows that it holds. Their codes and the order of their fields are the format."""
 
+import hashlib
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -9,10 +10,10 @@ from struct import pack, unpack
 from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from casstore_index.blob import Blob, Chunk, Withheld
-from casstore_index.tables import Named, Ordered, Row, name_of
+from casstore_index.blob import Blob, Chunk, Inline, Withheld
+from casstore_index.tables import Bundled, Named, Ordered, Row, name_of
 from casstore_index.types import (
     BindingRevision,
     CheckpointID,
@@ -365,7 +366,27 @@ class Payload(Row):
         return not isinstance(self.content, Withheld | None)
 
 
-PAYLOADS = Named(7, "payloads", Payload, sized=False)
+class _Payloads(Bundled[Payload]):
+    """A digest does not compress, so a bundle leaves it out wherever the row has the content itself."""
+
+    def to_bundle(self, row: Payload) -> bytes:
+        is_plain = isinstance(row.content, Inline) and len(row.content.data) == row.size
+        return super().to_bundle(replace(row, sha256=b"") if is_plain else row)
+
+    def from_bundle(self, bundled: msgspec.Raw) -> Payload:
+        row = super().from_bundle(bundled)
+        if not row.sha256 and isinstance(row.content, Inline):
+            row.sha256 = hashlib.sha256(row.content.data).digest()
+        return row
+
+
+PAYLOADS = _Payloads(
+    7,
+    "payloads",
+    Payload,
+    parts=Ordered(26, "bundled payloads", bytes, inherited=False),
+    bins=Ordered(27, "bundles by ref", bytes, inherited=False),
+)
 SERIALS = Ordered(24, "payloads by serial", bytes, inherited=False)
 """By block of serial numbers: for each payload, its place in the block (1) and its ref (32), sorted."""
 ALIASES = Named(8, "inherited refs", bytes)

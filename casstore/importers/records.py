@@ -160,7 +160,7 @@ class _Batcher:
         self._note(record.redacted)
         for part in record.parts:
             message = part.message
-            content = content_of(part.redacted, self._chunk_bytes, part.sha256)
+            content = content_of(part.redacted, self._chunk_bytes, part.sha256, is_bundled=True)
             payload = NewPayload(part.id, content, message.retention, is_imported=True)
             batch.messages.append(Prepared.of(message, message.retention, part.form, payload))
             self._note(part.redacted)
@@ -409,7 +409,7 @@ class _Importer:
             raise _Known([row for row in earlier.values() if row.marks.keys() & batcher.marks.keys()][-1])
 
     def _append(self, position: tuple[int, int], batch: _NewBatch, session: OpenSession) -> None:
-        events = publish_messages(self._owner, session, batch.messages, PROVENANCE)
+        events = publish_messages(self._owner, session, batch.messages, PROVENANCE, in_bulk=True)
         for event, time in zip(events, batch.times, strict=True):
             event.created = event.created if time is None else time
         append_packed(session, events)

@@ -107,6 +107,7 @@ def _delete_payloads(session: OpenSession, row: Import) -> list[Found]:
         for id, payload in zip(ids, session.scope.get_many(PAYLOADS, ids), strict=True)
         if payload and payload.is_imported and payload.content is not None
     ]
+    session.scope.evict(PAYLOADS, [found.id for found in payloads])
     for found in payloads:
         session.head.size -= found.row.size if found.row.is_readable else 0
         session.scope.delete(PAYLOADS, found.id)
@@ -147,4 +148,5 @@ def _is_unused(session: OpenSession) -> bool:
     head = session.head
     if any(head.counters) or head.title or head.bound or head.leased:
         return False
-    return all(table in (HEAD, heap.END, DIGESTS, *DERIVED) for table, _, _ in session.scope.all_rows())
+    upkeep = HEAD, heap.END, DIGESTS, PAYLOADS.bins, *DERIVED
+    return all(table in upkeep for table, _, _ in session.scope.all_rows())

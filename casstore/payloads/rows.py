@@ -1,6 +1,7 @@
 """Payload rows: publishing content under its ref, and finding it again."""
 
 from collections.abc import Iterator, Sequence, Set
+from copy import copy
 from datetime import datetime
 from itertools import takewhile
 
@@ -100,11 +101,12 @@ def check_retention(retention: object) -> str:
     return str(retention)
 
 
-def publish(session: OpenSession, payloads: Sequence[NewPayload]) -> list[Found]:
+def publish(session: OpenSession, payloads: Sequence[NewPayload], in_bulk: bool = False) -> list[Found]:
     """Store the payloads that are new. A revoked one stays revoked, and the caller must check for that."""
     scope, head = session.scope, session.head
     ids = [payload.id for payload in payloads]
     rows = {id: row for id, row in zip(ids, scope.get_many(PAYLOADS, ids), strict=True) if row}
+    before = {id: copy(row) for id, row in rows.items()}
     unsaved: dict[bytes, Draft] = {}
     for payload in payloads:
         content, row = payload.content, rows.get(payload.id)
@@ -135,8 +137,11 @@ def publish(session: OpenSession, payloads: Sequence[NewPayload]) -> list[Found]
     for id, blob in zip(unsaved, save_many(scope, list(unsaved.values())), strict=True):
         rows[id].content = blob
         head.size += blob.size
+    if in_bulk:
+        scope.put_bundled(PAYLOADS, {id: row for id, row in rows.items() if id not in before})
     for id, row in rows.items():
-        scope.put(PAYLOADS, id, row)
+        if row != before.get(id, row if in_bulk else None):
+            scope.put(PAYLOADS, id, row)
     return [Found(session, id, rows[id]) for id in ids]
 
 

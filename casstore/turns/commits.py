@@ -140,11 +140,11 @@ def _add_turn(
 
 
 def publish_messages(
-    owner: Owner, session: OpenSession, turn: list[Prepared], provenance: str = "host"
+    owner: Owner, session: OpenSession, turn: list[Prepared], provenance: str = "host", in_bulk: bool = False
 ) -> list[Event]:
     """Store the messages' payloads, and return their events. Even revoked content gets its event."""
     published = iter(
-        publish(session, [each.payload for each in turn if isinstance(each.payload, NewPayload)])
+        publish(session, [each.payload for each in turn if isinstance(each.payload, NewPayload)], in_bulk)
     )
     events = []
     for each in turn:

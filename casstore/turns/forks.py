@@ -183,8 +183,13 @@ def _renamed(rows: list[AnyRow], head: Head, child: Principal) -> Iterator[AnyRo
 
 
 def _put(rows: list[AnyRow], scope: Scope) -> None:
+    imported = {}
     for table, key, row in rows:
-        scope.put(table, key, row)
+        if table is PAYLOADS and row.is_imported:  # Its content may be compressed only by its bundle.
+            imported[key] = row
+        else:
+            scope.put(table, key, row)
+    scope.put_bundled(PAYLOADS, imported)
 
 
 def _inherit(parent: Head, session: OpenSession) -> None:

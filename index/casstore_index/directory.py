@@ -71,6 +71,8 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True):
     """What the scope is filed under, if anything. All buckets are of one length."""
     tag: bytes = b""
     """A keyed hash that also finds the scope, and that others may share. It has `TAG_BYTES` bytes."""
+    bundles: int = 0
+    """How many bundles of rows were ever made. A scope without any pays nothing for them."""
 
     @property
     def number(self) -> int:

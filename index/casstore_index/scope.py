@@ -1,17 +1,18 @@
 """A scope: a range of rows sealed under one erasable key."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 
 from .buffer import Buffer, KeyRange, after
+from .bundles import Bundles, rows_in
 from .directory import Address, Directory, Entry
 from .errors import StoreCorrupt
 from .keys import Sealer
-from .tables import Ordered, Position, Table, table_at
+from .tables import TABLES, Bundled, Ordered, Position, Table, table_at
 
 K = TypeVar("K")
 R = TypeVar("R")
@@ -91,16 +92,31 @@ class Scope:
     def get(self, table: Table[K, R], key: K) -> R | None:
         if not self.entry.key_id:
             return None
+        if self.entry.bundles and isinstance(table, Bundled):
+            return self._get_bundled(table, [cast(bytes, key)])[0]
         plain = self.buffer.open(self._prefix + table.locate(key, self._sealer), self._sealer)
         return None if plain is None else table.unpack(plain)
 
     def get_many(self, table: Table[K, R], keys: Sequence[K]) -> list[R | None]:
+        if self.entry.bundles and isinstance(table, Bundled):
+            return self._get_bundled(table, cast(Sequence[bytes], keys))
+        return self._get_loose(table, keys, True)
+
+    def _get_bundled(self, table: Bundled[R], names: Sequence[bytes]) -> list[R | None]:
+        rows = dict(zip(names, self._get_loose(table, names, False), strict=True))
+        bundled = Bundles(self, table).find([name for name, row in rows.items() if row is None])
+        rows.update({name: table.from_bundle(row) for name, row in bundled.items()})
+        if not self.buffer.is_write and (absent := [name for name, row in rows.items() if row is None]):
+            self._get_loose(table, absent, True)
+        return [rows[name] for name in names]
+
+    def _get_loose(self, table: Table[K, R], keys: Sequence[K], confirms: bool) -> list[R | None]:
         sealer = self._sealer
         places = [self._prefix + table.locate(key, sealer) for key in keys]
         found = list(zip(places, self.buffer.get_many(places), strict=True))
         # Absences are not confirmed in a write, where most keys are new, nor in a log, which notices its own
         # gaps.
-        if not (self.buffer.is_write or isinstance(table, Ordered)):
+        if confirms and not (self.buffer.is_write or isinstance(table, Ordered)):
             for place, sealed in found:
                 if sealed is None:
                     self.buffer.confirm_absent(place, sealer)
@@ -115,7 +131,7 @@ class Scope:
 
     @staticmethod
     def get_each(table: Table[K, R], names: Sequence[tuple["Scope", K]]) -> list[R | None]:
-        """As `get_across`, with a key for each."""
+        """As `get_across`, with a key for each. Neither looks in bundles."""
         places = [scope._prefix + table.locate(key, scope._sealer) for scope, key in names]
         rows: list[R | None] = [None] * len(names)
         for number, sealed in enumerate(names[0][0].buffer.get_many(places) if names else ()):
@@ -141,8 +157,28 @@ class Scope:
         if table.is_sized:
             self._resized[table, key] = table.size_of(row)
 
+    def put_bundled(self, table: Bundled[R], rows: Mapping[bytes, R]) -> None:
+        """Store new rows, compressed together."""
+        if rows:
+            self.entry.bundles = Bundles(self, table).add(
+                {name: table.to_bundle(row) for name, row in rows.items()}
+            )
+            self._directory.put(self.address, self.entry)
+
+    def evict(self, table: Bundled[R], names: Iterable[bytes]) -> None:
+        """Take these rows' copies out of their bundles, each of which is written only once."""
+        if self.entry.bundles:
+            Bundles(self, table).evict(names)
+
+    def evict_overridden(self, table: Bundled[R]) -> None:
+        """Call this before a re-keying that is to erase what rows held earlier."""
+        if self.entry.bundles:
+            self.evict(table, [name for name, _ in self._rows(table)])
+
     def delete(self, table: Table[K, R], key: K) -> None:
         """The row can be recovered from free pages until the scope is re-keyed; see `mark`."""
+        if isinstance(table, Bundled):
+            self.evict(table, [cast(bytes, key)])
         self.buffer.changes[self._prefix + table.locate(key, self._sealer)] = None
         if table.is_sized:
             self._resized[table, key] = 0
@@ -181,7 +217,24 @@ class Scope:
             self._directory.put(self.address, self.entry)
 
     def rows(self, table: Table[K, R], on_damage: OnDamage = None) -> Iterator[tuple[K, R]]:
+        own = self._rows(table, on_damage)
+        if self.entry.bundles and isinstance(table, Bundled):
+            return cast(Iterator[tuple[K, R]], self._with_bundled(table, own, on_damage))
+        return own
+
+    def _rows(self, table: Table[K, R], on_damage: OnDamage = None) -> Iterator[tuple[K, R]]:
         return self._decode(table, self._scan(table.prefix, after(table.prefix), on_damage=on_damage))
+
+    def _with_bundled(
+        self, table: Bundled[R], own: Iterator[tuple[Any, R]], on_damage: OnDamage
+    ) -> Iterator[tuple[bytes, R]]:
+        overridden = set()
+        for name, row in own:
+            overridden.add(name)
+            yield name, row
+        for name, bundled in rows_in(self._rows(table.parts, on_damage), on_damage):
+            if name not in overridden:
+                yield name, table.from_bundle(bundled)
 
     def between(
         self, table: Ordered[R], start: Position, stop: Position, reverse: bool = False
@@ -191,7 +244,18 @@ class Scope:
         return self._decode(table, self._scan(low, high, reverse))
 
     def all_rows(self, on_damage: OnDamage = None) -> Iterator[AnyRow]:
-        for location, plain in self._scan(b"", _PAST_ALL_TABLES, on_damage=on_damage):
+        """A bundled table's rows come in its place, and its parts are left out."""
+        start = b""
+        if self.entry.bundles:
+            bundled = next(table for table in TABLES.values() if isinstance(table, Bundled))
+            yield from self._all_between(start, bundled.prefix, on_damage)
+            yield from ((bundled, name, row) for name, row in self.rows(bundled, on_damage))
+            yield from self._all_between(after(bundled.prefix), bundled.parts.prefix, on_damage)
+            start = after(bundled.parts.prefix)
+        yield from self._all_between(start, _PAST_ALL_TABLES, on_damage)
+
+    def _all_between(self, start: bytes, stop: bytes, on_damage: OnDamage) -> Iterator[AnyRow]:
+        for location, plain in self._scan(start, stop, on_damage=on_damage):
             table = table_at(location)
             yield table, table.key_of(location, plain), table.unpack(plain)
 
@@ -256,8 +320,9 @@ class MovingScope(Scope):
         row = super().get(table, key)
         return self.old.get(table, key) if row is None else row
 
-    def get_many(self, table: Table[K, R], keys: Sequence[K]) -> list[R | None]:
-        pairs = zip(super().get_many(table, keys), self.old.get_many(table, keys), strict=True)
+    def _get_loose(self, table: Table[K, R], keys: Sequence[K], confirms: bool) -> list[R | None]:
+        copies = super()._get_loose(table, keys, confirms)
+        pairs = zip(copies, self.old._get_loose(table, keys, confirms), strict=True)
         return [original if row is None else row for row, original in pairs]
 
     def put(self, table: Table[K, R], key: K, row: R) -> None:

@@ -55,7 +55,7 @@ class Shredder(Transaction):
         scope = self._idle(address)
         entry, rows = scope.entry, side_range(scope.entry.number, scope.entry.side)
         self._replace_key(scope)
-        entry.side ^= 1
+        entry.side, entry.bundles = entry.side ^ 1, 0
         self.directory.put(address, entry)
         self._condemn(Wipe(entry.idle_slot, entry.key_id))
         self._leave(Chore(entry.number, [rows, *debris]))

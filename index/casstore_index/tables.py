@@ -143,6 +143,25 @@ class Named(Table[bytes, R]):
         return msgspec.msgpack.Decoder(tuple[bytes, self.row_type]).decode  # type: ignore[name-defined]
 
 
+class Bundled(Named[R]):
+    """The one named table whose rows may also lie in bundles, which two other tables hold."""
+
+    def __init__(self, code: int, name: str, row_type: type[R], parts: Ordered[bytes], bins: Ordered[bytes]):
+        super().__init__(code, name, row_type, sized=False)
+        self.parts = parts
+        self.bins = bins
+
+    def to_bundle(self, row: R) -> bytes:
+        return _encode(row)
+
+    def from_bundle(self, bundled: msgspec.Raw) -> R:
+        return self._decode_bundled(bundled)
+
+    @lazy
+    def _decode_bundled(self) -> Callable[[msgspec.Raw], R]:
+        return msgspec.msgpack.Decoder(self.row_type).decode
+
+
 def table_at(location: bytes) -> Table[Any, Any]:
     code = location[0]
     if code not in TABLES:
