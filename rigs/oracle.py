@@ -12,6 +12,7 @@ from . import requests
 from .ledger import Call, Ending, Ledger
 from .workload import (
     EXACT_RECORDS,
+    IMPORTED_ROLE,
     RECORDS,
     SESSIONS,
     STREAM,
@@ -147,7 +148,7 @@ class _Reading:
             self._report(Fault.HALF_DONE, f"payloads that no call wrote: {strangers}")
 
     def _turns(self) -> None:
-        contents = [message.content for message in self._session.messages()]
+        contents = [each.content for each in self._session.messages() if each.role != IMPORTED_ROLE]
         turns = self._sequence("commit", contents, lambda id: payloads("commit", id))
         if self._session.context() != (context(turns[-1].id) if turns else None):
             self._report(Fault.HALF_DONE, "the context is not that of the last turn")

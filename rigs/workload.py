@@ -9,7 +9,7 @@ from typing import Any
 from unittest.mock import patch
 
 import casstore
-from casstore import JournalEvent, Message
+from casstore import ImportRecord, JournalEvent, Message
 from casstore.blobs import write
 from casstore.contract import digest, format_ref, ref_id
 from tests.support import VAULT_KEY, github_token, short_steps
@@ -22,8 +22,9 @@ SESSIONS = "ada", "bob", "cyd"
 RECORDS = ("pair", "left"), ("pair", "right")
 EXACT_RECORDS = ("exact", "left"), ("exact", "right")
 STREAM = "run"
+IMPORTED_ROLE = "tool"
 
-PAYLOAD_WRITES = {"put": 12, "put_many": 4, "stream": 1.5}
+PAYLOAD_WRITES = {"put": 12, "put_many": 4, "import": 3, "stream": 1.5}
 WRITES = PAYLOAD_WRITES | {"commit": 8, "record": 4, "exact": 4, "append": 3}
 ERASURES = {"revoke": 5, "scrub": 1, "scrub_secret": 1, "sweep": 3, "erase": 0.7, "delete": 0.3}
 EVERYDAY = WRITES | ERASURES
@@ -70,7 +71,7 @@ def payloads(kind: str, id: str) -> tuple[bytes, ...]:
     if kind == "stream":
         line = f"{mark(id)} {'.' * 1000}\n".encode()
         return (line * (_STREAM_BYTES // len(line)),)
-    count = {"put": 1, "put_many": 3, "commit": 2}.get(kind, 0)
+    count = {"put": 1, "put_many": 3, "import": 3, "commit": 2}.get(kind, 0)
     sizes = rng.choices([20, 300, 3_000, 70_000], [8, 8, 4, 1], k=count)
     return tuple(mark(id).encode() + rng.randbytes(size) for size in sizes)
 
@@ -159,6 +160,8 @@ class Host:
                 session.put(data[0])
             case "put_many":
                 session.put_many(data)
+            case "import":
+                session.import_records([ImportRecord(call.id, Message(IMPORTED_ROLE, each)) for each in data])
             case "stream":
                 with patch.object(write, "_STAGE_LEAVES", _STAGE_LEAVES):
                     session.put(

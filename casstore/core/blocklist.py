@@ -147,7 +147,7 @@ class Blocklist:
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:
-        """For an import, which cannot start over by itself, and so fails if the list changes under it."""
+        """For an import that cannot start over by itself, and so fails if the list changes under it."""
         token = _redacted_by.set((self, self.refresh()))
         try:
             yield

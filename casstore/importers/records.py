@@ -5,7 +5,7 @@ one ahead of the transaction that adds the rows.
 """
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
@@ -233,16 +233,26 @@ def import_records(
     stamps = {} if stamps is None else stamps
     if not isinstance(stamps, Mapping):
         raise ValidationError("stamps", "must be a mapping")
+
+    def run() -> Import:
+        importer = _Importer(owner, key, again, stamps)
+        try:
+            return importer.rehearse(records) if dry_run else importer.run(records)
+        except _Known as known:
+            if stamps and not dry_run:
+                importer.stamp()
+            return known.row
+
+    blocklist = owner.services.blocklist
     try:
-        with owner.services.blocklist.unchanged():
-            importer = _Importer(owner, key, again, stamps)
-            row = importer.rehearse(records) if dry_run else importer.run(records)
+        if isinstance(records, Sequence):  # It can be read again if a scrub overtakes the import.
+            blocklist.refresh()
+            row = blocklist.enforce(run)
+        else:
+            with blocklist.unchanged():
+                row = run()
     except _Excluded:
         return skipped(owner.principal.session_id)
-    except _Known as known:
-        row = known.row
-        if stamps and not dry_run:
-            importer.stamp()
     catch_up(handle)
     return report(owner.principal.session_id, row)
 

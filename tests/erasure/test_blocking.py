@@ -153,6 +153,17 @@ def test_an_import_goes_on_after_a_scrub_and_fails_if_one_overtakes_it(store, ch
     assert [each.content for each in chat.messages()] == [f"{number} {MARK}" for number in range(3)]
 
 
+def test_an_import_of_a_list_starts_over_if_a_scrub_overtakes_it(chat, open_store):
+    class Overtaken(list):
+        def __iter__(self):
+            yield from super().__iter__()
+            if not (admin := open_store().admin).fingerprints():
+                admin.scrub(LEAKED)
+
+    chat.import_records(Overtaken([ImportRecord("log", Message("user", f"use {LEAKED}"))]))
+    assert [each.content for each in chat.messages()] == [f"use {MARK}"]
+
+
 def test_it_does_not_get_back_in_through_the_vault(open_store):
     store, leaked, other = open_store(vault_key=b"v" * 32), github_token(1), github_token(2)
     chat_of(store).records.exact().write(put=[("state", "old", [leaked, LEAKED, other])])

@@ -42,11 +42,11 @@ def test_twice_the_checkpoints_take_twice_the_space(folder, chat):
 
 
 def test_an_image_at_a_hundred_offsets_is_stored_about_once(folder, chat):
-    image = noise(MIB)
+    image, empty = noise(MIB), disk_bytes(folder)
     for n in range(1, 101):
         chat.commit([], context := TEXT[: n * 97] + image + TEXT[-n * 31 :])
     assert chat.context() == context
-    assert disk_bytes(folder) < 1.8 * MIB
+    assert disk_bytes(folder) - empty < 1.75 * MIB
 
 
 def test_a_fork_shares_chunks_with_its_own_later_checkpoints(folder, chat):
