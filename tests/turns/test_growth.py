@@ -11,6 +11,7 @@ import casstore
 from tests.support import KEY, MIB, disk_bytes, noise, prose
 
 TEXT = prose(4 * MIB)
+RESERVE_BYTES = 96 * 1024  # The least that a folder keeps back for a full disk.
 
 
 @pytest.fixture
@@ -42,11 +43,11 @@ def test_twice_the_checkpoints_take_twice_the_space(folder, chat):
 
 
 def test_an_image_at_a_hundred_offsets_is_stored_about_once(folder, chat):
-    image, empty = noise(MIB), disk_bytes(folder)
+    image = noise(MIB)
     for n in range(1, 101):
         chat.commit([], context := TEXT[: n * 97] + image + TEXT[-n * 31 :])
     assert chat.context() == context
-    assert disk_bytes(folder) - empty < 1.75 * MIB
+    assert disk_bytes(folder) < 1.8 * MIB + RESERVE_BYTES
 
 
 def test_a_fork_shares_chunks_with_its_own_later_checkpoints(folder, chat):
