@@ -1,5 +1,6 @@
 """`Session.commands`, and giving up on those that a dead process left pending."""
 
+import builtins
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -169,7 +170,7 @@ class Commands:
 
         return self._owner.read(get)
 
-    def list(self) -> list[CommandRecord]:
+    def list(self) -> builtins.list[CommandRecord]:
         """The execution's commands, oldest first."""
         return self._owner.read(lambda session: list_commands(session.scope, self.execution_id))
 

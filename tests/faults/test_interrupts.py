@@ -15,10 +15,15 @@ from tests.support import KEY, MIB, Child, prose
 
 
 def interrupt_at(step, module):
-    """Python delivers a signal on entering a function, and on returning from one that is written in C."""
+    """Python delivers a signal on entering a function, and on returning from one that is written in C.
+
+    The `__enter__` of a `with` statement is the exception, though newer Pythons report it to a profiler.
+    """
     steps = itertools.count()
 
     def profile(frame, event, argument):
+        if event == "c_return" and argument.__name__ == "__enter__":
+            return
         caller = frame.f_back or frame
         is_ours = module.__file__ in (frame.f_code.co_filename, caller.f_code.co_filename)
         if is_ours and event in ("call", "c_return") and next(steps) == step:
