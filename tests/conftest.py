@@ -1,5 +1,6 @@
 import itertools
 import secrets
+import signal
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -16,6 +17,11 @@ settings.register_profile(
     "casstore", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("casstore")
+
+
+def pytest_configure():
+    # A shell's background job ignores SIGINT, and so would every process that a test means to interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
