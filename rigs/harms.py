@@ -72,7 +72,7 @@ def _swapped_rows(folder: Path, rng: random.Random) -> None:
 
 
 def _truncated_data_file(folder: Path, rng: random.Random) -> None:
-    os.truncate(folder / DATA, rng.randrange(max(row.value.stop for row in live_rows(folder))))
+    os.truncate(folder / DATA, rng.randrange(needed_bytes(folder)))
 
 
 def _byte_of_the_keyring(folder: Path, rng: random.Random) -> None:
@@ -99,6 +99,14 @@ def live_rows(folder: Path) -> list[Row]:
         rows for rows in pages.values() if all(live.get(data[row.key]) == data[row.value] for row in rows)
     ]
     return [row for rows in current for row in rows]
+
+
+def needed_bytes(folder: Path) -> int:
+    """A shorter data file has lost a row. Any copy of a row may be the live one, so its first copy counts."""
+    data, ends = (folder / DATA).read_bytes(), defaultdict(list)
+    for row in live_rows(folder):
+        ends[data[row.key]].append(row.value.stop)
+    return max(map(min, ends.values()))
 
 
 HARMS: dict[Harm, float] = {
