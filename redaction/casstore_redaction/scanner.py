@@ -43,9 +43,9 @@ class Scanner:
     def __init__(self, expressions: Sequence[bytes], once: Sequence[bool]) -> None:
         # Block mode scans no faster, and doubles the compile time to build a matcher for tiny inputs.
         self._database = hyperscan.Database(mode=hyperscan.HS_MODE_VECTORED)
+        # Without `ids`, each expression's id is its index. The binding would never free a list's numbers.
         self._database.compile(
             expressions=list(expressions),
-            ids=list(range(len(expressions))),
             flags=[hyperscan.HS_FLAG_SINGLEMATCH if single else 0 for single in once],
         )
         self._idle: list[hyperscan.Scratch] = []

@@ -2,9 +2,11 @@
 
 import asyncio
 import base64
+import gc
 import json
 import random
 import re
+import sys
 import textwrap
 from itertools import product
 from urllib.parse import quote_plus
@@ -25,6 +27,18 @@ ALPHABET = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 def stored(chat, data):
     return chat.get(chat.put(data))
+
+
+def test_a_changed_list_leaves_nothing_of_the_last_one_in_memory(store, chat):
+    rng, blocks = random.Random(1), []
+    store.admin.scrub(["".join(rng.choices(ALPHABET, k=40)) for _ in range(300)])
+    text = "".join(rng.choices(ALPHABET, k=MIB // 2))
+    for fingerprint in store.admin.fingerprints()[:8]:
+        store.admin.remove_fingerprint(fingerprint)
+        chat.put(text)
+        gc.collect()
+        blocks.append(sys.getallocatedblocks())
+    assert blocks[-1] - blocks[2] < 5_000  # The list has about so many probes.
 
 
 @pytest.mark.parametrize("size", [100, MIB // 2], ids=["small", "large"])
