@@ -61,6 +61,8 @@ def _round(name: str, store: casstore.Store, root: Path, tally: Tally) -> None:
         tally.fail(name, oracle.read_back(store, ledger.calls()))
         for session in SESSIONS:
             host.call("erase", session)
+        for fingerprint in store.admin.fingerprints():  # They outlive their sessions, and would pile up.
+            store.admin.remove_fingerprint(fingerprint)
         host.call("sweep")
         tally.figures["calls"] += len(ledger.calls())
     (root / "ledger").unlink()
