@@ -18,6 +18,8 @@ COUNT = 600
 """Seconds."""
 
 _CALLS_PER_ROUND = 100
+# A deleted session leaves a tombstone, and an erased import an exclusion. Both are meant to stay.
+_KINDS = EVERYDAY | {"delete": 0, "import": 0}
 _PARTS = 4
 # How far each measure may rise between the second quarter and the last. The first is for warming up.
 _TOLERANCES = {
@@ -57,7 +59,7 @@ def _round(name: str, store: casstore.Store, root: Path, tally: Tally) -> None:
     with Ledger(root / "ledger") as ledger:
         host = Host(name, ledger, root)
         host.store = store
-        host.work(_CALLS_PER_ROUND, EVERYDAY | {"delete": 0})
+        host.work(_CALLS_PER_ROUND, _KINDS)
         tally.fail(name, oracle.read_back(store, ledger.calls()))
         for session in SESSIONS:
             host.call("erase", session)
