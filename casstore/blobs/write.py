@@ -146,7 +146,7 @@ class Staging:
 
         def commit(scope: Scope) -> list[Chunk]:
             if not is_first:
-                self._require_pending(scope)
+                self.require_pending(scope)
             chunks = place_stage(scope)
             scope.put(UPLOADS, self._beacon.id, PendingUpload(chunks[-1]))
             return chunks
@@ -160,7 +160,7 @@ class Staging:
     def hand_over(self, scope: Scope) -> None:
         """Drop the pending manifest, in the transaction that publishes the content."""
         if self._is_begun:
-            self._require_pending(scope)
+            self.require_pending(scope)
             scope.delete(UPLOADS, self._beacon.id)
 
     def close(self, was_refused: bool) -> None:
@@ -174,7 +174,8 @@ class Staging:
             with suppress(CasstoreError):
                 purge_upload(self._target.index, self._target.address, self._beacon.id)
 
-    def _require_pending(self, scope: Scope) -> None:
+    def require_pending(self, scope: Scope) -> None:
+        """Without the manifest the stages are gone, and other chunks may lie in their places."""
         if scope.get(UPLOADS, self._beacon.id) is None:
             raise StoreUnavailable(self._target.index.location, self._if_erased)
 
@@ -209,6 +210,10 @@ class _Stages:
     def hand_over(self, scope: Scope) -> None:
         if self._staging:
             self._staging.hand_over(scope)
+
+    def require_pending(self, scope: Scope) -> None:
+        if self._staging:
+            self._staging.require_pending(scope)
 
     def close(self, was_refused: bool) -> None:
         staging, self._staging = self._staging, None
@@ -305,6 +310,10 @@ class Upload:
         """Call this in the transaction that publishes the content."""
         if not self._is_withheld:
             self._stages.hand_over(scope)
+
+    def require_pending(self, scope: Scope) -> None:
+        """Call this in each transaction that reads the content before it is published."""
+        self._stages.require_pending(scope)
 
     def close(self) -> None:
         self._sealing.cancel()

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from casstore_index.blob import Withheld
 from casstore_index.errors import PayloadHashOnly, PayloadRevoked, PrincipalMismatch, ValidationError
+from casstore_index.scope import Scope
 from casstore_index.transaction import Embargoed, Transaction
 from casstore_index.types import ContentRef, Record
 
@@ -339,8 +340,13 @@ def _redacted_again(owner: Owner, intake: Intake, payload: NewPayload) -> NewPay
     if blocked is None:
         return payload
 
+    def staged(session: OpenSession) -> Scope:
+        if content.upload:
+            content.upload.require_pending(session.scope)
+        return session.scope
+
     def read(draft: Draft) -> Iterator[bytes]:
-        return read_draft(draft, lambda work: owner.read(lambda session: work(session.scope)))
+        return read_draft(draft, lambda work: owner.read(lambda session: work(staged(session))))
 
     if name is not None and not isinstance(name, Withheld):
         name = draft_document(blocked.sanitize(b"".join(read(name))))

@@ -153,6 +153,22 @@ def test_a_stream_that_a_scrub_overtakes_loses_it(store, chat, open_store, size)
     assert chat.stat(writer.ref).name == f"cat {MARK}" and LEAKED not in recover(store.location)
 
 
+@pytest.mark.parametrize("is_written_again", [False, True])
+def test_a_stream_that_a_scrub_and_an_erasure_overtake_reports_no_damage(store, chat, is_written_again):
+    refs = []
+
+    def overtaken():
+        yield noise(8 * MIB)
+        store.admin.scrub(LEAKED)
+        chat.erase()
+        if is_written_again:
+            refs.append(chat.put(noise(8 * MIB, 2)))
+
+    with pytest.raises(casstore.StoreUnavailable, match="was erased while"):
+        chat.put_many(overtaken())
+    assert [info.ref for info in chat.payloads()] == refs
+
+
 def test_an_import_goes_on_after_a_scrub_and_fails_if_one_overtakes_it(store, chat, open_store):
     records = [ImportRecord("log", {"body": Message("user", f"{number} {LEAKED}")}) for number in range(3)]
     chat.import_records(records[:1])
