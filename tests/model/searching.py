@@ -17,6 +17,8 @@ def _scanned(session):
         (sequence, event.data) for sequence, event in enumerate(session.events, 1) if event.data in readable
     ]
     said = {data for _, data in places}
+    if not session.events and isinstance(session.context, list):  # Only then is a context the conversation.
+        places += [(sequence, as_bytes(each["content"])) for sequence, each in enumerate(session.context, 1)]
     places += [(session.ref(data), data) for data in readable if data not in said]
     places.append(("title", as_bytes(session.title.value or "")))
     return {(session.id, place, word.decode()) for place, data in places for word in _WORD.findall(data)}
