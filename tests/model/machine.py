@@ -139,6 +139,8 @@ class Machine(RuleBasedStateMachine):
         changed = [each for each in world.sessions.values() if not known or known.living(each.life) != each]
         for session in changed:
             is_fenced = world.is_fenced(session)
+            if is_fenced and any(each.place == session.place for each in world.archives):
+                continue  # Only an admin can open it, and an admin sees those archives mixed in with it.
             chat = store.admin.session(session.id, session.workspace) if is_fenced else self.handle(session)
             comparing.compare_session(chat, session)
             searching.compare_session(chat, session)
