@@ -100,6 +100,7 @@ def sweep(
         attempt(partial(sweep_scope, address))
         if progress:
             progress(done, len(addresses))
+    attempt(partial(erasure.finish_others, addresses))
     for work in later:
         with erasure.reporting_partial(), erasure.passing_damage("leftovers"):
             work()

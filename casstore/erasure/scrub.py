@@ -370,6 +370,8 @@ class Scrub:
                     done.add(address)
                     with erasure.passing_damage("text"):
                         self._scrub(address)
+        with erasure.passing_damage("text"):
+            erasure.finish_others(done)
         return erasure.receipt()
 
     def _addresses(self, txn: Transaction) -> list[Address]:

@@ -1,6 +1,6 @@
 """One erasure, as a series of transactions whose results add up to one receipt."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
@@ -183,6 +183,15 @@ class Erasure(Outcome):
         if not step.erased:
             self.add(step)
         return bool(step.erased)
+
+    def finish_others(self, addresses: Iterable[Address]) -> None:
+        """Call this for the scopes that were passed over as clean, before the receipt is made.
+
+        One may look clean only because of another erasure, which has yet to destroy the old key, and may die.
+        """
+        if not self.dry_run:
+            with self.reporting_partial():
+                self.services.index.finish_erasures_in(set(addresses))
 
     @contextmanager
     def passing_damage(self, kind: str) -> Iterator[None]:

@@ -1,7 +1,7 @@
 """The index: transactions over sealed scopes, on any engine."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
@@ -130,6 +130,10 @@ class Index:
     def finish_erasures(self) -> None:
         """Finish the erasures that were cut short, except chores that a live process is working on."""
         self._finish(lambda chore: not (chore.beacon_id and self.engine.is_lit(chore.beacon_id)))
+
+    def finish_erasures_in(self, addresses: Container[bytes]) -> None:
+        """Leave these scopes, and all that were dropped, without an old key, whoever began the erasure."""
+        self._finish(lambda chore: chore.moving in addresses)
 
     def planning(self, snapshot: EngineSnapshot, beacon_id: bytes) -> Transaction:
         """A transaction for a plan. Its changes stay in its buffer, and only others' embargoes bind it."""

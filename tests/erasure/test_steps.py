@@ -12,6 +12,7 @@ import pytest
 import casstore
 import casstore.aio
 from casstore import Message
+from casstore.erasure.scrub import Scrub
 from casstore_index import chores, index
 from casstore_index.index import Index
 from casstore_index.local.environment import LmdbUpdate as LmdbTransaction
@@ -234,6 +235,49 @@ def test_an_erasure_that_was_cut_short_is_finished(open_store, store, chat, doom
     }[way]()
     assert MARKER not in recover(store.location, before)
     assert store.admin.compact() > 1_000_000
+
+
+@on_lmdb
+@pytest.mark.parametrize("everywhere", [False, True])
+@pytest.mark.parametrize("first", ["scrub", "revoke"])
+def test_a_scrub_that_finds_nothing_still_finishes_an_erasure_that_was_cut_short(
+    store, chat, doomed, monkeypatch, first, everywhere
+):
+    scrub, before = store.admin.scrub if everywhere else chat.scrub, seize(store.location)
+    cut_short(monkeypatch, lambda: chat.scrub(MARKER) if first == "scrub" else chat.revoke(doomed))
+    assert scrub(MARKER, dry_run=True).erased == () and MARKER in recover(store.location, before)
+    assert scrub(MARKER).complete
+    assert MARKER not in recover(store.location, before)
+
+
+@on_lmdb
+def test_a_scrub_wipes_the_key_of_a_session_that_is_erased_under_it(store, chat, doomed, monkeypatch):
+    before, pending = seize(store.location), [chat.erase]
+
+    def erase_without_wiping():
+        with mock.patch.object(Index, "pay_wipes", side_effect=SystemExit), pytest.raises(SystemExit):
+            pending.pop()()
+
+    call_at(monkeypatch, Scrub, "run", erase_without_wiping)
+    assert store.admin.scrub(MARKER).complete and not pending
+    assert MARKER not in recover(store.location, before)
+
+
+@on_lmdb
+def test_a_sweep_does_not_return_before_another_has_destroyed_the_old_key(store, chat, doomed, monkeypatch):
+    chat.records.write(put=[("notes", "doomed", TEXT.upper())])
+    chat.records.write(delete=[("notes", "doomed")])
+    before, steps, found = seize(store.location), itertools.count(), []
+
+    def sweep_too():
+        if next(steps) == 3:
+            found.append(TEXT.upper() in recover(store.location, before))
+            elsewhere(store.admin.sweep)
+            found.append(TEXT.upper() in recover(store.location, before))
+
+    call_at(monkeypatch, chores, "_move", sweep_too)
+    store.admin.sweep()
+    assert found == [True, False]
 
 
 def test_a_copy_made_during_a_move_finishes_it(folder, new_location, open_store, monkeypatch):
