@@ -1,6 +1,7 @@
 """What a process leaves behind when it closes a store, is interrupted, loses its server, or ends."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import casstore
+from casstore_index.postgres.connection import Connection
 from tests.postgres.support import blocked_writes, connections, waiting
 from tests.support import KEY, STAGED_BYTES, until
 
@@ -113,6 +115,25 @@ def test_interrupts_at_any_moment_leave_the_store_usable(location):
         finally:
             child.kill()
     assert printed == "b'last' True\n", complaints
+
+
+def test_an_interrupt_that_leaves_a_statement_half_queued_reaches_the_caller(store, chat, monkeypatch):
+    execute = Connection.execute
+
+    def interrupt(connection, *args, **options):
+        if connection._pipeline is None:
+            return execute(connection, *args, **options)
+        # psycopg queues a statement, and only then the place for its result. Here the results come early.
+        for _ in range(2):
+            connection.pgconn.send_query_params(b"SELECT", ())
+        connection.pgconn.pipeline_sync()
+        select.select([connection], [], [], 30)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Connection, "execute", interrupt)
+        chat.put("interrupted")
+    assert chat.get(chat.put("afterwards")) == b"afterwards"
 
 
 def test_a_host_that_loses_its_connections_and_never_closes_says_nothing(postgres, location, named):

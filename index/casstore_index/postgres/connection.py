@@ -63,7 +63,8 @@ class _UnflushedPipeline(psycopg.Pipeline):
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         # After a statement fails, psycopg would warn on stderr that the later ones were not run.
-        with suppress(*[psycopg.Error] * (error is not None)):
+        # After an interrupt its queues may disagree, and its error must not take the interrupt's place.
+        with suppress(*[Exception] * (error is not None)):
             super().__exit__(None, None, None)
 
 
