@@ -1,7 +1,6 @@
 """What a process leaves behind when it closes a store, is interrupted, loses its server, or ends."""
 
 import os
-import select
 import signal
 import subprocess
 import sys
@@ -117,17 +116,14 @@ def test_interrupts_at_any_moment_leave_the_store_usable(location):
     assert printed == "b'last' True\n", complaints
 
 
-def test_an_interrupt_that_leaves_a_statement_half_queued_reaches_the_caller(store, chat, monkeypatch):
+def test_an_interrupt_that_breaks_a_pipeline_still_reaches_the_caller(store, chat, monkeypatch):
     execute = Connection.execute
 
     def interrupt(connection, *args, **options):
         if connection._pipeline is None:
             return execute(connection, *args, **options)
-        # psycopg queues a statement, and only then the place for its result. Here the results come early.
-        for _ in range(2):
-            connection.pgconn.send_query_params(b"SELECT", ())
-        connection.pgconn.pipeline_sync()
-        select.select([connection], [], [], 30)
+        # An interrupt can leave psycopg's queues out of step. Ending the pipeline then pops an empty one.
+        connection._pipeline.command_queue.append([].pop)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
