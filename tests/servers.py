@@ -83,6 +83,8 @@ class Postgres(Server):
         self.url = f"postgresql://casstore@127.0.0.1:{self.port}/postgres"
         settings = {"listen_addresses": "127.0.0.1", "port": self.port, "unix_socket_directories": ""}
         settings |= {"fsync": fsync, "max_connections": 200, "deadlock_timeout": "100ms"}
+        # Only a benchmark syncs. Tests abandon thousands of stores, and tidying those would slow them.
+        settings |= {"autovacuum": fsync}
         self.command = [self.programs / "postgres", "-D", "data"]
         self.command += [f"--{name}={value}" for name, value in settings.items()]
 

@@ -15,6 +15,8 @@ from casstore.cli.command import SHARED_OPTIONS
 from casstore.cli.root import root
 from tests.support import MIB, prose
 
+pytestmark = pytest.mark.engine("lmdb")
+
 REFERENCE = Path(__file__).parents[2] / "docs" / "cli.md"
 NAMES = root.list_commands(click.Context(root))
 
@@ -126,6 +128,7 @@ def test_an_option_may_repeat_itself_but_not_contradict_itself(cli, refused):
     assert "--numbers was given twice" in refused("grep", "-nN", "line", ref)
 
 
+@pytest.mark.engine("lmdb", "postgres")
 def test_every_command_prints_json(cli, tmp_path):
     Path("chat.json").write_text('[{"role": "user", "content": "hello"}]')
     Path("secret").write_text("swordfish")

@@ -71,8 +71,16 @@ class WholeStore(
             self.save(who, False, first, projects, is_dated=False)
 
 
-@pytest.mark.parametrize("step_rows", [STEP_ROWS, 8])
-def test_the_store_agrees_with_its_model(engine, new_location, tmp_path, pytestconfig, step_rows):
+def test_the_store_agrees_with_its_model(engine, new_location, tmp_path, pytestconfig):
+    run_histories(engine, new_location, tmp_path, pytestconfig, STEP_ROWS)
+
+
+@pytest.mark.engine("lmdb")  # On a server, a scope of any size is erased in one transaction.
+def test_it_agrees_when_erasures_take_many_steps(engine, new_location, tmp_path, pytestconfig):
+    run_histories(engine, new_location, tmp_path, pytestconfig, 8)
+
+
+def run_histories(engine, new_location, tmp_path, pytestconfig, step_rows):
     if histories := pytestconfig.getoption("histories"):
         effort = settings(max_examples=histories, stateful_step_count=100, derandomize=False, print_blob=True)
     else:
