@@ -30,6 +30,8 @@ from tests.importers.transcripts import (
 )
 from tests.support import github_token
 
+pytestmark = pytest.mark.engine("lmdb")  # Nothing here depends on the engine.
+
 FORMATS = {
     "claude": (CLAUDE, CLAUDE_SAID),
     "codex": (CODEX, CODEX_SAID),

@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from casstore.payloads import logs
 from tests.support import MIB, noise
 
+pytestmark = pytest.mark.engine("lmdb")  # Nothing here depends on the engine.
+
 LOGS = Path(__file__).with_name("logs")
 FACTS = {
     "pytest": ["test_cart.py::test_discount_applies_once", "assert 20 == 25", "KeyError: 'EUR'", "2 failed"],

@@ -23,6 +23,8 @@ from casstore.adapters.langgraph import CasstoreSaver
 from tests.adapters.saver.graphs import dialogue, echo, everything_in, say, texts, thread
 from tests.support import Child, github_token, noise, prose
 
+pytestmark = pytest.mark.engine("lmdb")  # Nothing here depends on the engine.
+
 TOKEN = github_token()
 MARK = Policy().redact_value(TOKEN)
 
